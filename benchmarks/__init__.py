@@ -1,0 +1,1 @@
+"""Comparisons with other loaders. Run them with `make bench`."""

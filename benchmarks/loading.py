@@ -1,0 +1,174 @@
+"""Shuffled batches from a LeRobot dataset, beside LeRobot with torchcodec and on a Lance copy."""
+
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import av
+import numpy as np
+
+import roboreel
+from benchmarks import data
+from benchmarks.harness import (
+    CORES,
+    REPEATS,
+    Row,
+    best_seconds,
+    empty_cache,
+    isolated,
+    once,
+    peak_megabytes,
+    rate,
+)
+
+SIZE = (224, 224)
+WORKERS = sorted({0, CORES, CORES + 1})
+
+
+def lerobot_dataset(root, steps=16, transforms=None):
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+    from torchvision.transforms import v2
+
+    deltas = {"action": [step / 30 for step in range(steps)]}
+    transforms = transforms or v2.Resize(SIZE, antialias=True)
+    return LeRobotDataset(
+        "local/bench", root, delta_timestamps=deltas, image_transforms=transforms, return_uint8=True
+    )
+
+
+def torch_rate(dataset, workers, batch_size=32, method="fork"):
+    """The steady rate: start-up is not counted."""
+    from torch.utils.data import DataLoader
+
+    context = method if workers else None
+    loader = DataLoader(
+        dataset, batch_size, True, num_workers=workers, multiprocessing_context=context
+    )
+    return rate(loader, 6, skip=2 * max(1, workers))
+
+
+def lerobot_rate(root, workers, steps=16, batch_size=32):
+    method = "spawn" if (root / "frames.lance").exists() else "fork"
+    return torch_rate(lerobot_dataset(root, steps), workers, batch_size, method)
+
+
+def lance_copy(root):
+    command = [Path(sys.executable).with_name("lerobot-lance-convert"), "--root", root, "--out"]
+    return once(
+        f"{root.name}-lance",
+        lambda out: subprocess.run([*command, out], check=True, capture_output=True),
+    )
+
+
+def our_loader(root, cache=True):
+    dataset = roboreel.Dataset(roboreel.open(root), None, {"action": range(16)}, SIZE, cache=cache)
+    return roboreel.Loader(dataset, 32)
+
+
+def our_rates(root):
+    """Cache off; the first epoch, counted from `open`; a later epoch; and the peak memory."""
+    uncached = rate(our_loader(root, cache=False), 6)
+    empty_cache()
+    start = time.perf_counter()
+    loader = our_loader(root)
+    rate(loader)
+    first = len(loader.dataset) / (time.perf_counter() - start)
+    return uncached, first, max(rate(loader) for _ in range(5)), peak_megabytes()
+
+
+def memory_over_epochs(root):
+    empty_cache()
+    loader = our_loader(root)
+    rate(loader), rate(loader)
+    return peak_megabytes()
+
+
+def decode_all(path):
+    with av.open(path) as container:
+        stream = container.streams.video[0]
+        stream.thread_count, stream.codec_context.options = 1, {"max_frame_delay": "1"}
+        return sum(1 for _ in container.decode(stream))
+
+
+def decoder_rate(root):
+    """Frames a second when every core decodes in order and does nothing else."""
+    paths = sorted(root.rglob("*.mp4"))
+    start = time.perf_counter()
+    with ThreadPoolExecutor(CORES) as pool:
+        frames = sum(pool.map(lambda _: sum(map(decode_all, paths)), range(CORES)))
+    return frames / (time.perf_counter() - start)
+
+
+def check_agreement(*roots):
+    ours = our_loader(roots[0], cache=False).dataset
+    for root in roots:
+        theirs = lerobot_dataset(root)
+        for index in range(0, len(ours), len(ours) // 10 - 1):
+            np.testing.assert_array_equal(ours[index]["action"], theirs[index]["action"])
+            for key in ours.cameras:
+                assert (
+                    np.abs(ours[index][key].astype(int) - theirs[index][key].numpy()).mean() < 2.5
+                )
+
+
+def numbers_rate(root):
+    dataset = roboreel.Dataset(roboreel.open(root), windows={"action": range(50)})
+    return max(rate(roboreel.Loader(dataset, 256)) for _ in range(REPEATS))
+
+
+def repeated(root, times):
+    def make(folder):
+        for number in range(times):
+            shutil.copytree(root, folder / str(number))
+
+    return sorted(once(f"{root.name}-x{times}", make).iterdir())
+
+
+def cameras():
+    root = data.three_cameras()
+    peers = {"LeRobot, torchcodec": root, "LeRobot, Lance": lance_copy(root)}
+    isolated(check_agreement, *peers.values())
+    peer, name = max(
+        (isolated(lerobot_rate, path, workers), f"{name}, {workers} workers")
+        for name, path in peers.items()
+        for workers in WORKERS
+    )
+    uncached, first, later, memory = np.max(
+        [isolated(our_rates, root) for _ in range(REPEATS)], axis=0
+    )
+    limit = f"bare decoder, in order: {decoder_rate(root) / 3:,.0f}"
+    yield Row("three AV1 cameras, cache off", uncached, "samples/s", peer, name, limit)
+    yield Row("three AV1 cameras, first epoch", first, "samples/s", peer, name, limit)
+    yield Row("three AV1 cameras, later epochs", later, "samples/s", peer, name, "cache in RAM")
+    yield Row("peak memory, 3,000 steps", memory, "MB")
+
+
+def memory():
+    yield Row(
+        "peak memory, 30,000 steps",
+        isolated(memory_over_epochs, repeated(data.three_cameras(), 10)),
+        "MB",
+    )
+    empty_cache()
+
+
+def numbers():
+    root = data.numbers_only()
+    isolated(check_agreement, root)
+    peer, workers = max((isolated(lerobot_rate, root, w, 50, 256), w) for w in WORKERS)
+    work = "no cameras, 1M rows, 50-step window"
+    yield Row(work, isolated(numbers_rate, root), "samples/s", peer, f"LeRobot, {workers} workers")
+
+
+def start_up():
+    for name, arguments in [
+        ("import roboreel", ["-c", "import roboreel"]),
+        ("roboreel --help", ["-m", "roboreel", "--help"]),
+    ]:
+        yield Row(name, best_seconds(subprocess.check_output, [sys.executable, *arguments]), "s")
+
+
+SUITES = [cameras, memory, numbers, start_up]

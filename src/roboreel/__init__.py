@@ -1,0 +1,66 @@
+"""Robot recordings to training batches: read in place, exactly shuffled, never silently wrong."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from roboreel._formats.opening import open
+    from roboreel._media.resize import resize
+    from roboreel._model.errors import DataError, RoboreelError, UsageError, WriteError
+    from roboreel._model.feature import Feature
+    from roboreel._model.notices import RoboreelWarning
+    from roboreel._model.source import Episode, Source
+    from roboreel._sampling.dataset import Dataset
+    from roboreel._sampling.loader import Loader
+    from roboreel._statistics.api import statistics
+    from roboreel._tools.writing.writer import Writer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataError",
+    "Dataset",
+    "Episode",
+    "Feature",
+    "Loader",
+    "RoboreelError",
+    "RoboreelWarning",
+    "Source",
+    "UsageError",
+    "WriteError",
+    "Writer",
+    "open",
+    "resize",
+    "statistics",
+]
+
+# Names are imported on first use, which keeps `import roboreel` and `roboreel --help` quick.
+_HOMES = {
+    "DataError": "_model.errors",
+    "Dataset": "_sampling.dataset",
+    "Episode": "_model.source",
+    "Feature": "_model.feature",
+    "Loader": "_sampling.loader",
+    "RoboreelError": "_model.errors",
+    "RoboreelWarning": "_model.notices",
+    "Source": "_model.source",
+    "UsageError": "_model.errors",
+    "WriteError": "_model.errors",
+    "Writer": "_tools.writing.writer",
+    "open": "_formats.opening",
+    "resize": "_media.resize",
+    "statistics": "_statistics.api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'roboreel' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"roboreel.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,3 @@
+from roboreel._cli.main import main
+
+main()

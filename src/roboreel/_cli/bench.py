@@ -1,0 +1,83 @@
+"""roboreel bench"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from roboreel._cli import options, terminal
+
+if TYPE_CHECKING:
+    from roboreel._sampling.loader import Loader
+
+
+def bench(
+    path: options.DataPath,
+    episodes: options.Episodes = None,
+    image_size: options.ImageSize = "224x224",
+    resize: options.Resize = "stretch",
+    chunk: Annotated[int, typer.Option(min=1, help="Steps in the action window.")] = 16,
+    batch_size: Annotated[int, typer.Option(min=1, help="Samples in a batch.")] = 32,
+    threads: Annotated[int | None, typer.Option(min=0, help="All cores by default.")] = None,
+    seconds: Annotated[float, typer.Option(min=0, help="The most time for each pass.")] = 30,
+    cache: Annotated[bool, typer.Option(help="Use the frame cache.")] = True,
+    json: options.Json = False,
+) -> None:
+    """Time two shuffled epochs of your own dataset."""
+    import roboreel
+
+    dataset = options.make_dataset(
+        options.open_source(path, episodes), chunk, image_size, resize, cache=cache
+    )
+    loader = roboreel.Loader(dataset, batch_size, threads=threads)
+    if json:
+        terminal.print_json({"threads": loader.threads, "passes": measure(loader, seconds)})
+    else:
+        report(loader, seconds)
+
+
+def measure(loader: Loader, seconds: float | None) -> list[dict[str, Any]]:
+    from roboreel._tools.timing import time_pass
+
+    with terminal.progress("First epoch") as progress:
+        first = time_pass(loader, 0, seconds, progress)
+    # If the first epoch was cut short, only its own samples are sure to be cached.
+    with terminal.progress("Second epoch") as progress:
+        second = time_pass(loader, int(first.is_whole), seconds, progress, most=first.samples)
+    names = (
+        ("first epoch", "second epoch")
+        if first.is_whole
+        else ("part of the first epoch", "the same again")
+    )
+    return [
+        {
+            "name": name,
+            "samples": each.samples,
+            "seconds": each.seconds,
+            "samples_per_second": each.rate,
+        }
+        for name, each in zip(names, (first, second), strict=True)
+    ]
+
+
+def report(loader: Loader, seconds: float | None) -> None:
+    """Print what a batch holds, and the rates."""
+    from roboreel._sampling.samples import flatten
+
+    passes = measure(loader, seconds)
+    batch = flatten(loader.dataset.batch(range(min(loader.batch_size, len(loader.dataset)))))
+    terminal.table(
+        ["a batch holds", "type", "shape"], [(key, *_kind(v)) for key, v in batch.items()]
+    )
+    terminal.say()
+    rows = [
+        (p["name"], f"{p['samples']:,}", f"{p['seconds']:.2f}", f"{p['samples_per_second']:,.0f}")
+        for p in passes
+    ]
+    numbers = ["samples", "seconds", "samples/s"]
+    terminal.table([f"shuffled, {loader.threads} threads", *numbers], rows, right=numbers)
+
+
+def _kind(value: Any) -> tuple[object, object]:
+    return ("list", [len(value)]) if isinstance(value, list) else (value.dtype, list(value.shape))

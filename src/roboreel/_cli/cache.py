@@ -1,0 +1,76 @@
+"""roboreel cache"""
+
+from __future__ import annotations
+
+import time
+from typing import Annotated
+
+import typer
+
+from roboreel._cli import options, terminal
+
+app = typer.Typer(help="List, warm or clear the frame cache.", rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def _default(context: typer.Context, json: options.Json = False) -> None:
+    if context.invoked_subcommand is None:
+        show(json)
+
+
+@app.command("list")
+def show(json: options.Json = False) -> None:
+    """Show what the cache holds."""
+    from roboreel._storage.cache_home import format_size
+    from roboreel._tools.caching import describe_cache
+
+    cache = describe_cache()
+    if json:
+        terminal.print_json(cache)
+        return
+    terminal.say(
+        f"{cache['folder']}: {format_size(cache['bytes'])} of {format_size(cache['budget'])}"
+    )
+    rows = [
+        (
+            shelf["dataset"],
+            shelf["pictures"],
+            format_size(shelf["bytes"]),
+            "in use"
+            if shelf["in_use"]
+            else time.strftime("%Y-%m-%d %H:%M", time.localtime(shelf["last_used"])),
+        )
+        for shelf in cache["datasets"]
+    ]
+    if rows:
+        terminal.table(["dataset", "pictures", "size", "last used"], rows, right=["size"])
+
+
+@app.command()
+def warm(
+    path: options.DataPath,
+    episodes: options.Episodes = None,
+    image_size: options.ImageSize = "full",
+    resize: options.Resize = "stretch",
+) -> None:
+    """Decode a dataset into the cache, at the size that you will train on."""
+    from roboreel._tools.caching import warm_cache
+
+    dataset = options.make_dataset(options.open_source(path, episodes), None, image_size, resize)
+    with terminal.progress("Decoding") as progress:
+        warm_cache(dataset, progress)
+    terminal.say(f"Read {len(dataset):,} samples through the cache.")
+
+
+@app.command()
+def clear(
+    path: Annotated[str | None, typer.Argument(help="Only this dataset's frames.")] = None,
+) -> None:
+    """Empty the cache. Frames that a running program uses stay."""
+    from roboreel._storage.cache_home import format_size
+    from roboreel._tools.caching import clear_cache
+
+    cleared = clear_cache(path)
+    for shelf in cleared.in_use:
+        terminal.note(f"{shelf.dataset} ({shelf.pictures}) is in use, and stays.", "warning")
+    terminal.say(f"Freed {format_size(cleared.freed)}.")

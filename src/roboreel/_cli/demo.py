@@ -1,0 +1,52 @@
+"""roboreel demo"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from roboreel._cli import options, terminal
+from roboreel._cli.bench import report
+from roboreel._model.errors import UsageError
+
+
+def demo(
+    keep: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Record here, to try other commands on it."),
+    ] = None,
+) -> None:
+    """Record a small dataset and load it. Needs no download."""
+    import roboreel
+    from roboreel._tools import demo as robot
+
+    if keep is not None and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
+        raise UsageError(f"{keep} is not empty. Give a new folder.")
+    with _scratch() as scratch:
+        folder = keep or scratch
+        with terminal.progress("Recording three cameras") as progress:
+            robot.record_lerobot(folder / "lerobot", progress)
+        source = roboreel.open(folder / "lerobot")
+        terminal.say(
+            f"LeRobot v3.0: {len(source.episodes)} episodes, {source.num_frames} frames", "bold"
+        )
+        report(roboreel.Loader(options.make_dataset(source, 16, "224x224", "stretch")), None)
+    terminal.say()
+    terminal.say(
+        "The first epoch decodes each frame once; later ones copy it from the frame cache."
+    )
+    terminal.say("To time your own data: roboreel bench PATH")
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    """A folder that also takes the demo's cache, so that nothing is left behind."""
+    with tempfile.TemporaryDirectory(prefix="roboreel-demo-") as folder:
+        os.environ["ROBOREEL_CACHE_DIR"] = f"{folder}/cache"
+        yield Path(folder)

@@ -1,0 +1,67 @@
+"""The entry point: the list of commands, and how errors and warnings reach the terminal."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from roboreel import __version__
+from roboreel._cli import bench, cache, demo, terminal
+from roboreel._model.errors import RoboreelError, UsageError
+
+app = typer.Typer(
+    help="Training batches from LeRobot datasets and MCAP recordings, read in place.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, bench.bench):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"roboreel {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        terminal.note(record.getMessage(), "warning" if record.levelno >= logging.WARNING else "")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    terminal.note(str(message), "warning")
+
+
+def main() -> None:
+    """Exit 0 is success, 1 a fault in the data or the disk, 2 a wrong call."""
+    warnings.showwarning = _show_warning
+    log = logging.getLogger("roboreel")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [_Notes()], False
+    try:
+        app(prog_name="roboreel")
+    except RoboreelError as error:
+        terminal.note(str(error), "error")
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Dataset formats. Each one gives a `Source`."""

@@ -1,0 +1,108 @@
+"""Pictures that are stored in a parquet column, as a `Clip`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from roboreel._formats.lerobot.parquet import open_parquet
+from roboreel._formats.lerobot.rows import Piece
+from roboreel._media.depth import convert_depth, natural_unit
+from roboreel._media.stills import decode_still
+from roboreel._model.clip import Clip, Picture, Workspace
+from roboreel._model.errors import DataError
+from roboreel._model.feature import Feature
+from roboreel._model.source import Ints
+from roboreel._storage.files import File, Folder
+from roboreel._storage.memo import Memo
+
+_row_groups: Memo[pa.ChunkedArray] = Memo(192 << 20, lambda column: column.nbytes)
+
+
+class ImageClip(Clip):
+    """One episode of one camera. Depth comes out as float32 in `unit`."""
+
+    def __init__(
+        self, folder: Folder, pieces: list[Piece], key: str, stored: Feature, unit: str
+    ) -> None:
+        self._folder, self._pieces, self._key = folder, pieces, key
+        self._is_depth, self._unit = stored.unit is not None, unit
+        self._stored_unit = stored.info.get("depth_unit")
+        self.dataset = folder.path
+        first = pieces[0]
+        self.name = (
+            f"{first.file.path}:{key}:{first.rows[0]}:{stored.unit}:{self._stored_unit}:{unit}"
+        )
+        self.version = "+".join(piece.file.version for piece in pieces)
+
+    def group(self, frame: int) -> range:
+        """Only the picture itself, until row groups no longer fit in memory and are read again."""
+        if not _row_groups.has_overflowed:
+            return range(frame, frame + 1)
+        pieces, groups, _ = self._places
+        same = (pieces == pieces[frame]) & (groups == groups[frame])
+        others = np.flatnonzero(~same)
+        after = int(others.searchsorted(frame))
+        return range(
+            others[after - 1] + 1 if after else 0,
+            others[after] if after < len(others) else len(same),
+        )
+
+    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Picture]]:
+        for frame in frames:
+            encoded = self.encoded(frame)
+            try:
+                picture = decode_still(encoded, keep_grey=self._is_depth)
+                if self._is_depth and picture.shape[2] != 1:
+                    raise DataError("it is declared as depth, but is in colour.", "picture-format")
+            except DataError as error:
+                raise error.at(f"frame {frame} in {self._file(frame).path}") from error
+            if picture.shape[2] == 1:
+                unit = self._stored_unit or natural_unit(picture)
+                picture = convert_depth(picture, unit, self._unit)
+            yield frame, picture
+
+    def encoded(self, frame: int) -> bytes:
+        """A picture's bytes as they are stored."""
+        file, group, row = (
+            self._file(frame),
+            int(self._places[1][frame]),
+            int(self._places[2][frame]),
+        )
+        cell = _row_groups.get((file, self._key, group), lambda: self._read_group(file, group))[
+            row
+        ].as_py()
+        if isinstance(cell, dict):
+            cell = cell.get("bytes") or cell.get("path")
+        if isinstance(cell, str):
+            outside = self._folder.file(cell)
+            return outside.read(0, outside.size)
+        if not isinstance(cell, bytes):
+            raise DataError(
+                f"frame {frame} in {file.path} holds {cell!r:.40}, not a picture.", "undecodable"
+            )
+        return cell
+
+    def _file(self, frame: int) -> File:
+        return self._pieces[int(self._places[0][frame])].file
+
+    def _read_group(self, file: File, group: int) -> pa.ChunkedArray:
+        with open_parquet(file) as parquet:
+            if self._key not in parquet.names:
+                raise DataError(f"{file.path} has no such column.", "missing-column")
+            return parquet.read([self._key], range(group, group + 1))[self._key]
+
+    @functools.cached_property
+    def _places(self) -> Ints:
+        """For each frame its piece, its row group, and its row in that."""
+        places = []
+        for number, piece in enumerate(self._pieces):
+            with open_parquet(piece.file) as parquet:
+                starts = parquet.group_starts()
+            rows = np.asarray(piece.rows, np.int64)
+            groups = starts.searchsorted(rows, side="right") - 1
+            places.append(np.stack([np.full_like(rows, number), groups, rows - starts[groups]]))
+        return np.concatenate(places, axis=1)

@@ -1,0 +1,241 @@
+"""Where each episode's rows are. The metadata suggests a file; the rows themselves decide."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from roboreel._formats.lerobot.catalog import Catalog
+from roboreel._formats.lerobot.parquet import Parquet, open_parquet, to_array
+from roboreel._formats.lerobot.paths import EpisodeFiles
+from roboreel._model.errors import LEAVE_OUT, DataError
+from roboreel._model.feature import Feature
+from roboreel._model.notices import Notices
+from roboreel._model.source import Ints, starts_of
+from roboreel._model.threads import core_count, map_ahead
+from roboreel._storage.files import File, Folder
+
+Rows = range | Ints
+_UNNUMBERED = -1
+
+
+class Piece(NamedTuple):
+    """Rows of one episode in one file, in step order."""
+
+    file: File
+    columns: frozenset[str]
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class _Scan:
+    pieces: dict[int, Piece]
+    """By the `episode_index` that the rows carry."""
+    repeated: frozenset[int] = frozenset()
+    """Episodes in which `frame_index` starts over."""
+
+
+class RowMap:
+    def __init__(
+        self, folder: Folder, catalog: Catalog, files: EpisodeFiles, notices: Notices
+    ) -> None:
+        self._folder, self._files, self._notices = folder, files, notices
+        self._indices: list[int] = catalog.whole("episode_index").tolist()
+        declared = catalog.whole("length")
+        spans = catalog.whole("dataset_to_index") - catalog.whole("dataset_from_index")
+        self._declared = np.where((declared < 0) & (spans > 0), spans, declared)
+        self._scans: dict[str, _Scan] = {}
+        self.lengths: Ints = self._declared.clip(0)
+        self.pieces: dict[int, list[Piece]] = {}
+        """By position, for the episodes located so far."""
+
+    @property
+    def lacks_lengths(self) -> bool:
+        return bool((self._declared < 0).any())
+
+    def locate(self, positions: Sequence[int]) -> None:
+        pending = [position for position in positions if position not in self.pieces]
+        layout = self._files.layout if pending else []
+        self._scan(list(filter(self._folder.has, dict.fromkeys(layout[p] for p in pending))))
+        for position in pending:
+            scan = self._scans.get(layout[position], _Scan({}))
+            piece = scan.pieces.get(self._indices[position])
+            if piece is not None and len(piece.rows) == self._declared[position]:
+                pieces = [piece]
+            else:
+                pieces = self._search(position, scan)
+            self._accept(position, pieces)
+
+    def relocate(self, position: int) -> list[Piece]:
+        """Find an episode again, after its files have changed."""
+        for piece in self.pieces.pop(position, []):
+            self._scans.pop(self._relative(piece), None)
+        self.locate([position])
+        return self.pieces[position]
+
+    def _accept(self, position: int, pieces: list[Piece]) -> None:
+        episode, declared = self._indices[position], self._declared[position]
+        for piece in pieces:
+            if episode in self._scans[self._relative(piece)].repeated:
+                raise DataError(
+                    f"episode {episode}: frame_index starts over in {piece.file.path}, so two "
+                    f"recordings share its number. {LEAVE_OUT}",
+                    "repeated-rows",
+                )
+        found = sum(len(piece.rows) for piece in pieces)
+        if found != declared >= 0:
+            self._notices.add(
+                "stale-length",
+                f"{self._folder.path}: episode {episode} is listed with {declared} rows, but has "
+                f"{found}. The rows on disk are used.",
+                episode=episode,
+            )
+        self.lengths[position] = found
+        self.pieces[position] = pieces
+
+    def _search(self, position: int, named: _Scan) -> list[Piece]:
+        """The rows of an episode that is not, or not whole, where the metadata says."""
+        episode, declared = self._indices[position], int(self._declared[position])
+        path = self._files.layout[position]
+        if _UNNUMBERED in named.pieces:
+            return [self._share(position, named.pieces[_UNNUMBERED])]
+        if (piece := self._by_file_name(position, named)) is not None:
+            return [piece]
+        self._scan(self._files.on_disk, tolerant=True)
+        scans = (self._scans.get(other) for other in self._files.on_disk)
+        pieces = [scan.pieces[episode] for scan in scans if scan and episode in scan.pieces]
+        whole = [piece for piece in pieces if len(piece.rows) == declared]
+        if len(whole) == 1:
+            pieces = whole
+        elif len(pieces) != 1 and sum(len(piece.rows) for piece in pieces) != declared:
+            places = " and ".join(f"{len(p.rows)} in {self._relative(p)}" for p in pieces)
+            state = "has none" if self._folder.has(path) else "is missing"
+            found = f"there are {places}" if pieces else f"{self._folder.locate(path)} {state}"
+            raise DataError(
+                f"episode {episode}: {declared} rows are listed, but {found}. {LEAVE_OUT}",
+                "missing-rows",
+            )
+        if (paths := [self._relative(piece) for piece in pieces]) not in ([path], []):
+            self._notices.add(
+                "wrong-pointer",
+                f"{self._folder.path}: episode {episode} is said to be in {path}, but its rows are "
+                f"in {' and '.join(paths)}. They are found by their own episode_index.",
+                episode=episode,
+            )
+        return pieces
+
+    def _by_file_name(self, position: int, named: _Scan) -> Piece | None:
+        """A file of the episode's own and of the right length, whose rows were not renumbered.
+
+        Its videos are named like it, so the name is what keeps rows and frames together.
+        """
+        path, episode = self._files.layout[position], self._indices[position]
+        if len(named.pieces) != 1 or len(self._sharing[path]) != 1 or "episode" not in path:
+            return None
+        ((stored, piece),) = named.pieces.items()
+        if stored == episode or len(piece.rows) != self._declared[position]:
+            return None
+        self._notices.add(
+            "wrong-episode-index",
+            f"{self._folder.path}: the rows in {path} say that they are episode {stored}. They "
+            f"are read as episode {episode}, as the file's name and length say.",
+            episode=episode,
+        )
+        return piece
+
+    def _share(self, position: int, everything: Piece) -> Piece:
+        """An episode's part of a file whose rows carry no `episode_index`."""
+        sharing = self._sharing[self._files.layout[position]]
+        if len(sharing) == 1:
+            return everything
+        starts = starts_of(self._declared[sharing]).tolist()
+        if starts[-1] != len(everything.rows):
+            raise DataError(
+                f"{everything.file.path} has {len(everything.rows)} rows and no episode_index, but "
+                f"its episodes are listed with {starts[-1]}. Correct their lengths.",
+                "missing-rows",
+            )
+        return everything._replace(rows=range(*starts[sharing.index(position) :][:2]))
+
+    @functools.cached_property
+    def _sharing(self) -> dict[str, list[int]]:
+        return self._files.positions_by_file()
+
+    def _scan(self, paths: list[str], *, tolerant: bool = False) -> None:
+        """With `tolerant`, files that no episode points at may be unreadable."""
+
+        def scan(path: str) -> _Scan:
+            try:
+                return _scan_file(self._folder.file(path))
+            except DataError as error:
+                if tolerant:
+                    self._notices.add("unreadable-data-file", f"{error} It is passed over.")
+                    return _Scan({})
+                first = self._indices[self._sharing[path][0]]
+                raise error.at(f"episode {first}", LEAVE_OUT) from error
+
+        paths = [path for path in paths if path not in self._scans]
+        scans = map_ahead(scan, paths, threads=min(core_count(), 8) if len(paths) > 4 else 0)
+        for path, found in zip(paths, scans, strict=True):
+            self._scans[path] = found
+            for episode in found.pieces.keys() - self._listed - {_UNNUMBERED}:
+                self._notices.add(
+                    "unlisted-rows",
+                    f"{self._folder.path}: {path} has {len(found.pieces[episode].rows)} rows of "
+                    f"episode {episode}, which is not listed. They are left out.",
+                )
+
+    @functools.cached_property
+    def _listed(self) -> frozenset[int]:
+        return frozenset(self._indices)
+
+    def _relative(self, piece: Piece) -> str:
+        return piece.file.path[len(self._folder.path) + 1 :]
+
+
+def _scan_file(file: File) -> _Scan:
+    with open_parquet(file) as parquet:
+        columns = _interned(frozenset(parquet.names))
+        if "episode_index" not in columns:
+            return _Scan({_UNNUMBERED: Piece(file, columns, range(parquet.num_rows))})
+        episodes, frames = _read_numbers(parquet, file)
+    if not len(episodes):
+        return _Scan({})
+    cuts = np.flatnonzero(np.diff(episodes)) + 1
+    falls = np.flatnonzero(np.diff(frames) < 0) + 1
+    starts = [0, *cuts.tolist(), len(episodes)]
+    numbers = episodes[starts[:-1]].tolist()
+    if len(set(numbers)) == len(numbers) and np.isin(falls, cuts).all():
+        spans = map(range, starts, starts[1:])
+        return _Scan(
+            {n: Piece(file, columns, rows) for n, rows in zip(numbers, spans, strict=True)}
+        )
+
+    order = np.lexsort((frames, episodes))
+    pieces, repeated = {}, set()
+    for rows in np.split(order, np.flatnonzero(np.diff(episodes[order])) + 1):
+        pieces[int(episodes[rows[0]])] = Piece(file, columns, rows)
+        if (np.diff(rows) < 0).any() and not np.diff(frames[rows]).all():
+            repeated.add(int(episodes[rows[0]]))
+    return _Scan(pieces, frozenset(repeated))
+
+
+def _read_numbers(parquet: Parquet, file: File) -> list[Ints]:
+    table, numbers = parquet.read(["episode_index", "frame_index"]), []
+    for name in ("episode_index", "frame_index"):
+        try:
+            is_there = name in parquet.names and parquet.num_rows
+            found = to_array(table[name], Feature("int64", (1,))) if is_there else None
+        except DataError as error:
+            raise error.at(f"{name} in {file.path}") from error
+        numbers.append(np.zeros(parquet.num_rows, np.int64) if found is None else found)
+    return numbers
+
+
+@functools.lru_cache(maxsize=64)
+def _interned(columns: frozenset[str]) -> frozenset[str]:
+    return columns

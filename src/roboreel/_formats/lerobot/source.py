@@ -1,0 +1,294 @@
+"""A LeRobot dataset of any version as a `Source`."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from roboreel._formats.lerobot.catalog import read_catalog
+from roboreel._formats.lerobot.columns import read_pieces
+from roboreel._formats.lerobot.images import ImageClip
+from roboreel._formats.lerobot.info import INFO_PATH, read_info
+from roboreel._formats.lerobot.paths import EpisodeFiles
+from roboreel._formats.lerobot.rows import Piece, RowMap
+from roboreel._formats.lerobot.tasks import TaskTable
+from roboreel._formats.lerobot.video_camera import VideoCamera
+from roboreel._media.camera import read_episode
+from roboreel._model.clip import Footage, PictureFormat
+from roboreel._model.errors import LEAVE_OUT, DataError
+from roboreel._model.feature import STANDARD_FEATURES
+from roboreel._model.notices import Notices
+from roboreel._model.source import Array, Columns, Ints, Source, starts_of, steps_of
+from roboreel._storage.cache_home import digest
+from roboreel._storage.files import FileChangedError, Folder
+
+_PART_BYTES = 64 << 20
+
+
+class LeRobotSource(Source):
+    """Opening reads `meta/` only. Data and video files are checked as they are first used."""
+
+    def __init__(
+        self, folder: Folder, *, trim: bool = False, depth_unit: str | None = "mm"
+    ) -> None:
+        """With no `depth_unit`, depth comes in the unit that it is stored in."""
+        self.folder, self.name, self.notices = folder, folder.path, Notices()
+        self.roots = [folder.path]
+        self._trims, self._depth_unit = trim, depth_unit
+        self.info = read_info(folder)
+        self._info_version = folder.file(INFO_PATH).version
+        self.catalog = read_catalog(folder, self.info, self.notices)
+        self.fps, self.episode_indices = self.info.fps, self.catalog.whole("episode_index")
+        self._tasks = TaskTable(folder, self.info, self.catalog, self.notices)
+        self.tasks = self._tasks.texts
+        self.data_files = EpisodeFiles(folder, self.info, self.catalog, self.notices)
+        self.rows = RowMap(folder, self.catalog, self.data_files, self.notices)
+        self._settled: set[int] = set()
+        self._lengths = self.rows.lengths.copy()
+
+        self.features, self.absent = {}, {}
+        self.videos: dict[str, VideoCamera] = {}
+        for key, feature in self.info.features.items():
+            self.features[key] = dataclasses.replace(feature, unit=feature.unit and self._unit(key))
+            if feature.dtype == "video":
+                self._add_video(key)
+        for key, reason in self.info.unreadable.items():
+            self._leave_out(key, reason)
+        self._compare_totals()
+
+    @property
+    def lengths(self) -> Ints:
+        return self._lengths
+
+    @property
+    def needs_settling(self) -> bool:
+        """Whether the metadata alone cannot tell the lengths."""
+        return self._trims or self.rows.lacks_lengths
+
+    def settle(self, positions: Sequence[int]) -> None:
+        if not (pending := [position for position in positions if position not in self._settled]):
+            return
+        self.rows.locate(pending)
+        self._lengths[pending] = self.rows.lengths[pending]
+        if not self._settled:
+            self._drop_unstored(pending)
+        for position in pending:
+            if not self._stores(position, "task_index"):
+                self._tasks.of_episode(position)
+            if self._trims:
+                self._trim(position)
+        self._settled.update(pending)
+
+    def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
+        self.settle(positions)
+        runs = itertools.groupby(positions, lambda position: self._derived(position, keys))
+        pieces = [self._read_alike(list(run), keys, derived) for derived, run in runs]
+        if len(pieces) == 1:
+            return pieces[0]
+        pieces.append(read_pieces([], {key: self.features[key] for key in keys}))
+        return {key: np.concatenate([piece[key] for piece in pieces]) for key in keys}
+
+    def parts(self, positions: Sequence[int]) -> list[Sequence[int]]:
+        self.settle(positions)
+        row_bytes = 8 * sum(int(np.prod(f.shape)) for f in self.features.values() if f.is_numeric)
+        sizes = (self._lengths * row_bytes).tolist()
+        parts: list[list[int]] = []
+        last, size = None, 0
+        for position in positions:
+            file = next((piece.file.path for piece in self.rows.pieces[position]), last)
+            if not parts or size > _PART_BYTES or (file != last and size > _PART_BYTES // 64):
+                parts.append([])
+                size = 0
+            parts[-1].append(position)
+            last, size = file, size + sizes[position]
+        return list(parts)
+
+    def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
+        self.settle([position])
+        length = int(self._lengths[position])
+        if key not in self.videos:
+            stored = self.info.features[key]
+            pieces = self.rows.pieces[position]
+            if refresh:
+                pieces = self.rows.relocate(position)
+            return Footage(
+                ImageClip(self.folder, pieces, key, stored, self._unit(key)), range(length)
+            )
+        clip, frames = self._match(key, position, refresh=refresh)
+        if len(frames) != length and not (self._trims and len(frames) > length):
+            raise DataError(
+                f"{self.label(position)}, {key}: {length} rows but {len(frames)} frames in "
+                f"{self.folder.locate(self.videos[key].files.layout[position])}. To keep the "
+                f'common part, open with on_mismatch="trim". {LEAVE_OUT}',
+                "frame-count",
+            )
+        return Footage(clip, frames[:length])
+
+    def decode_cost(self, key: str, position: int) -> float:
+        return self.videos[key].clip(position).cost() if key in self.videos else 1.0
+
+    def pictures(self, key: str, position: int) -> Array:
+        return read_episode(self, key, position)
+
+    def picture_format(self, key: str, position: int) -> PictureFormat:
+        try:
+            if key in self.videos:
+                found = self.videos[key].clip(position).picture_format()
+            else:
+                ((_, picture),) = self.footage(key, position).clip.decode([0], {})
+                found = PictureFormat.of(picture)
+        except DataError as error:
+            raise error.at(f"{self.label(position)}, {key}", LEAVE_OUT) from error
+        declared = self.info.features[key].shape
+        if declared[:2] != found.shape[:2]:
+            self.notices.add(
+                "wrong-picture-size",
+                f"{self.name}: {key} is declared as {declared[0]}x{declared[1]}, but its pictures "
+                f"are {found.height}x{found.width}. They are read as they are.",
+                feature=key,
+            )
+        unit = None if found.is_colour else self._unit(key)
+        self.features[key] = dataclasses.replace(self.features[key], shape=found.shape, unit=unit)
+        return found
+
+    def version(self, positions: Sequence[int]) -> str:
+        self.settle(positions)
+        files = dict.fromkeys(piece.file for p in positions for piece in self.rows.pieces[p])
+        chosen = list(positions)
+        episodes = self.episode_indices[chosen].tobytes(), self._lengths[chosen].tobytes()
+        return digest(self._info_version, self._depth_unit, list(files), episodes)
+
+    def episode_files(self) -> list[EpisodeFiles]:
+        return [self.data_files, *(camera.files for camera in self.videos.values())]
+
+    def _unit(self, key: str) -> str:
+        return self._depth_unit or self.info.features[key].unit or "mm"
+
+    def _add_video(self, key: str) -> None:
+        camera = VideoCamera(
+            key, self.folder, self.info, self.catalog, self.notices, self._unit(key)
+        )
+        if len(self.catalog) and not camera.files.any_exist():
+            expected = camera.files.layout[0]
+            self._leave_out(key, f"{key} is declared, but has no video files such as {expected}.")
+        else:
+            self.videos[key] = camera
+
+    def _drop_unstored(self, positions: list[int]) -> None:
+        stored = {piece.columns for p in positions for piece in self.rows.pieces[p]}
+        for key in list(self.features) if stored else []:
+            is_derived = key in STANDARD_FEATURES or key in self.videos
+            if not is_derived and not any(key in columns for columns in stored):
+                self._leave_out(key, f"{key} is declared, but the data files have no such column.")
+
+    def _leave_out(self, key: str, reason: str) -> None:
+        self.features.pop(key, None)
+        self.absent[key] = reason
+        self.notices.add("absent-feature", f"{self.name}: {reason} It is left out.", feature=key)
+
+    def _compare_totals(self) -> None:
+        if self.rows.lacks_lengths:
+            return
+        found = {"total_episodes": len(self.catalog), "total_frames": self.num_frames}
+        for name, count in found.items():
+            if (stated := self.info.total(name)) not in (None, count):
+                self.notices.add(
+                    "stale-totals",
+                    f"{self.name}: {name} in {INFO_PATH} is {stated}, but the listed episodes "
+                    f"make {count}. The episodes are believed.",
+                )
+        starts = self.catalog.whole("dataset_from_index")
+        if ((starts >= 0) & (starts != starts_of(self._lengths)[:-1])).any():
+            self.notices.add(
+                "wrong-offsets",
+                f"{self.name}: dataset_from_index does not follow from the episodes' lengths. "
+                "Rows are found by their own episode_index instead.",
+            )
+
+    def _match(self, key: str, position: int, *, refresh: bool = False) -> Footage:
+        def row_times() -> Array:
+            return self._read_alike(
+                [position], ["timestamp"], self._derived(position, ["timestamp"]), whole=True
+            )["timestamp"]
+
+        camera = self.videos[key]
+        try:
+            camera.clip(position, refresh=refresh)
+            return camera.match(position, int(self.rows.lengths[position]), row_times)
+        except FileChangedError:
+            raise
+        except DataError as error:
+            raise error.at(f"{self.label(position)}, {key}", LEAVE_OUT) from error
+
+    def _trim(self, position: int) -> None:
+        rows = int(self.rows.lengths[position])
+        counts = {key: len(self._match(key, position).frames) for key in self.videos}
+        self._lengths[position] = kept = min([rows, *counts.values()])
+        for key, count in counts.items():
+            if count != rows:
+                self.notices.add(
+                    "trimmed",
+                    f"{self.name}: {self.label(position)} has {rows} rows but {count} frames of "
+                    f"{key}. Its first {kept} steps are kept.",
+                    episode=int(self.episode_indices[position]),
+                    feature=key,
+                )
+
+    def _stores(self, position: int, key: str) -> bool:
+        return all(key in piece.columns for piece in self.rows.pieces[position])
+
+    def _derived(self, position: int, keys: Sequence[str]) -> list[str]:
+        """The standard keys that an episode's files lack. `episode_index` is known anyway."""
+        return [
+            key
+            for key in keys
+            if key in STANDARD_FEATURES
+            and (key == "episode_index" or not self._stores(position, key))
+        ]
+
+    def _read_alike(
+        self, positions: list[int], keys: Sequence[str], derived: list[str], *, whole: bool = False
+    ) -> Columns:
+        lengths = (self.rows.lengths if whole else self._lengths)[positions]
+        pieces = [
+            piece
+            for position, length in zip(positions, lengths.tolist(), strict=True)
+            for piece in _first_rows(self.rows.pieces[position], length)
+        ]
+        try:
+            columns = read_pieces(
+                pieces, {key: self.feature(key) for key in keys if key not in derived}
+            )
+        except DataError as error:
+            if len(positions) == 1:
+                raise error.at(self.label(positions[0]), LEAVE_OUT) from error
+            for position in positions:  # To name the episode.
+                self._read_alike([position], keys, derived)
+            raise
+        if "task_index" in columns:
+            self._tasks.confirm(columns["task_index"], positions, lengths)
+        for key in derived:
+            columns[key] = self._derive(key, positions, lengths).astype(
+                self.features[key].dtype, copy=False
+            )
+        return {key: columns[key] for key in keys}
+
+    def _derive(self, key: str, positions: list[int], lengths: Ints) -> Array:
+        if key == "episode_index":
+            return np.repeat(self.episode_indices[positions], lengths)
+        if key == "task_index":
+            return np.repeat([self._tasks.of_episode(p) for p in positions], lengths)
+        if key == "index":
+            return np.repeat(starts_of(self.rows.lengths)[positions], lengths) + steps_of(lengths)
+        return steps_of(lengths) / self.fps if key == "timestamp" else steps_of(lengths)
+
+
+def _first_rows(pieces: list[Piece], count: int) -> list[Piece]:
+    kept = []
+    for piece in pieces:
+        kept.append(piece if len(piece.rows) <= count else piece._replace(rows=piece.rows[:count]))
+        count -= len(kept[-1].rows)
+    return kept

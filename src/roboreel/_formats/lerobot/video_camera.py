@@ -1,0 +1,68 @@
+"""A LeRobot camera that is stored as video."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from roboreel._formats.lerobot.catalog import Catalog
+from roboreel._formats.lerobot.features import depth_coding
+from roboreel._formats.lerobot.info import Info
+from roboreel._formats.lerobot.paths import EpisodeFiles
+from roboreel._formats.lerobot.stretches import Stretches, nearest_frames
+from roboreel._media.container import VideoFile
+from roboreel._media.video_clip import VideoClip
+from roboreel._model.clip import Footage
+from roboreel._model.notices import Notices
+from roboreel._model.source import Array
+from roboreel._storage.files import Folder
+from roboreel._storage.memo import Memo
+
+
+class VideoCamera:
+    """One camera whose frames are in video files."""
+
+    def __init__(
+        self, key: str, folder: Folder, info: Info, catalog: Catalog, notices: Notices, unit: str
+    ) -> None:
+        self._key, self._folder, self._fps, self._notices = key, folder, info.fps, notices
+        self._unit, self._indices = unit, catalog.whole("episode_index")
+        self._feature = info.features[key]
+        self.files = EpisodeFiles(folder, info, catalog, notices, key)
+        self._stretches = Stretches(key, self.files, catalog, info.fps)
+        self._clips: Memo[VideoClip] = Memo(4096)
+
+    def clip(self, position: int, *, refresh: bool = False) -> VideoClip:
+        path = self.files.layout[position]
+        if refresh:
+            self._clips.forget(path)
+        return self._clips.get(path, lambda: self._open(path))
+
+    def match(self, position: int, rows: int, row_times: Callable[[], Array]) -> Footage:
+        """The frames for an episode's rows; or, where they do not match, all of its stretch."""
+        clip = self.clip(position)
+        index = clip.video.index
+        stretch = self._stretches.stretch(position, index, rows)
+        if len(stretch) == rows or not rows:
+            return Footage(clip, stretch[:rows])
+        if (frames := nearest_frames(index, stretch, self._fps, row_times)) is None:
+            return Footage(clip, stretch)
+        episode = int(self._indices[position])
+        self._notices.add(
+            "video-rate",
+            f"{self._folder.path}: {self._key} runs at {1 / index.period:.4g} fps in episode "
+            f"{episode}, and the rows at {self._fps:g}. Each row gets the nearest frame in time.",
+            episode=episode,
+            feature=self._key,
+        )
+        return Footage(clip, frames)
+
+    def _open(self, path: str) -> VideoClip:
+        file = self._folder.file(path)
+        return VideoClip(
+            VideoFile.whole(file),
+            dataset=self._folder.path,
+            name=file.path,
+            version=file.version,
+            depth=depth_coding(self._key, self._feature) if self._feature.unit else None,
+            unit=self._unit,
+        )

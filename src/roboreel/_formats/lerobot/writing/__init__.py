@@ -1,0 +1,1 @@
+"""Writing LeRobot datasets, so that a saved episode survives a kill at any later moment."""

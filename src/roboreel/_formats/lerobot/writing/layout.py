@@ -1,0 +1,184 @@
+"""What a dataset that is being written holds, and where its files go."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from roboreel._formats.lerobot.features import declare, declare_depth, depth_coding, parse_feature
+from roboreel._formats.lerobot.paths import V2_DATA, V2_VIDEO, V3_DATA, V3_VIDEO, fill
+from roboreel._media.encoder import ENCODERS, Encoding
+from roboreel._model.errors import DataError, UsageError
+from roboreel._model.feature import STANDARD_FEATURES, Feature
+
+VERSIONS = ("v3.0", "v2.1")
+V3_EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+STAGING = ".roboreel"
+"""A folder that exists only while a writer is at work, or after it was killed."""
+LOOSE_CHUNK = 900
+"""In v3.0 each saved episode has files of its own, from this chunk on, until they are packed.
+They sort after the packed ones, which matters because LeRobot reads rows in order of file name."""
+
+_V2_ONLY = ("total_videos", "total_chunks")
+_V3_ONLY = ("data_files_size_in_mb", "video_files_size_in_mb")
+
+
+@dataclass(frozen=True)
+class Layout:
+    version: str
+    fps: float
+    features: dict[str, Feature]
+    details: dict[str, Any] = field(default_factory=dict)
+    """The other keys of info.json, known or not."""
+
+    @property
+    def is_v3(self) -> bool:
+        return self.version == "v3.0"
+
+    @property
+    def video_keys(self) -> list[str]:
+        return [key for key, feature in self.features.items() if feature.dtype == "video"]
+
+    @property
+    def chunks_size(self) -> int:
+        return int(self.details.get("chunks_size") or 1000)
+
+    def file_bytes(self, kind: str) -> float:
+        """The size at which a "data" or "video" file rolls over."""
+        return float(self.info(0, 0, 0)[f"{kind}_files_size_in_mb"]) * 2**20
+
+    def path(self, key: str | None, episode: int, pointer: tuple[int, int]) -> str:
+        """The file of the rows (no `key`) or of a camera."""
+        templates = (V3_DATA, V3_VIDEO) if self.is_v3 else (V2_DATA, V2_VIDEO)
+        return fill(
+            templates[key is not None],
+            video_key=key,
+            episode_index=episode,
+            episode_chunk=episode // self.chunks_size,
+            chunk_index=pointer[0],
+            file_index=pointer[1],
+        )
+
+    def info(self, episodes: int, frames: int, tasks: int) -> dict[str, Any]:
+        """The content of info.json."""
+        info: dict[str, Any] = {"codebase_version": self.version, "robot_type": None}
+        info |= dict(zip(_V3_ONLY, (100, 200), strict=True)) | self.details
+        declared = self.details.get("features", {})
+        info |= {
+            "codebase_version": self.version,
+            "fps": self.fps,
+            "total_episodes": episodes,
+            "total_frames": frames,
+            "total_tasks": tasks,
+            "total_videos": episodes * len(self.video_keys),
+            "total_chunks": -(-episodes // self.chunks_size),
+            "chunks_size": self.chunks_size,
+            "splits": _splits(self.details, episodes),
+            "data_path": V3_DATA if self.is_v3 else V2_DATA,
+            "video_path": (V3_VIDEO if self.is_v3 else V2_VIDEO) if self.video_keys else None,
+            "features": {
+                key: _unknown(declared.get(key)) | declare(f) for key, f in self.features.items()
+            },
+        }
+        return {key: info[key] for key in info if key not in (_V2_ONLY if self.is_v3 else _V3_ONLY)}
+
+
+def _splits(details: Mapping[str, Any], episodes: int) -> Any:
+    """A dataset's own splits hold as long as it has the episodes that they were made for."""
+    splits = details.get("splits")
+    is_own = isinstance(splits, dict) and splits.keys() - {"train"}
+    return (
+        splits
+        if is_own and details.get("total_episodes") == episodes
+        else {"train": f"0:{episodes}"}
+    )
+
+
+def _unknown(declared: Any) -> dict[str, Any]:
+    known = ("dtype", "shape", "names", "info", "video_info")
+    return (
+        {k: v for k, v in declared.items() if k not in known} if isinstance(declared, dict) else {}
+    )
+
+
+def writable_features(declared: Mapping[str, Any]) -> dict[str, Feature]:
+    """Features as in info.json, or `Feature`s, checked and with the standard ones added."""
+    if not isinstance(declared, Mapping):
+        raise UsageError(
+            f"features must map each key to its dtype and shape, not {declared!r:.80}."
+        )
+    features = {}
+    for key, entry in declared.items():
+        if not isinstance(key, str) or "/" in key or key in ("", ".", "..", "task"):
+            raise UsageError(
+                f'{key!r} cannot name a feature: "task" is reserved, and "/" is not allowed.'
+            )
+        try:
+            features[key] = _writable(
+                key, entry if isinstance(entry, Feature) else parse_feature(key, entry)
+            )
+        except DataError as error:
+            raise UsageError(str(error)) from error
+    return features | {
+        key: f for key, f in STANDARD_FEATURES.items() if key != "timestamp" or key not in features
+    }
+
+
+def _writable(key: str, feature: Feature) -> Feature:
+    shape = list(feature.shape)
+    if 0 in shape and (len(shape) > 1 or not feature.is_numeric):
+        raise UsageError(
+            f"{key} has shape {shape}. Only a numeric feature of shape [0] may be empty."
+        )
+    if not feature.is_camera:
+        return feature
+    if shape[2] != (1 if feature.unit else 3):
+        raise UsageError(
+            f"{key} has {shape[2]} channels. A colour camera has 3; a depth camera has 1 and "
+            '"info": {"is_depth_map": true}.'
+        )
+    depth = {"is_depth_map": True, "depth_unit": feature.unit} if feature.unit else {}
+    return dataclasses.replace(
+        feature, names=["height", "width", "channels"], info={**feature.info, **depth}
+    )
+
+
+def encoding_of(key: str, feature: Feature, **chosen: Any) -> Encoding:
+    """How to encode a camera: as `chosen`, else as its own info says, else as LeRobot does."""
+    info = feature.info
+    stated = {
+        "codec": info.get("video.codec"),
+        "crf": info.get("video.crf"),
+        "keyframe_interval": info.get("video.g"),
+    }
+    settings: dict[str, Any] = {
+        name: value
+        for name, value in stated.items()
+        if (value in [*ENCODERS] if name == "codec" else isinstance(value, int))
+    }
+    settings |= {name: value for name, value in chosen.items() if value is not None}
+    if feature.unit:
+        settings |= {"codec": "hevc", "depth": depth_coding(key, feature)}
+    return Encoding(**settings)
+
+
+def with_video_info(feature: Feature, fps: float, encoding: Encoding | None) -> Feature:
+    """A video feature with the details that LeRobot expects. No `encoding` means copied packets."""
+    height, width, channels = feature.shape
+    info = {
+        **feature.info,
+        "video.height": height,
+        "video.width": width,
+        "video.channels": channels,
+    }
+    info |= {"video.fps": fps, "has_audio": False}
+    info |= dict.fromkeys(("is_depth_map", "video.is_depth_map"), feature.unit is not None)
+    if encoding is not None:
+        info |= {"video.codec": encoding.codec, "video.pix_fmt": encoding.pixel_format}
+        info |= {"video.g": encoding.keyframe_interval, "video.crf": encoding.crf}
+        info |= declare_depth(encoding.depth) if encoding.depth else {}
+    return dataclasses.replace(
+        feature, info={k: v for k, v in info.items() if not k.startswith("audio.")}
+    )

@@ -1,0 +1,84 @@
+"""The metadata that lists a saved episode, in each version's form."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from roboreel._formats.lerobot.writing.draft import Draft
+from roboreel._formats.lerobot.writing.layout import Layout
+from roboreel._model.source import Array
+
+STATS_PATH = "meta/stats.json"
+EPISODE_STATS_JSONL = "meta/episodes_stats.jsonl"
+
+FeatureStatistics = Mapping[str, Mapping[str, Array]]
+
+
+def stats_as_lists(statistics: FeatureStatistics) -> dict[str, dict[str, Any]]:
+    return {
+        key: {name: v.tolist() for name, v in named.items()} for key, named in statistics.items()
+    }
+
+
+def json_bytes(value: Any, indent: int | None = None) -> bytes:
+    return json.dumps(value, indent=indent, ensure_ascii=False, default=str).encode() + b"\n"
+
+
+def json_lines(rows: Sequence[Any]) -> bytes:
+    return b"".join(map(json_bytes, rows))
+
+
+def v2_entry(draft: Draft, extra: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "episode_index": draft.episode,
+        "tasks": list(draft.tasks),
+        "length": draft.length,
+        **extra,
+    }
+
+
+def v3_entry(
+    draft: Draft,
+    layout: Layout,
+    pointer: tuple[int, int],
+    statistics: FeatureStatistics,
+    extra: Mapping[str, Any],
+    like: pa.Schema | None,
+) -> pa.Table:
+    """A table of one row. LeRobot needs one schema in all these tables, so it follows `like`."""
+    entry = v2_entry(draft, extra)
+    entry |= {
+        "dataset_from_index": draft.first_row,
+        "dataset_to_index": draft.first_row + draft.length,
+    }
+    for prefix in ("data", *(f"videos/{key}" for key in layout.video_keys), "meta/episodes"):
+        entry[f"{prefix}/chunk_index"], entry[f"{prefix}/file_index"] = pointer
+        if prefix.startswith("videos/"):
+            entry[f"{prefix}/from_timestamp"] = 0.0
+            entry[f"{prefix}/to_timestamp"] = draft.length / layout.fps
+    for key, named in statistics.items():
+        entry |= {f"stats/{key}/{name}": values for name, values in named.items()}
+    if like is None:
+        return pa.table(
+            {name: [v.tolist() if isinstance(v, np.ndarray) else v] for name, v in entry.items()}
+        )
+    return pa.table([_cell(entry.get(field.name), field.type) for field in like], schema=like)
+
+
+def _cell(value: Any, kind: pa.DataType) -> pa.Array:
+    """Statistics of a shape that the dataset's other episodes do not have are left null."""
+    if isinstance(value, np.ndarray):
+        depth, inner = 0, kind
+        while pa.types.is_list(inner):
+            depth, inner = depth + 1, inner.value_type
+        value = value.astype(_numpy_type(inner)).tolist() if depth == value.ndim else None
+    return pa.array([value], kind)
+
+
+def _numpy_type(kind: pa.DataType) -> type:
+    return bool if pa.types.is_boolean(kind) else int if pa.types.is_integer(kind) else float

@@ -1,0 +1,102 @@
+"""Taking up an existing dataset: clearing what a killed writer left, and counting the rest."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from roboreel._formats.lerobot.catalog import EPISODES_FOLDER
+from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.writing import listing
+from roboreel._formats.lerobot.writing.draft import Draft
+from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, Layout
+from roboreel._formats.lerobot.writing.packing import finish_packing, remove_loose_files
+from roboreel._model.errors import UsageError
+from roboreel._model.notices import RoboreelWarning
+from roboreel._storage.documents import read_json_lines
+from roboreel._storage.durable import replacing
+from roboreel._storage.files import Folder
+
+
+@dataclass
+class Tally:
+    episodes: int = 0
+    frames: int = 0
+    loose: int = 0
+    """Episodes that are not packed yet."""
+    tasks: dict[str, int] = field(default_factory=dict)
+    schema: pa.Schema | None = None
+    """That of the episode tables."""
+
+    def plus(self, draft: Draft) -> Tally:
+        return dataclasses.replace(
+            self,
+            episodes=self.episodes + 1,
+            frames=self.frames + draft.length,
+            loose=self.loose + 1,
+            tasks=self.tasks | draft.tasks if draft.new_tasks else self.tasks,
+        )
+
+
+def take_stock(root: Path, layout: Layout) -> Tally:
+    was_killed = (root / STAGING).exists()
+    if was_killed and layout.is_v3:
+        finish_packing(root)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RoboreelWarning)
+        source = LeRobotSource(Folder(str(root)))
+        source.settle_all()
+        in_use = {path for files in source.episode_files() for path in files.layout}
+    _require_regular(source, layout)
+    count = len(source.episodes)
+    if was_killed and layout.is_v3:
+        remove_loose_files(root, keep=in_use)
+    elif was_killed:
+        _remove_unlisted_v2(source.folder, layout, count)
+    tables = [path for path in source.folder.walk(EPISODES_FOLDER) if path.endswith(".parquet")]
+    return Tally(
+        episodes=count,
+        frames=source.num_frames,
+        loose=int((source.catalog.whole("data/chunk_index") >= LOOSE_CHUNK).sum()),
+        tasks={text: index for index, text in sorted(source.tasks.items())},
+        schema=pq.read_schema(root / tables[0]) if tables and layout.is_v3 else None,
+    )
+
+
+def _require_regular(source: LeRobotSource, layout: Layout) -> None:
+    """New episodes can only be numbered and placed in a dataset that follows the format."""
+    faults = [notice.message for notice in source.notices.seen if notice.code != "stale-totals"]
+    if not np.array_equal(source.episode_indices, np.arange(len(source.episodes))):
+        faults.append("Its episodes are not numbered 0, 1, 2, ...")
+    if sorted(source.tasks) != list(range(len(set(source.tasks.values())))):
+        faults.append("Its tasks are not distinct and numbered 0, 1, 2, ...")
+    usual = layout.info(0, 0, 0)
+    if any(
+        usual[key] and source.info.raw.get(key) not in (None, usual[key])
+        for key in ("data_path", "video_path")
+    ):
+        faults.append("Its files are not named in the usual way.")
+    if layout.is_v3 and len(source.episodes) and source.catalog.whole("data/file_index").min() < 0:
+        faults.append("Its episodes do not say which file they are in.")
+    if faults:
+        raise UsageError(
+            f'{source.name} cannot be added to as it is. {faults[0]} Run "roboreel convert" '
+            "to get a regular copy, and record into that."
+        )
+
+
+def _remove_unlisted_v2(folder: Folder, layout: Layout, count: int) -> None:
+    for key in (None, *layout.video_keys):
+        Path(folder.locate(layout.path(key, count, (0, 0)))).unlink(missing_ok=True)
+    if folder.has(listing.EPISODE_STATS_JSONL):
+        rows = [row for _, row in read_json_lines(folder.file(listing.EPISODE_STATS_JSONL))]
+        with replacing(Path(folder.locate(listing.EPISODE_STATS_JSONL))) as staged:
+            staged.write_bytes(
+                listing.json_lines([r for r in rows if r.get("episode_index") != count])
+            )

@@ -1,0 +1,1 @@
+"""Pictures: indexing, decoding, resizing, encoding and caching them."""

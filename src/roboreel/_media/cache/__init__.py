@@ -1,0 +1,1 @@
+"""The frame cache: decoded pictures in files that a whole machine shares."""

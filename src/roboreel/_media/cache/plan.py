@@ -1,0 +1,71 @@
+"""Which frames the cache keeps when not all of them fit.
+
+Under a uniform shuffle every frame is as likely as any other, so swapping frames of one dataset
+gains nothing. The room goes to the cameras that cost the most decoding for each byte; the one that
+fits only in part keeps its first rows.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from roboreel._media.cache.ledger import Ledger
+from roboreel._media.cache.shelves import Shelf, list_shelves
+from roboreel._storage.cache_home import cache_budget, format_size
+
+log = logging.getLogger("roboreel")
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one camera would like to keep."""
+
+    size: int
+    cost_per_byte: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    budget: int
+    shares: dict[str, float]
+    """The part of each camera's rows that is kept, from 0 to 1."""
+
+
+def make_plan(home: Path, ours: Collection[Shelf], demands: Mapping[str, Demand]) -> Plan:
+    """Share out the budget, after evicting unused datasets as far as that helps."""
+    sizes = {shelf: shelf.size() for shelf in list_shelves(home)}
+    budget = cache_budget(home, sum(sizes.values()))
+    need = sum(demand.size for demand in demands.values())
+    held = {shelf.path for shelf in ours}
+    others = {shelf: size for shelf, size in sizes.items() if shelf.path not in held}
+    room = budget - _evict(others, keep=budget - need)
+    Ledger(home, budget).recount()
+
+    shares, fitting = {}, max(0, min(room, need))
+    for key, demand in sorted(demands.items(), key=lambda item: -item[1].cost_per_byte):
+        shares[key] = min(1.0, max(0, room) / max(1, demand.size))
+        room -= demand.size
+    log.log(
+        logging.INFO if fitting == need else logging.WARNING,
+        "Frame cache in %s, up to %s: %d%% of this dataset's %s of frames fit.%s",
+        home.parent,
+        format_size(budget),
+        100 * fitting // need if need else 100,
+        format_size(need),
+        "" if fitting == need else " To keep more, raise ROBOREEL_CACHE_SIZE or set image_size.",
+    )
+    return Plan(budget, shares)
+
+
+def _evict(sizes: dict[Shelf, int], keep: int) -> int:
+    """Remove whole datasets, the longest unused first, down to `keep` bytes. Returns the rest."""
+    total = sum(sizes.values())
+    last_used = {shelf.dataset: shelf.last_used() for shelf in sizes}
+    for dataset in sorted(last_used, key=last_used.__getitem__):
+        if total <= keep:
+            break
+        total -= sum(size for s, size in sizes.items() if s.dataset == dataset and s.remove())
+    return total

@@ -1,0 +1,240 @@
+"""One camera's pictures for a batch of steps: from the cache where it has them, else decoded."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from roboreel._media.buffers import BufferPool
+from roboreel._media.cache.frames import BusyError, FrameCache, Store
+from roboreel._media.cache.slots import SlotFile
+from roboreel._media.resize import ResizeMode, fit, size_of
+from roboreel._model.clip import Clip, Footage, Picture, Workspace
+from roboreel._model.errors import LEAVE_OUT, DataError
+from roboreel._model.source import Array, Source
+from roboreel._model.threads import checkpoint
+from roboreel._storage.files import FileChangedError
+
+_EPISODES_KEPT = 1 << 17
+
+
+@dataclass(slots=True)
+class _Request:
+    """The frames that a batch needs of one clip."""
+
+    clip: Clip
+    slots: SlotFile | None
+    places: dict[int, int] = field(default_factory=dict)
+    """Where in the batch each frame goes."""
+
+
+class Camera:
+    """Thread-safe, and it pickles. Each thread keeps decoders of its own."""
+
+    def __init__(
+        self,
+        source: Source,
+        key: str,
+        size: tuple[int, int] | None = None,
+        mode: ResizeMode = "stretch",
+        *,
+        like: int = 0,
+    ) -> None:
+        """Without `size`, every picture must be as large as those of the episode at `like`."""
+        self.source, self.key, self._mode = source, key, mode
+        self._resizes, self._like = size is not None, like
+        self.stored_format = self.format = source.picture_format(key, like)
+        self.pictures = "full size"
+        if size is not None:
+            self.format = self.format._replace(height=size[0], width=size[1])
+            self.pictures = f"{size[0]}x{size[1]} {mode}"
+        self._cache: FrameCache | None = None
+        self._kept_until = (0, 0)
+        self._peers: Mapping[str, Camera] = {}
+        self._start_afresh()
+
+    def use_cache(
+        self, cache: FrameCache, until: tuple[int, int], peers: Mapping[str, Camera]
+    ) -> None:
+        """Keep the frames of all steps before (position, step) `until`."""
+        self._cache, self._kept_until = cache, until
+        self._peers = weakref.WeakValueDictionary(peers)
+
+    def read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
+        """The pictures of these steps of these episodes: [count, channels, height, width]."""
+        try:
+            return self._read(positions, steps)
+        except FileChangedError:
+            self._known.clear()
+            for position in set(positions):
+                self.source.footage(self.key, position, refresh=True)
+            return self._read(positions, steps)
+
+    def _read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
+        out = self._buffers.empty((len(steps), *self.format.planar_shape), self.format.dtype)
+        requests: dict[str, _Request] = {}
+        repeats = []
+        for place, (position, step) in enumerate(zip(positions, steps, strict=True)):
+            (clip, frames), slots = self._known.get(position) or self._look_up(position)
+            if (request := requests.get(clip.name)) is None:
+                request = requests[clip.name] = _Request(clip, slots)
+            if (first := request.places.setdefault(int(frames[step]), place)) != place:
+                repeats.append((place, first))
+
+        busy = []
+        for request in requests.values():
+            for group, wanted in _by_group(
+                request.clip, self._from_cache(request, request.places, out)
+            ):
+                place = request.places[wanted[0]]
+                job = request, group, wanted, (positions[place], steps[place]), out
+                try:
+                    self._produce(*job, wait=False)
+                except BusyError:
+                    busy.append(job)
+        for job in busy:
+            self._produce(*job, wait=True)
+        for place, first in repeats:
+            out[place] = out[first]
+        return out
+
+    def _look_up(self, position: int) -> tuple[Footage, SlotFile | None]:
+        if len(self._known) >= _EPISODES_KEPT:
+            self._known.clear()
+        footage = self.source.footage(self.key, position)
+        found = self._known[position] = footage, self._slots(footage.clip)
+        return found
+
+    def _slots(self, clip: Clip) -> SlotFile | None:
+        if self._cache is None:
+            return None
+        return self._cache.slots(clip, self.pictures, self.format)
+
+    def _from_cache(self, request: _Request, frames: Iterable[int], out: Array) -> list[int]:
+        """Fill in what the cache has of `frames`, and return the rest."""
+        if request.slots is None:
+            return list(frames)
+        memory, size, places = out.data.cast("B"), out.strides[0], request.places
+        return request.slots.read(
+            [(frame, memory[places[frame] * size : (places[frame] + 1) * size]) for frame in frames]
+        )
+
+    def _produce(
+        self,
+        request: _Request,
+        group: range,
+        wanted: list[int],
+        step: tuple[int, int],
+        out: Array,
+        *,
+        wait: bool,
+    ) -> None:
+        try:
+            if self._cache is not None and request.slots is not None and step < self._kept_until:
+                with self._cache.claim(request.slots, group, wait=wait):
+                    wanted = self._from_cache(request, wanted, out)
+                    if wanted and (stored := self._keep(request, group, out)):
+                        wanted = [frame for frame in wanted if frame not in stored]
+                        self._keep_companions(request.clip, group)
+            if wanted:
+                for frame, picture in request.clip.decode(wanted, self._workspace()):
+                    self._fit(picture, out[request.places[frame]])
+        except FileChangedError:
+            raise
+        except DataError as error:
+            raise error.at(f"{self.source.label(step[0])}, {self.key}", LEAVE_OUT) from error
+
+    def _keep(self, request: _Request, group: range, out: Array) -> set[int]:
+        """Decode a whole group into the cache, and the batch's frames into `out` on the way."""
+        assert self._cache is not None
+        assert request.slots is not None
+        with self._cache.storing(request.slots, group) as store:
+            return set(self._store_group(request, group, out, store)) if store else set()
+
+    def _store_group(
+        self, request: _Request, group: range, out: Array, store: Store
+    ) -> Iterator[int]:
+        spare = np.empty_like(out, shape=self.format.planar_shape)
+        # A damaged frame is an error for those who ask for it, not for its neighbours.
+        with contextlib.suppress(DataError):
+            for frame, picture in request.clip.decode(group, self._workspace()):
+                checkpoint()
+                target = out[request.places[frame]] if frame in request.places else spare
+                self._fit(picture, target)
+                store(frame, target.data.cast("B"))
+                yield frame
+
+    def _keep_companions(self, clip: Clip, group: range) -> None:
+        for key, other, frame in clip.companions(group):
+            if (peer := self._peers.get(key)) is not None:
+                peer._keep_ahead(other, frame)
+
+    def _keep_ahead(self, clip: Clip, frame: int) -> None:
+        """Cache the group of a frame that nobody has asked for yet, while it is at hand."""
+        slots, group = self._slots(clip), clip.group(frame)
+        if self._cache is None or slots is None or self._cache.shares[self.key] < 1:
+            return
+        out = np.empty((1, *self.format.planar_shape), self.format.dtype)
+        request = _Request(clip, slots, {frame: 0})
+        with contextlib.suppress(BusyError), self._cache.claim(slots, group, wait=False):
+            if self._from_cache(request, [frame], out):
+                self._keep(request, group, out)
+
+    def _fit(self, picture: Picture, target: Array) -> None:
+        kind = (
+            (picture.shape[2], picture.dtype) if isinstance(picture, np.ndarray) else (3, np.uint8)
+        )
+        if kind != (len(target), target.dtype):
+            raise DataError(
+                f"a picture has {kind[0]} channels of {np.dtype(kind[1])}, but those of "
+                f"{self.source.label(self._like)} have {len(target)} of {target.dtype}.",
+                "picture-format",
+            )
+        if not self._resizes and (size := size_of(picture)) != target.shape[1:]:
+            raise DataError(
+                f"a picture is {size[0]}x{size[1]}, but those of {self.source.label(self._like)} "
+                f"are {target.shape[1]}x{target.shape[2]}. Set image_size to give them one size.",
+                "picture-size",
+            )
+        fit(picture, target, self._mode)
+
+    def _workspace(self) -> Workspace:
+        return vars(self._local)
+
+    def _start_afresh(self) -> None:
+        self._known: dict[int, tuple[Footage, SlotFile | None]] = {}
+        self._local = threading.local()
+        self._buffers = BufferPool()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {
+            "_known": None,
+            "_local": None,
+            "_buffers": None,
+            "_peers": dict(self._peers),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _peers=weakref.WeakValueDictionary(state["_peers"]))
+        self._start_afresh()
+
+
+def _by_group(clip: Clip, frames: list[int]) -> list[tuple[range, list[int]]]:
+    groups: list[tuple[range, list[int]]] = []
+    for frame in sorted(frames):
+        if not groups or frame not in groups[-1][0]:
+            groups.append((clip.group(frame), []))
+        groups[-1][1].append(frame)
+    return groups
+
+
+def read_episode(source: Source, key: str, position: int) -> Array:
+    """All of one episode's pictures, uncached: [length, channels, height, width]."""
+    length = int(source.lengths[position])
+    return Camera(source, key, like=position).read([position] * length, range(length))

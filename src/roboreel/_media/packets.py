@@ -1,0 +1,93 @@
+"""An index of a video's packets: where each lies, and which frame it shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roboreel._model.source import Ints
+
+UNSPECIFIED_MATRIX = 2
+
+
+@dataclass(frozen=True)
+class Codec:
+    """What a decoder needs besides the packets.
+
+    The matrix and range are the container's; those in the bitstream win over them.
+    """
+
+    name: str
+    extradata: bytes
+    height: int
+    width: int
+    matrix: int = UNSPECIFIED_MATRIX
+    full_range: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class PacketIndex:
+    """Packets are in decoding order; frames are the shown packets in order of `pts`."""
+
+    codec: Codec
+    time_base: Fraction
+    offsets: Ints
+    sizes: Ints
+    pts: Ints
+    is_key: NDArray[np.bool_]
+    is_shown: NDArray[np.bool_]
+
+    @cached_property
+    def packet_of(self) -> Ints:
+        """The packet of each frame."""
+        shown = np.flatnonzero(self.is_shown)
+        return shown[np.argsort(self.pts[shown], kind="stable")]
+
+    @cached_property
+    def frame_of(self) -> Ints:
+        """The frame of each packet, or -1 for one that is decoded but not shown."""
+        frames = np.full(len(self.pts), -1)
+        frames[self.packet_of] = np.arange(len(self.packet_of))
+        return frames
+
+    @cached_property
+    def seconds(self) -> NDArray[np.float64]:
+        """When each frame is shown, counted from the first."""
+        pts = self.pts[self.packet_of]
+        return (pts - pts[:1]) * float(self.time_base)
+
+    @cached_property
+    def period(self) -> float:
+        """The usual seconds from one frame to the next."""
+        return float(np.median(np.diff(self.seconds))) if len(self) > 1 else 1e-3
+
+    @cached_property
+    def entries(self) -> Ints:
+        """The packets at which decoding can start: the first, and every keyframe."""
+        return np.union1d([0], np.flatnonzero(self.is_key)).astype(np.int64)
+
+    @cached_property
+    def group_starts(self) -> Ints:
+        """For each entry the first frame that is decoded from it, and last the frame count.
+
+        In an open GOP, frames stored after a keyframe but shown before it stay with the group
+        before, which they refer to.
+        """
+        starts = np.searchsorted(self.pts[self.packet_of], self.pts[self.entries])
+        starts[0] = 0
+        return np.append(np.maximum.accumulate(starts), len(self))
+
+    def group_number(self, frame: int) -> int:
+        return int(self.group_starts.searchsorted(frame, side="right")) - 1
+
+    def last_packet(self, frames: Sequence[int]) -> int:
+        """The last packet that these frames need."""
+        return int(self.packet_of[frames].max())
+
+    def __len__(self) -> int:
+        return len(self.packet_of)

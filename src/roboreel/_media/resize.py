@@ -1,0 +1,148 @@
+"""Scaling and colour conversion in one pass of swscale."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from roboreel._model import limits
+from roboreel._model.clip import Picture
+from roboreel._model.errors import UsageError, require_choice, require_whole
+from roboreel._model.source import Array
+
+ResizeMode = Literal["stretch", "pad", "crop"]
+RESIZE_MODES = ("stretch", "pad", "crop")
+
+PIXEL_VERSION = (1, av.library_versions["libswscale"], av.library_versions["libavcodec"])
+"""Whatever could make the same frame come out as other bytes."""
+
+_BT601 = 5
+_MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}
+"""A frame's matrix tag to swscale's number for it. Any other is taken as BT.601."""
+ONE_THREAD: dict[str, Any] = (
+    {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
+)
+
+_local = threading.local()
+
+
+def resize(picture: Array, image_size: Sequence[int], resize: ResizeMode = "stretch") -> Array:
+    """Resize a live picture as `Dataset` resizes recorded ones.
+
+    Args:
+        picture: uint8 RGB, or depth. [H,W], [H,W,C] and [C,H,W] each keep their layout.
+        image_size: (height, width).
+        resize: "stretch", "pad" (letterbox) or "crop" (the centre).
+    """
+    require_choice("resize", resize, RESIZE_MODES)
+    size, picture = parse_image_size(image_size), np.asarray(picture)
+    channels_first = picture.ndim == 3 and picture.shape[2] not in (1, 3)
+    stack = picture.transpose(1, 2, 0) if channels_first else np.atleast_3d(picture)
+    is_rgb = stack.shape[2:] == (3,) and stack.dtype == np.uint8
+    if picture.ndim not in (2, 3) or not picture.size or not (is_rgb or stack.shape[2] == 1):
+        raise UsageError(
+            "resize takes one uint8 RGB picture or one channel of depth, "
+            f"not {picture.dtype} {list(picture.shape)}."
+        )
+    out = np.empty((stack.shape[2], *size), stack.dtype)
+    fit(stack, out, resize)
+    if picture.ndim == 2:
+        return out[0]
+    return out if channels_first else np.ascontiguousarray(out.transpose(1, 2, 0))
+
+
+def parse_image_size(size: Any) -> tuple[int, int]:
+    if isinstance(size, str) or not hasattr(size, "__len__") or len(size) != 2:
+        raise UsageError(f"image_size must be (height, width), not {size!r}.")
+    height, width = (require_whole("each side of image_size", side, 1) for side in size)
+    if height * width > limits.PICTURE_PIXELS:
+        raise UsageError(
+            f"image_size {size} is over the limit of {limits.PICTURE_PIXELS:,} pixels."
+        )
+    return height, width
+
+
+def size_of(picture: Picture) -> tuple[int, int]:
+    if isinstance(picture, np.ndarray):
+        return picture.shape[0], picture.shape[1]
+    return picture.height, picture.width
+
+
+def fit(picture: Picture, out: Array, mode: ResizeMode) -> None:
+    """Fill `out`, [channels, height, width], with the picture."""
+    (rows, columns), (height, width) = size_of(picture), out.shape[1:]
+    top = left = 0
+    if mode == "stretch" or (rows, columns) == (height, width):
+        rows, columns = height, width
+    elif mode == "pad":
+        # The same arithmetic as pi0.5's letterbox, so that the borders fall on the same pixels.
+        ratio = max(columns / width, rows / height)
+        rows, columns = max(1, int(rows / ratio)), max(1, int(columns / ratio))
+        out[...] = 0
+        out = out[:, (height - rows) // 2 :, (width - columns) // 2 :][:, :rows, :columns]
+    else:
+        ratio = min(columns / width, rows / height)
+        rows, columns = round(rows / ratio), round(columns / ratio)
+        top, left = (rows - height) // 2, (columns - width) // 2
+    for channel, plane in enumerate(_scale(picture, rows, columns)):
+        out[channel] = plane[top : top + height, left : left + width]
+
+
+def _scale(picture: Picture, height: int, width: int) -> Iterable[Array]:
+    """The picture's channels at another size."""
+    if not isinstance(picture, np.ndarray):
+        return _to_rgb(picture, height, width)
+    if picture.shape[:2] != (height, width):
+        if picture.dtype == np.uint8 and picture.shape[2] == 3:
+            frame = av.VideoFrame.from_numpy_buffer(np.require(picture, requirements="CW"), "rgb24")
+            return _to_rgb(frame, height, width)
+        # Blending depths would invent surfaces at edges, so these take the nearest pixel.
+        rows = (2 * np.arange(height) + 1) * picture.shape[0] // (2 * height)
+        columns = (2 * np.arange(width) + 1) * picture.shape[1] // (2 * width)
+        picture = picture.take(rows, axis=0).take(columns, axis=1)
+    return list(picture.transpose(2, 0, 1))
+
+
+def _to_rgb(frame: av.VideoFrame, height: int, width: int) -> list[Array]:
+    kept: dict[tuple[Any, ...], tuple[VideoReformatter, dict[str, Any]]] = vars(_local).setdefault(
+        "kept", {}
+    )
+    key = (
+        frame.format.name,
+        frame.height,
+        frame.width,
+        frame.colorspace,
+        frame.color_range,
+        height,
+        width,
+    )
+    if key not in kept:
+        if len(kept) >= 16:
+            kept.clear()
+        kept[key] = VideoReformatter(), _colour_options(frame) | ONE_THREAD
+    reformatter, options = kept[key]
+    # Planar output is swscale's fastest, and the one that interpolates chroma at full width.
+    green, blue, red = reformatter.reformat(frame, width, height, "gbrp", **options).planes
+    return [
+        np.ndarray((height, width), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
+        for plane in (red, green, blue)
+    ]
+
+
+def _colour_options(frame: av.VideoFrame) -> dict[str, Any]:
+    """The frame's matrix and range, spelt out: PyAV 15 ignores both unless told."""
+    name = frame.format.name
+    if frame.format.is_rgb or name == "pal8":
+        return {}
+    full_by_default = name.startswith("gray") and frame.color_range == ColorRange.UNSPECIFIED
+    is_full = frame.color_range == ColorRange.JPEG or name.startswith("yuvj") or full_by_default
+    return {
+        "src_colorspace": _MATRICES.get(frame.colorspace, _BT601),
+        "src_color_range": ColorRange.JPEG if is_full else ColorRange.MPEG,
+        "dst_color_range": ColorRange.JPEG,
+    }

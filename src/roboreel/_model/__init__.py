@@ -1,0 +1,1 @@
+"""What every format is read into: features, episodes, sources, clips and errors."""

@@ -1,0 +1,48 @@
+"""What was tolerated or mended on reading: warned about once, and remembered in full."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from dataclasses import dataclass, field
+from types import FrameType
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class RoboreelWarning(UserWarning):
+    """Something in the data was odd, and roboreel says how it read it."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+    episode: int | None = None
+    feature: str | None = None
+
+
+@dataclass
+class Notices:
+    """The notices of one source. Only the first of each code and feature becomes a warning."""
+
+    seen: dict[Notice, None] = field(default_factory=dict)
+    _warned: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
+
+    def add(
+        self, code: str, message: str, *, episode: int | None = None, feature: str | None = None
+    ) -> None:
+        notice = Notice(code, message, episode, feature)
+        self.seen[notice] = None
+        if self._warned.setdefault((code, feature), notice) is notice:
+            warn(message)
+
+
+def warn(message: str) -> None:
+    """Issue a `RoboreelWarning` that points at the caller's line, not at ours."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RoboreelWarning, stacklevel=level)

@@ -1,0 +1,56 @@
+"""Work spread over threads: in order, a bounded distance ahead, and quick to abandon."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_current = threading.local()
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_ahead(
+    work: Callable[[T], R], items: Iterable[T], *, threads: int, ahead: int | None = None
+) -> Generator[R, None, None]:
+    """Yield `work(item)` for each item, with at most `ahead` results in flight or waiting.
+
+    With no threads the caller does the work. Closing the generator stops the workers at their
+    next `checkpoint`.
+    """
+    if threads == 0:
+        yield from map(work, items)
+        return
+    items = iter(items)
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(threads, "roboreel", setattr, (_current, "stop", stop))
+    try:
+        first = itertools.islice(items, ahead or threads + 1)
+        pending = deque(pool.submit(work, item) for item in first)
+        while pending:
+            pending[0].result()
+            pending.extend(pool.submit(work, item) for item in itertools.islice(items, 1))
+            yield pending.popleft().result()
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def checkpoint() -> None:
+    """Leave a long task if nobody waits for its result any more."""
+    stop = getattr(_current, "stop", None)
+    if stop is not None and (stop.is_set() or not threading.main_thread().is_alive()):
+        raise CancelledError

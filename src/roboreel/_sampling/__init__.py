@@ -1,0 +1,1 @@
+"""From a source to batches: windows, order and the loader."""

@@ -1,0 +1,60 @@
+"""A dataset's cameras, set up at their sizes and with their shares of the frame cache."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from roboreel._media.cache.frames import FrameCache
+from roboreel._media.cache.plan import Demand
+from roboreel._media.camera import Camera
+from roboreel._media.resize import ResizeMode, parse_image_size
+from roboreel._model.errors import UsageError, suggest
+from roboreel._model.source import Source, starts_of
+
+ImageSize = Sequence[int] | Mapping[str, Sequence[int]] | None
+
+
+def open_cameras(
+    source: Source, keys: Sequence[str], image_size: ImageSize, mode: ResizeMode, *, cache: bool
+) -> dict[str, Camera]:
+    sizes = _sizes(source, keys, image_size)
+    if not source.num_frames or not keys:
+        return {}
+    like = int(np.flatnonzero(source.lengths)[0])
+    cameras = {key: Camera(source, key, sizes.get(key), mode, like=like) for key in keys}
+    if cache:
+        _share_cache(source, cameras, like)
+    return cameras
+
+
+def _sizes(
+    source: Source, keys: Sequence[str], image_size: ImageSize
+) -> dict[str, tuple[int, int]]:
+    if image_size is None:
+        return {}
+    if not isinstance(image_size, Mapping):
+        return dict.fromkeys(keys, parse_image_size(image_size))
+    for key in image_size.keys() - {*source.camera_keys, *source.absent}:
+        raise UsageError(
+            f"image_size names {key!r}, which is no camera. {suggest(key, source.camera_keys)}"
+        )
+    return {key: parse_image_size(size) for key, size in image_size.items() if size is not None}
+
+
+def _share_cache(source: Source, cameras: dict[str, Camera], like: int) -> None:
+    demands = {}
+    for key, camera in cameras.items():
+        decoded_pixels = (
+            source.decode_cost(key, like) * camera.stored_format.height * camera.stored_format.width
+        )
+        size = camera.format.nbytes
+        demands[key] = Demand(size * source.num_frames, decoded_pixels / size)
+    shelves = {(root, camera.pictures) for root in source.roots for camera in cameras.values()}
+    cache = FrameCache(shelves, demands)
+    starts = starts_of(source.lengths)
+    for key, camera in cameras.items():
+        rows = int(cache.shares[key] * source.num_frames)
+        position = int(starts.searchsorted(rows, side="right")) - 1
+        camera.use_cache(cache, (position, rows - int(starts[position])), cameras)

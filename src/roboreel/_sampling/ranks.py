@@ -1,0 +1,32 @@
+"""This process's place among those that train together."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from roboreel._model.errors import UsageError, require_whole
+from roboreel._model.threads import core_count
+
+_MOST_THREADS = 16
+
+
+def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        world_size = distributed.get_world_size() if world_size is None else world_size
+        rank = (distributed.get_rank() if world_size > 1 else 0) if rank is None else rank
+    world_size = require_whole("world_size", 1 if world_size is None else world_size, 1)
+    if rank is None and world_size > 1:
+        raise UsageError(f"world_size is {world_size}, so give rank too.")
+    rank = require_whole("rank", rank or 0, 0)
+    if rank >= world_size:
+        raise UsageError(f"rank must be below world_size, which is {world_size}, not {rank}.")
+    return rank, world_size
+
+
+def default_threads() -> int:
+    """This rank's share of the machine's cores."""
+    ranks_here = os.environ.get("LOCAL_WORLD_SIZE", "")
+    share = core_count() // max(1, int(ranks_here) if ranks_here.isdecimal() else 1)
+    return max(1, min(share, _MOST_THREADS))

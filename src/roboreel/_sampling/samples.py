@@ -1,0 +1,105 @@
+"""What every dataset offers, built on its one batched read."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roboreel._model.errors import OutOfRangeError, UsageError
+from roboreel._model.source import Array, Ints
+from roboreel._sampling.tensors import Output, to_torch
+
+Batch = dict[str, Any]
+Indices = Sequence[int] | Ints
+
+
+class Numbers(NamedTuple):
+    """A numeric key of some samples. With `is_pad`, the second axis is time."""
+
+    values: Array
+    is_pad: Array | None = None
+
+
+class Samples(ABC):
+    """Numbered samples. Thread-safe, deterministic, and it pickles."""
+
+    output: Output = "numpy"
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def gather(self, indices: Ints, epoch: int) -> Batch:
+        """`batch` for indices that are known to be in range, as NumPy arrays."""
+
+    @abstractmethod
+    def numbers(self, indices: Ints) -> dict[str, Numbers]:
+        """What statistics are taken of. No picture is decoded."""
+
+    @abstractmethod
+    def version(self) -> str:
+        """Changes whenever `numbers` may have."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """The same wherever and whenever sample i is the same step of the same recording."""
+
+    def batch(self, indices: Indices, epoch: int = 0) -> Batch:
+        """These samples with a leading axis, text as lists. `epoch` seeds random transforms."""
+        batch = self.gather(self._checked(indices), epoch)
+        return to_torch(batch) if self.output == "torch" else batch
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
+        """Several samples in one read. torch's DataLoader finds this by its name."""
+        batch = self.batch(indices)
+        return [pick(batch, place) for place in range(len(indices))]
+
+    def _checked(self, indices: Indices) -> Ints:
+        if not isinstance(indices, np.ndarray) or indices.dtype != np.int64 or indices.ndim != 1:
+            try:
+                indices = np.array([operator.index(index) for index in indices], np.int64)
+            except TypeError as error:
+                raise UsageError(
+                    f"Sample numbers must be whole numbers, not {indices!r:.80}."
+                ) from error
+            except OverflowError as error:
+                raise self._out_of_range(max(indices, key=abs)) from error
+        count = len(self)
+        if len(indices) and (indices.min() < 0 or indices.max() >= count):
+            if (outside := (indices < -count) | (indices >= count)).any():
+                raise self._out_of_range(indices[outside][0])
+            return indices % count
+        return indices
+
+    def _out_of_range(self, index: object) -> OutOfRangeError:
+        return OutOfRangeError(f"There is no sample {index}: the dataset has {len(self)}.")
+
+
+def pick(batch: Batch, place: int) -> Batch:
+    """One sample of a batch."""
+    return {
+        key: pick(value, place)
+        if isinstance(value, dict)
+        else value[place]
+        if isinstance(value, list)
+        else value[place, ...]
+        for key, value in batch.items()
+    }
+
+
+def flatten(batch: Batch, prefix: str = "") -> Batch:
+    """Nested dicts as one, with keys such as "action/left_arm"."""
+    flat: Batch = {}
+    for key, value in batch.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}/") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

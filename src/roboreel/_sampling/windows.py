@@ -1,0 +1,32 @@
+"""Steps around a sample, held within its episode."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roboreel._model.errors import UsageError
+from roboreel._model.source import Ints
+
+
+def parse_window(key: str, offsets: Iterable[int]) -> Ints:
+    try:
+        window = np.array([operator.index(offset) for offset in offsets], np.int32).astype(np.int64)
+    except (TypeError, OverflowError) as error:
+        raise UsageError(
+            f"The window of {key} must list whole offsets in frames, such as range(16), "
+            f"not {offsets!r:.80}."
+        ) from error
+    if not len(window):
+        raise UsageError(f"The window of {key} is empty. Give at least one offset.")
+    return window
+
+
+def clamp(steps: Ints, lengths: Ints, window: Ints) -> tuple[Ints, NDArray[np.bool_]]:
+    """The steps of each window, [samples, offsets], and which of them fell outside the episode."""
+    wanted = steps[:, None] + window
+    clamped = np.minimum(np.maximum(wanted, 0), lengths[:, None] - 1)
+    return clamped, clamped != wanted

@@ -1,0 +1,149 @@
+"""`roboreel.statistics`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from roboreel._model.errors import DataError, UsageError, require_whole
+from roboreel._model.notices import warn
+from roboreel._model.progress import Progress, no_progress
+from roboreel._model.source import Episode, Source
+from roboreel._sampling.samples import Numbers, Samples
+from roboreel._statistics.numbers import finish, summarise, worries
+from roboreel._statistics.pixels import sample_camera
+from roboreel._statistics.subjects import Subject, subject_of
+from roboreel._statistics.summary import MEMORY, QUANTILES, Statistics
+from roboreel._storage.cache_home import digest
+from roboreel._storage.records import Record, load_record, save_record
+
+_METHOD = 1
+"""Part of every cache key; raise it when a result could change."""
+
+_Result = tuple[dict[str, Statistics], list[str]]
+
+
+def statistics(
+    data: Source | Episode | Samples,
+    *,
+    keys: Iterable[str] | None = None,
+    quantiles: Iterable[float] = (),
+    per_step: bool = False,
+    cameras: bool = False,
+    memory: int = MEMORY,
+    cache: bool = True,
+    progress: Progress = no_progress,
+) -> dict[str, Statistics]:
+    """Exact statistics, equal to NumPy's in float64: `{feature: {name: array}}`.
+
+    The names are count, min, max, mean, std (of the population), q01, q10, q50, q90 and q99. Text
+    and features with a zero in their shape have none. NaN and infinity are left out, with a
+    warning.
+
+    Args:
+        data: A source, an episode, or a dataset after its windows and transforms. Padded steps of
+            a window are left out.
+        keys: The features to measure; by default all numeric ones.
+        quantiles: Further quantiles, between 0 and 1. 0.999 is named q999.
+        per_step: Whether the steps of a window are measured apart, on a leading axis.
+        cameras: Whether cameras are measured too, by channel, on an even sample of their frames.
+        memory: About the most bytes of values to hold. The rest goes to a temporary file.
+        cache: Whether the result may come from, and go to, the cache folder.
+        progress: Called with the rows done and their total.
+    """
+    subject = subject_of(data)
+    wanted = _parse_quantiles(quantiles)
+    if isinstance(keys, str):
+        raise UsageError(f"keys must be a list, such as [{keys!r}].")
+    chosen = list(keys) if keys is not None else subject.numeric_keys
+    for key in chosen:
+        if key not in subject.numeric_keys and key not in subject.camera_keys:
+            subject.refuse(key)
+    numeric = [key for key in chosen if key in subject.numeric_keys]
+    if not subject.rows:
+        raise DataError(f"{subject.name} has no frames, so it has no statistics.", "empty")
+
+    name = digest("statistics", subject.name, subject.version(), numeric, wanted, per_step)
+    result = _load(name) if cache else None
+    if result is None:
+        result = _measure(
+            subject, numeric, wanted, per_step, require_whole("memory", memory, 1), progress
+        )
+        if cache:
+            _save(name, result)
+    found, messages = result
+    for message in messages:
+        warn(message)
+    for key in subject.camera_keys:
+        if key in chosen or (cameras and keys is None):
+            found[key] = _measure_camera(subject, key, wanted, cache=cache)
+    return found
+
+
+def _parse_quantiles(quantiles: Iterable[float]) -> list[float]:
+    try:
+        asked = [float(quantile) for quantile in quantiles]
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"quantiles must be a list of numbers, not {quantiles!r}.") from error
+    if not all(0 <= quantile <= 1 for quantile in asked):
+        raise UsageError(f"quantiles must lie between 0 and 1, such as 0.999, not {asked}.")
+    return sorted({*QUANTILES, *asked})
+
+
+def _measure(
+    subject: Subject,
+    keys: list[str],
+    quantiles: Sequence[float],
+    per_step: bool,
+    memory: int,
+    progress: Progress,
+) -> _Result:
+    def blocks() -> Iterator[dict[str, Numbers]]:
+        done = 0
+        for block in subject.blocks(keys) if keys else ():
+            yield block
+            done += len(block[keys[0]].values)
+            progress(done, subject.rows)
+
+    summaries = summarise(blocks(), per_step=per_step, memory=memory)
+    results = finish(summaries, quantiles)
+    messages = [
+        message
+        for key, (found, left_out) in results.items()
+        for message in worries(
+            key, found, left_out, subject.dimension_names(key), is_float=summaries[key].is_float
+        )
+    ]
+    return {key: found for key, (found, _) in results.items()}, messages
+
+
+def _measure_camera(
+    subject: Subject, key: str, quantiles: Sequence[float], *, cache: bool
+) -> Statistics:
+    camera, positions = subject.camera(key)
+    clips = (camera.source.footage(key, p).clip for p in positions if camera.source.lengths[p])
+    versions = list(dict.fromkeys((clip.name, clip.version) for clip in clips))
+    name = digest("pixels", subject.version(), versions, camera.pictures, quantiles)
+    if cache and (result := _load(name)) is not None:
+        return result[0]["pixels"]
+    found = sample_camera(camera, positions).result(quantiles)
+    if cache:
+        _save(name, ({"pixels": found}, []))
+    return found
+
+
+def _load(name: str) -> _Result | None:
+    if (record := load_record(name, str(_METHOD))) is None:
+        return None
+    found: dict[str, Statistics] = {}
+    for path, values in record.arrays.items():
+        key, _, statistic = path.rpartition("/")
+        found.setdefault(key, {})[statistic] = values.copy()
+    return found, record.facts
+
+
+def _save(name: str, result: _Result) -> None:
+    found, messages = result
+    arrays = {
+        f"{key}/{statistic}": v for key, named in found.items() for statistic, v in named.items()
+    }
+    save_record(name, str(_METHOD), Record(messages, arrays))

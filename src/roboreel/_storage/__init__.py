@@ -1,0 +1,1 @@
+"""Bytes: files and folders, shared memory, and the cache folder."""

@@ -1,0 +1,69 @@
+"""Where the cache lives and how large it may grow."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import platformdirs
+import xxhash
+
+from roboreel._model.errors import UsageError
+
+FORMAT = "v1"
+"""The subfolder of this cache format. Another format takes another, and ignores this one."""
+DEFAULT_SHARE = 0.25
+
+_NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "wekafs", "fuse.", "9p")
+
+
+def cache_home() -> Path:
+    if chosen := os.environ.get("ROBOREEL_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute() / FORMAT
+    usual = platformdirs.user_cache_path("roboreel")
+    if is_on_network(usual):
+        return Path(tempfile.gettempdir()) / f"roboreel-{os.getuid()}" / FORMAT
+    return usual / FORMAT
+
+
+def cache_budget(home: Path, used: int) -> int:
+    """The bytes that the cache may hold, given that it holds `used` now."""
+    if stated := os.environ.get("ROBOREEL_CACHE_SIZE"):
+        return parse_size(stated)
+    existing = next(folder for folder in (home, *home.parents) if folder.exists())
+    return int((shutil.disk_usage(existing).free + used) * DEFAULT_SHARE)
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d*)?(?:e\d{1,2})?)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
+    if match is None:
+        raise UsageError(f'ROBOREEL_CACHE_SIZE must be a size such as "50GB", not {text!r}.')
+    number, prefix, binary = match.groups()
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def format_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def is_on_network(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
+    if not mounts.exists():
+        return False
+    rows = (line.split() for line in mounts.read_text(errors="replace").splitlines())
+    kinds = {Path(row[1].replace("\\040", " ")): row[2] for row in rows}
+    real = path.resolve()
+    kind = next((kinds[folder] for folder in (real, *real.parents) if folder in kinds), "")
+    return kind.startswith(_NETWORK)
+
+
+def digest(*parts: object) -> str:
+    """A name that is the same for equal parts, in every process and run."""
+    return xxhash.xxh3_128_hexdigest(repr(parts).encode(errors="backslashreplace"))

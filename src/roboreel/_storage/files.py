@@ -1,0 +1,193 @@
+"""Read-only access to a dataset's files, by byte range."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from roboreel._model import limits
+from roboreel._model.errors import DataError, UsageError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+PathLike = str | os.PathLike[str]
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+class FileChangedError(DataError):
+    """A file is no longer the one whose index is in use."""
+
+
+@dataclass(frozen=True)
+class File:
+    """One version of a file. It holds no descriptor, so it forks and pickles freely."""
+
+    path: str
+    size: int
+    version: str
+
+    @staticmethod
+    def at(path: str) -> File:
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            raise _unreadable(path, error) from error
+        if not stat.S_ISREG(status.st_mode):
+            raise DataError(f"{path} should be a file, but is not.")
+        return File(path, status.st_size, _version(status))
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Exactly `size` bytes from `offset`."""
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise DataError(
+                f"{self.path} has {self.size:,} bytes, but bytes {offset:,} to {offset + size:,} "
+                "are needed. It is cut off or damaged; copy it again.",
+                "cut-off",
+            )
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                data = os.pread(descriptor, size, offset)
+                while len(data) < size and (
+                    more := os.pread(descriptor, size - len(data), offset + len(data))
+                ):
+                    data += more
+                unchanged = _version(os.fstat(descriptor)) == self.version
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise _unreadable(self.path, error) from error
+        if not unchanged or len(data) != size:
+            raise FileChangedError(f"{self.path} changed while it was read. Open it again.")
+        return data
+
+    def open(self, offset: int = 0, size: int | None = None) -> BinaryIO:
+        """A range of the file as a file object, for libraries that want one."""
+        return io.BufferedReader(_Range(self, offset, self.size - offset if size is None else size))
+
+    def open_for_arrow(self) -> Any:
+        """The file in the form that pyarrow reads fastest."""
+        import pyarrow
+
+        if File.at(self.path) != self:
+            raise FileChangedError(f"{self.path} changed while it was read. Open it again.")
+        return pyarrow.OSFile(self.path)
+
+    def text(self) -> str:
+        limits.enforce(f"The size of {self.path}", self.size, limits.METADATA_BYTES)
+        self.require_content()
+        try:
+            return self.read(0, self.size).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise DataError(
+                f"{self.path} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
+            ) from error
+
+    def require_content(self) -> None:
+        """Refuse the stand-ins that an unfinished download leaves."""
+        if self.size == 0:
+            raise DataError(f"{self.path} is empty. Copy or download it again.", "empty-file")
+        if self.size < 1024 and self.read(0, self.size).startswith(_LFS_POINTER):
+            raise DataError(
+                f'{self.path} is a Git LFS pointer, not the file itself. Run "git lfs pull".',
+                "lfs-pointer",
+            )
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A dataset's folder. Paths into it are relative and may not lead out, except by symlink."""
+
+    path: str
+
+    @staticmethod
+    def at(path: PathLike) -> Folder:
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"Expected the path of a dataset, found {path!r}.")
+        return Folder(os.path.abspath(os.path.expanduser(path)))
+
+    def locate(self, relative: str) -> str:
+        clean = posixpath.normpath(relative)
+        if posixpath.isabs(clean) or clean.split("/")[0] == ".." or "\0" in clean:
+            raise DataError(
+                f"{self.path} refers to {relative!r}, which is outside the dataset's folder. "
+                "Correct the path in its metadata.",
+                "path-escapes",
+            )
+        return self.path if clean == "." else f"{self.path}/{clean}"
+
+    def file(self, relative: str) -> File:
+        return File.at(self.locate(relative))
+
+    def has(self, relative: str) -> bool:
+        return os.path.exists(self.locate(relative))
+
+    def walk(self, relative: str = ".") -> list[str]:
+        """The visible files below a subfolder, in natural order. None if it does not exist."""
+        found = _walk(self.locate(relative), frozenset())
+        return sorted((path[len(self.path) + 1 :] for path in found), key=natural_key)
+
+
+def natural_key(name: str) -> list[tuple[str, int]]:
+    """Sorts 2 before 10."""
+    pieces = re.findall(r"([^0-9]*)([0-9]{0,64})", name)
+    return [(text, int(digits or -1)) for text, digits in pieces]
+
+
+def _walk(path: str, above: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(path)
+    if real in above or not os.path.isdir(path):
+        return
+    try:
+        entries = list(os.scandir(path))
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, above | {real})
+        else:
+            yield entry.path
+
+
+def _version(status: os.stat_result) -> str:
+    # The change time is there because copying tools can forge the modification time.
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
+def _unreadable(path: str, error: OSError) -> DataError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return DataError(f"{path} is missing. Copy or download it again.", "missing-file")
+    return DataError(f"{path} cannot be read: {error.strerror}.")
+
+
+class _Range(io.RawIOBase):
+    def __init__(self, file: File, offset: int, size: int) -> None:
+        self._file, self._offset, self._size, self._at = file, offset, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = max(0, offset + (0, self._at, self._size)[whence])
+        return self._at
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer).cast("B")
+        size = max(0, min(len(view), self._size - self._at))
+        if size:
+            view[:size] = self._file.read(self._offset + self._at, size)
+        self._at += size
+        return size

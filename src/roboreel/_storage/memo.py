@@ -1,0 +1,83 @@
+"""A bounded in-process memo for things that are costly to make.
+
+`functools.lru_cache` cannot weigh its entries, and lets two threads make the same one.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+V = TypeVar("V")
+
+_memos: weakref.WeakSet[Memo[Any]] = weakref.WeakSet()
+
+
+def _one(_: object) -> int:
+    return 1
+
+
+class Memo(Generic[V]):
+    """Keeps the most recently used values up to a total weight, and always the newest.
+
+    Thread-safe and fork-safe. It pickles empty.
+    """
+
+    def __init__(self, capacity: int, weigh: Callable[[V], int] = _one) -> None:
+        self._capacity, self._weigh = capacity, weigh
+        self._reset()
+        _memos.add(self)
+
+    def _reset(self) -> None:
+        self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
+        self._weight = 0
+        self._lock = threading.Lock()
+        self._making: dict[Hashable, threading.Lock] = {}
+        self.has_overflowed = False
+
+    def get(self, key: Hashable, make: Callable[[], V]) -> V:
+        with self._lock:
+            if (entry := self._entries.get(key)) is not None:
+                self._entries.move_to_end(key)
+                return entry[0]
+            making = self._making.setdefault(key, threading.Lock())
+        with making:
+            try:
+                if (entry := self._entries.get(key)) is not None:
+                    return entry[0]
+                return self._keep(key, make())
+            finally:
+                self._making.pop(key, None)
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            if (entry := self._entries.pop(key, None)) is not None:
+                self._weight -= entry[1]
+
+    def _keep(self, key: Hashable, value: V) -> V:
+        weight = self._weigh(value)
+        with self._lock:
+            if key not in self._entries:
+                self._entries[key] = value, weight
+                self._weight += weight
+            while self._weight > self._capacity and len(self._entries) > 1:
+                self._weight -= self._entries.popitem(last=False)[1][1]
+                self.has_overflowed = True
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, (self._capacity, self._weigh)
+
+
+def _after_fork() -> None:
+    """A thread that did not come along may have held a lock, halfway through a change."""
+    for memo in _memos:
+        if memo._lock.locked() or memo._making:
+            memo._reset()
+
+
+os.register_at_fork(after_in_child=_after_fork)

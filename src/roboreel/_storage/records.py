@@ -1,0 +1,66 @@
+"""Small results in the cache folder, such as indexes and statistics, kept by what they describe.
+
+A record is checksummed JSON followed by raw arrays. Nothing in it is ever evaluated, and a record
+that cannot be read or written is only a miss.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_digest
+
+from roboreel._model.source import Array
+from roboreel._storage.cache_home import cache_home, digest
+from roboreel._storage.durable import replacing
+
+RECORDS = "records"
+
+
+class Record(NamedTuple):
+    facts: Any
+    arrays: Mapping[str, Array]
+
+
+def load_record(subject: str, version: str) -> Record | None:
+    """The record for `subject`, if it was saved for this very `version` of it."""
+    try:
+        data = memoryview(_path(subject).read_bytes())
+        if data[:8] != xxh3_64_digest(data[8:]):
+            return None
+        at = 16 + int.from_bytes(data[8:16], "little")
+        head = json.loads(bytes(data[16:at]))
+        if head["of"] != [subject, version]:
+            return None
+        arrays = {}
+        for name, (dtype, shape) in head["arrays"].items():
+            arrays[name] = np.frombuffer(data, dtype, math.prod(shape), at).reshape(shape)
+            at += _padded(arrays[name].nbytes)
+        return Record(head["facts"], arrays)
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def save_record(subject: str, version: str, record: Record) -> None:
+    """Replaces the record of any other version of `subject`."""
+    shapes = {name: (array.dtype.str, array.shape) for name, array in record.arrays.items()}
+    head = json.dumps({"of": [subject, version], "facts": record.facts, "arrays": shapes}).encode()
+    head = head.ljust(_padded(len(head)))
+    arrays = (a.tobytes().ljust(_padded(a.nbytes), b"\0") for a in record.arrays.values())
+    body = b"".join([len(head).to_bytes(8, "little"), head, *arrays])
+    with contextlib.suppress(OSError), replacing(_path(subject), sync=False) as staged:
+        staged.write_bytes(xxh3_64_digest(body) + body)
+
+
+def _path(subject: str) -> Path:
+    return cache_home() / RECORDS / digest(subject)
+
+
+def _padded(size: int) -> int:
+    return -(-size // 8) * 8

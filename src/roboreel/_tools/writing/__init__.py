@@ -1,0 +1,1 @@
+"""Recording and converting: the LeRobot store, joined with encoders and statistics."""

@@ -1,0 +1,72 @@
+"""An episode on its way to a store: rows to parquet, pictures to encoders, both to statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from roboreel._formats.lerobot.writing.store import Store
+from roboreel._media.depth import convert_depth
+from roboreel._media.encoder import Encoder, Encoding
+from roboreel._model.source import Array
+from roboreel._statistics.pixels import PixelSummary
+from roboreel._statistics.summary import Statistics, Summary
+
+_PICTURE_STRIDE = 4
+"""Camera statistics take every fourth frame of an episode."""
+
+
+class EpisodeSink:
+    def __init__(self, store: Store) -> None:
+        self._layout = layout = store.layout
+        self.draft = store.draft()
+        self.pixels = {key: PixelSummary() for key, f in layout.features.items() if f.is_camera}
+        self._pictures = dict.fromkeys(self.pixels, 0)
+        self._encoders: dict[str, Encoder] = {}
+        self._summaries = {
+            key: Summary(f.shape, 32 << 20)
+            for key, f in layout.features.items()
+            if f.is_numeric and all(f.shape)
+        }
+
+    def add_rows(self, columns: Mapping[str, Any], tasks: Sequence[str]) -> None:
+        """All but the video features. Images come encoded."""
+        columns = {**columns, **self.draft.append(columns, tasks)}
+        for key, summary in self._summaries.items():
+            summary.add(columns[key])
+
+    def measure(self, key: str, picture: Array) -> None:
+        """Show the camera statistics the next picture, of which they take some."""
+        if self._pictures[key] % _PICTURE_STRIDE == 0:
+            self.pixels[key].add(picture)
+        self._pictures[key] += 1
+
+    def encode(self, key: str, picture: Array, encoding: Encoding) -> None:
+        """Add a camera's next picture. Depth is in the feature's unit."""
+        if key not in self._encoders:
+            path, size = self.draft.video_path(key), picture.shape[:2]
+            self._encoders[key] = Encoder(path, encoding, self._layout.fps, *size)
+        self.measure(key, picture)
+        unit = self._layout.features[key].unit
+        self._encoders[key].add(convert_depth(picture, unit, "m") if unit else picture)
+
+    def finish(self) -> dict[str, Statistics]:
+        """Complete the staged files, and return the episode's statistics."""
+        for encoder in self._encoders.values():
+            encoder.end()
+        found = {key: summary.result() for key, summary in self._summaries.items()}
+        found = {
+            key: named | {"count": np.array([self.draft.length])} for key, named in found.items()
+        }
+        found |= {key: summary.result() for key, summary in self.pixels.items()}
+        for encoder in self._encoders.values():
+            encoder.finish()
+        self.draft.finish()
+        return found
+
+    def abandon(self) -> None:
+        for encoder in self._encoders.values():
+            encoder.abandon()
+        self.draft.abandon()

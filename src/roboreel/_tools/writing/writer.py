@@ -1,0 +1,239 @@
+"""`roboreel.Writer`."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Literal
+
+import numpy as np
+
+from roboreel._formats.lerobot.features import parse_feature
+from roboreel._formats.lerobot.info import INFO_PATH, read_info
+from roboreel._formats.lerobot.writing.layout import (
+    VERSIONS,
+    Layout,
+    encoding_of,
+    with_video_info,
+    writable_features,
+)
+from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
+from roboreel._media.stills import encode_still
+from roboreel._model.errors import UsageError, require_choice
+from roboreel._model.feature import STANDARD_FEATURES, Feature
+from roboreel._model.notices import warn
+from roboreel._storage.durable import writing
+from roboreel._storage.files import Folder, PathLike
+from roboreel._tools.writing.episode import EpisodeSink
+from roboreel._tools.writing.frames import check_frame
+from roboreel._tools.writing.recording import Recording
+
+_BUFFERED_BYTES = 8 << 20
+
+
+class Writer:
+    """Records a LeRobot dataset, or adds to one. For one thread.
+
+    Once `save_episode` has returned, that episode survives a kill at any later moment. Closing
+    packs the files and writes exact statistics.
+
+    Args:
+        path: A new or empty folder, or a dataset to go on with.
+        fps: Frames a second. Like `features` and `version`, an existing dataset knows its own.
+        features: As in info.json: `{"action": {"dtype": "float32", "shape": [7]}}`.
+        version: "v3.0" (for a new dataset, the default) or "v2.1".
+        robot_type: Recorded in info.json.
+        codec: "av1", "h264" or "hevc". With `crf` and `keyframe_interval` it defaults to what the
+            feature's `info` says, else to LeRobot's av1, 30 and 2.
+        data_files_size_in_mb: The size at which parquet files roll over in v3.0; 100 by default.
+        video_files_size_in_mb: The same for video files; 200 by default.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        fps: float | None = None,
+        features: Mapping[str, Mapping[str, Any] | Feature] | None = None,
+        version: Literal["v3.0", "v2.1"] | None = None,
+        *,
+        robot_type: str | None = None,
+        codec: Literal["av1", "h264", "hevc"] | None = None,
+        crf: int | None = None,
+        keyframe_interval: int | None = None,
+        data_files_size_in_mb: float | None = None,
+        video_files_size_in_mb: float | None = None,
+    ) -> None:
+        folder = Folder.at(path)
+        details = {
+            "robot_type": robot_type,
+            "data_files_size_in_mb": _positive("data_files_size_in_mb", data_files_size_in_mb),
+            "video_files_size_in_mb": _positive("video_files_size_in_mb", video_files_size_in_mb),
+        }
+        layout = _layout(folder, _positive("fps", fps), features, version)
+        layout.details.update({key: value for key, value in details.items() if value is not None})
+        self._encodings = {
+            key: encoding_of(
+                key, layout.features[key], codec=codec, crf=crf, keyframe_interval=keyframe_interval
+            )
+            for key in layout.video_keys
+        }
+        for key, encoding in self._encodings.items():
+            layout.features[key] = with_video_info(layout.features[key], layout.fps, encoding)
+        self.path, self._layout = Path(folder.path), layout
+        self._unitless = [
+            key
+            for key, entry in (features or {}).items()
+            if layout.features[key].unit == "mm"
+            and not isinstance(entry, Feature)
+            and "depth_unit" not in parse_feature(key, entry).info
+        ]
+        self._sink: EpisodeSink | None = None
+        self._rows: list[dict[str, Any]] = []
+        self._buffered = 0
+        self._lock = lock_folder(self.path)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._lock.release)
+            self._recording = Recording(self.path, layout)
+            on_failure.pop_all()
+
+    @property
+    def num_episodes(self) -> int:
+        """The episodes saved so far, earlier recordings included."""
+        return self._recording.store.tally.episodes
+
+    def add_frame(self, frame: Mapping[str, Any]) -> None:
+        """Add one step: every feature, `task`, and `timestamp` if it is not the step over fps.
+
+        A frame that does not fit is refused whole, and the episode can go on. Depth is in the
+        feature's `depth_unit`; if it states none, integers are millimetres and floats metres.
+        """
+        self._require_open()
+        row = check_frame(frame, self._layout.features, self._unitless)
+        with self._discarding_on_failure():
+            sink = self._sink = self._sink or EpisodeSink(self._recording.store)
+            row.setdefault("timestamp", (sink.draft.length + len(self._rows)) / self._layout.fps)
+            for key in sink.pixels:
+                if key in self._encodings:
+                    sink.encode(key, row.pop(key), self._encodings[key])
+                else:
+                    sink.measure(key, row[key])
+                    row[key] = encode_still(row[key])
+            self._rows.append(row)
+            self._buffered += sum(map(sys.getsizeof, row.values()))
+            if self._buffered > _BUFFERED_BYTES:
+                self._flush_rows(sink)
+
+    def save_episode(self) -> int:
+        """Make the frames added so far a lasting episode, and return its `episode_index`."""
+        self._require_open()
+        if (sink := self._sink) is None:
+            raise UsageError("There is no episode to save. Call add_frame first.")
+        with self._discarding_on_failure():
+            self._flush_rows(sink)
+            self._recording.save(sink)
+        self._sink = None
+        return sink.draft.episode
+
+    def discard_episode(self) -> None:
+        """Forget the frames added since the last saved episode."""
+        sink, self._sink, self._rows, self._buffered = self._sink, None, [], 0
+        if sink is not None:
+            sink.abandon()
+
+    def close(self) -> None:
+        """Pack the files and write exact statistics. Frames that were not saved are discarded."""
+        if not self._lock.release.alive:
+            return
+        unsaved = len(self._rows) + self._sink.draft.length if self._sink else 0
+        try:
+            self.discard_episode()
+            self._recording.close()
+        finally:
+            self._lock.release()
+        if unsaved:
+            warn(f"{self.path}: {unsaved} frames were added but not saved, and are discarded.")
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if error is not None:
+            self.discard_episode()
+        self.close()
+
+    def _flush_rows(self, sink: EpisodeSink) -> None:
+        rows, self._rows, self._buffered = self._rows, [], 0
+        if rows:
+            columns: dict[str, Any] = {key: [row[key] for row in rows] for key in rows[0]}
+            tasks = columns.pop("task")
+            features = self._layout.features
+            sink.add_rows(
+                {k: np.array(v) if features[k].is_numeric else v for k, v in columns.items()}, tasks
+            )
+
+    @contextlib.contextmanager
+    def _discarding_on_failure(self) -> Iterator[None]:
+        """After a failure in mid-frame the cameras and rows may be out of step."""
+        try:
+            with writing(f"Episode {self.num_episodes} of {self.path}", UNHARMED):
+                yield
+        except BaseException:
+            self.discard_episode()
+            raise
+
+    def _require_open(self) -> None:
+        if not self._lock.release.alive:
+            raise UsageError(f"The writer of {self.path} is closed. Make a new one to add more.")
+
+
+def _positive(option: str, value: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < 1e6:
+        raise UsageError(f"{option} must be a positive number, not {value!r}.")
+    return int(float(value)) if float(value).is_integer() else float(value)
+
+
+def _layout(
+    folder: Folder, fps: float | None, declared: Mapping[str, Any] | None, version: str | None
+) -> Layout:
+    require_choice("version", version, (*VERSIONS, None))
+    features = None if declared is None else writable_features(declared)
+    if not folder.has(INFO_PATH):
+        if fps is None or features is None:
+            raise UsageError(f"{folder.path} is a new dataset, so give fps and features.")
+        return Layout(version or VERSIONS[0], fps, features)
+
+    info = read_info(folder)
+    asked: dict[str, Any] = {
+        "version": version or (info.version if info.version in VERSIONS else "v2.1 or v3.0"),
+        "fps": fps or info.fps,
+    }
+    found: dict[str, Any] = {"version": info.version, "fps": info.fps}
+    if features is not None:
+        for key in sorted({*features, *info.features} - {*STANDARD_FEATURES}):
+            asked[key], found[key] = _kind(features.get(key)), _kind(info.features.get(key))
+    for key, value in asked.items():
+        if value != found[key]:
+            raise UsageError(
+                f"{folder.path} already holds a dataset whose {key} is {found[key]}, not {value}. "
+                "Match it, or record into a new folder."
+            )
+    return Layout(info.version, info.fps, writable_features(info.features), dict(info.raw))
+
+
+def _kind(feature: Feature | None) -> str:
+    if feature is None:
+        return "absent"
+    return f"{feature.dtype} {list(feature.shape)}" + (
+        f" in {feature.unit}" if feature.unit else ""
+    )

@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.update(HF_HUB_OFFLINE="1", SVT_LOG="1")
+settings.register_profile(
+    "repeatable",
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("ROBOREEL_CACHE_DIR", str(folder))
+    monkeypatch.setenv("ROBOREEL_CACHE_SIZE", "1GB")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real and peer-written data, which lies outside the repository."""
+    folder = Path(os.environ.get("ROBOREEL_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("set ROBOREEL_TEST_DATA to run the tests on public data")
+    return folder

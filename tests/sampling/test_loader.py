@@ -1,0 +1,153 @@
+import itertools
+import json
+import threading
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import roboreel
+from roboreel import Loader, UsageError
+from roboreel._sampling.order import shuffled
+from tests.fixtures.lerobot import build
+
+COUNT = 53
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return roboreel.Dataset(
+        roboreel.open(build(tmp_path_factory.mktemp("data"), [20, 33], cameras=[]))
+    )
+
+
+def batches(loader, most=None):
+    return [batch["index"].tolist() for batch in itertools.islice(loader, most)]
+
+
+def flat(lists):
+    return list(itertools.chain.from_iterable(lists))
+
+
+@pytest.mark.parametrize("count", [1, 2, 1000, 2**16 + 1, 2**17, 300_001])
+def test_the_shuffle_is_a_permutation(count):
+    np.testing.assert_array_equal(
+        np.sort(shuffled(np.arange(count), count, 3, 1)), np.arange(count)
+    )
+
+
+def test_the_order_never_changes():
+    """Saved states depend on these."""
+    assert shuffled(np.arange(10), 10, 0, 0).tolist() == [2, 6, 5, 3, 0, 4, 7, 1, 8, 9]
+    assert shuffled(np.arange(4), 30_000_000, 7, 2).tolist() == [
+        4830154,
+        16039190,
+        22914347,
+        25536912,
+    ]
+
+
+@pytest.mark.parametrize("count", [50_000, 200_000])
+def test_the_shuffle_mixes_like_a_random_one(count):
+    order = shuffled(np.arange(count), count, 0, 0)
+    for first, second in [
+        (np.arange(count), order),
+        (order[:-1], order[1:]),
+        (order, shuffled(np.arange(count), count, 0, 1)),
+    ]:
+        cells = np.histogram2d(first, second, 30)[0]
+        chi_square = ((cells - cells.mean()) ** 2 / cells.mean()).sum()
+        assert abs(chi_square - 29**2) < 5 * np.sqrt(2 * 29**2)
+
+
+def test_each_pass_is_the_next_epoch_even_after_a_break(dataset):
+    loader = Loader(dataset, 8)
+    first, _, third = batches(loader), batches(loader, 1), batches(loader)
+    assert sorted(flat(first)) == sorted(flat(third)) == list(range(COUNT))
+    assert first != third != batches(Loader(dataset, 8, seed=1))
+    loader.set_epoch(2)
+    assert batches(loader) == third
+    assert flat(batches(Loader(dataset, 8, shuffle=False))) == list(range(COUNT))
+
+
+@given(st.integers(1, 60), st.integers(0, 4))
+def test_threads_and_batch_size_do_not_change_the_order(dataset, size, threads):
+    assert flat(batches(Loader(dataset, size, threads=threads))) == flat(batches(Loader(dataset)))
+
+
+@given(st.integers(1, 12), st.integers(1, 7), st.booleans())
+def test_ranks_are_disjoint_and_equal(dataset, size, world, drop_last):
+    loaders = [
+        Loader(dataset, size, drop_last=drop_last, rank=r, world_size=world) for r in range(world)
+    ]
+    ranks = [batches(loader) for loader in loaders]
+    samples = flat(flat(ranks))
+    assert len(set(samples)) == len(samples) > COUNT - world * (size if drop_last else 1)
+    assert len({tuple(map(len, rank)) for rank in ranks}) == 1
+    assert len(ranks[0]) == len(loaders[0])
+
+
+@pytest.mark.parametrize("stop", range(8))
+def test_resuming_at_any_batch(dataset, stop):
+    whole = Loader(dataset, 8, seed=5)
+    expected = [batches(whole) for _ in range(3)]
+    interrupted = Loader(dataset, 8, seed=5)
+    batches(interrupted)
+    before = batches(interrupted, stop)
+    resumed = Loader(dataset, 8)
+    resumed.load_state_dict(json.loads(json.dumps(interrupted.state_dict())))
+    resumed.set_epoch(1)
+    assert [before + batches(resumed), batches(resumed)] == expected[1:]
+
+
+@given(st.integers(1, 4), st.integers(1, 4), st.integers(0, 3))
+def test_resuming_with_another_world_size(dataset, world, new_world, stop):
+    ranks = [Loader(dataset, 4, rank=rank, world_size=world) for rank in range(world)]
+    seen = flat(flat(batches(loader, stop) for loader in ranks))
+    for rank in range(new_world):
+        loader = Loader(dataset, 3, rank=rank, world_size=new_world)
+        loader.load_state_dict(ranks[-1].state_dict())
+        seen += flat(batches(loader))
+    assert len(set(seen)) == len(seen) > COUNT - new_world
+
+
+def test_a_state_fits_only_its_dataset(dataset, tmp_path):
+    state = Loader(dataset).state_dict()
+    moved = roboreel.Dataset(roboreel.open(build(tmp_path / "moved", [20, 33], cameras=[])))
+    Loader(moved).load_state_dict(state)
+    other = roboreel.Dataset(roboreel.open(build(tmp_path / "other", [33, 20], cameras=[])))
+    with pytest.raises(UsageError, match="another dataset"):
+        Loader(other).load_state_dict(state)
+    with pytest.raises(UsageError, match="state_dict"):
+        Loader(dataset).load_state_dict({"epoch": 1})
+
+
+def test_prefetch_is_bounded_and_threads_end_with_the_loop(dataset, monkeypatch):
+    made, gather = [], dataset.gather
+    monkeypatch.setattr(dataset, "gather", lambda *a: made.append(1) or gather(*a))
+    before = set(threading.enumerate())
+    for _ in Loader(dataset, 1, threads=2, prefetch=3):
+        time.sleep(0.2)
+        workers = set(threading.enumerate()) - before
+        break
+    for worker in workers:
+        worker.join(10)
+    assert len(made) <= 4
+    assert not any(worker.is_alive() for worker in workers)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 0},
+        {"rank": 2, "world_size": 2},
+        {"world_size": 2},
+        {"seed": 0.5},
+        {"shuffle": "yes"},
+    ],
+)
+def test_wrong_options(dataset, options):
+    with pytest.raises(UsageError):
+        Loader(dataset, **options)
