@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-MODULES = ["loading"]
+MODULES = ["loading", "recordings", "writing"]
 
 
 def number(value):

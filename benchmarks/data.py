@@ -44,9 +44,10 @@ def motion(rows, width, seed=0):
 
 
 def features(width, cameras=()):
-    vectors = dict.fromkeys(
-        ["observation.state", "action"], {"dtype": "float32", "shape": (width,), "names": None}
-    )
+    vectors = {
+        key: {"dtype": "float32", "shape": (width,), "names": None}
+        for key in ("observation.state", "action")
+    }
     camera = {"dtype": "video", "shape": (400, 640, 3), "names": ["height", "width", "channels"]}
     return vectors | {key: dict(camera) for key in cameras}
 

@@ -18,7 +18,8 @@ REPEATS = int(os.environ.get("ROBOREEL_BENCH_REPEATS", 3))
 os.environ.update(
     HF_HUB_OFFLINE="1",
     HF_DATASETS_CACHE=str(WORK / "hf"),
-    HF_DATASETS_DISABLE_PROGRESS_BARS="1",
+    TQDM_DISABLE="1",
+    PYTHONWARNINGS="ignore",
     SVT_LOG="1",
     ROBOREEL_CACHE_DIR=str(WORK / "cache"),
 )

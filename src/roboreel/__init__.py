@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from roboreel import mcap
     from roboreel._formats.opening import open
     from roboreel._media.resize import resize
     from roboreel._model.errors import DataError, RoboreelError, UsageError, WriteError
@@ -31,6 +32,7 @@ __all__ = [
     "UsageError",
     "WriteError",
     "Writer",
+    "mcap",
     "open",
     "resize",
     "statistics",
@@ -53,10 +55,13 @@ _HOMES = {
     "resize": "_media.resize",
     "statistics": "_statistics.api",
 }
+_MODULES = ("mcap",)
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return importlib.import_module(f"roboreel.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'roboreel' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"roboreel.{_HOMES[name]}"), name)

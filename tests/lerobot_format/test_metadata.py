@@ -1,6 +1,5 @@
 """Metadata as it is found in the wild."""
 
-import json
 import shutil
 
 import numpy as np
@@ -13,7 +12,6 @@ from roboreel import DataError, RoboreelWarning, UsageError
 from tests.fixtures import lerobot
 from tests.fixtures.lerobot import DATA, EPISODES, FRONT, TASKS, WRIST, build, set_columns, set_info
 from tests.fixtures.reading import assert_rows, everything, snapshot
-from tests.fixtures.video import numbered, shown, write_video
 
 ROW_TASKS = [TASKS[0]] * 4 + [TASKS[1]] * 3 + [TASKS[0]] * 5
 

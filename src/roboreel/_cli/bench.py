@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 def bench(
     path: options.DataPath,
+    config: options.Config = None,
+    join: options.Join = None,
     episodes: options.Episodes = None,
     image_size: options.ImageSize = "224x224",
     resize: options.Resize = "stretch",
@@ -27,8 +29,8 @@ def bench(
     """Time two shuffled epochs of your own dataset."""
     import roboreel
 
-    dataset = options.make_dataset(
-        options.open_source(path, episodes), chunk, image_size, resize, cache=cache
+    dataset = options.Data(path, config, join, episodes).dataset(
+        chunk, image_size, resize, cache=cache
     )
     loader = roboreel.Loader(dataset, batch_size, threads=threads)
     if json:

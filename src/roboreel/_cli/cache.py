@@ -49,6 +49,8 @@ def show(json: options.Json = False) -> None:
 @app.command()
 def warm(
     path: options.DataPath,
+    config: options.Config = None,
+    join: options.Join = None,
     episodes: options.Episodes = None,
     image_size: options.ImageSize = "full",
     resize: options.Resize = "stretch",
@@ -56,7 +58,7 @@ def warm(
     """Decode a dataset into the cache, at the size that you will train on."""
     from roboreel._tools.caching import warm_cache
 
-    dataset = options.make_dataset(options.open_source(path, episodes), None, image_size, resize)
+    dataset = options.Data(path, config, join, episodes).dataset(None, image_size, resize)
     with terminal.progress("Decoding") as progress:
         warm_cache(dataset, progress)
     terminal.say(f"Read {len(dataset):,} samples through the cache.")

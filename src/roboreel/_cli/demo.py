@@ -22,26 +22,35 @@ def demo(
         typer.Option(metavar="FOLDER", help="Record here, to try other commands on it."),
     ] = None,
 ) -> None:
-    """Record a small dataset and load it. Needs no download."""
-    import roboreel
+    """Record two small datasets and load them. Needs no download."""
     from roboreel._tools import demo as robot
 
     if keep is not None and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise UsageError(f"{keep} is not empty. Give a new folder.")
     with _scratch() as scratch:
         folder = keep or scratch
-        with terminal.progress("Recording three cameras") as progress:
+        with terminal.progress("Recording a LeRobot dataset") as progress:
             robot.record_lerobot(folder / "lerobot", progress)
-        source = roboreel.open(folder / "lerobot")
-        terminal.say(
-            f"LeRobot v3.0: {len(source.episodes)} episodes, {source.num_frames} frames", "bold"
+        _load("LeRobot v3.0, three AV1 cameras", options.Data(str(folder / "lerobot")))
+        with terminal.progress("Recording ROS 2 messages") as progress:
+            robot.record_mcap(folder / "mcap", folder / "mcap.yaml", progress)
+        _load(
+            "MCAP, joints at 200 Hz and a JPEG camera at 30",
+            options.Data(str(folder / "mcap"), str(folder / "mcap.yaml")),
         )
-        report(roboreel.Loader(options.make_dataset(source, 16, "224x224", "stretch")), None)
-    terminal.say()
     terminal.say(
         "The first epoch decodes each frame once; later ones copy it from the frame cache."
     )
     terminal.say("To time your own data: roboreel bench PATH")
+
+
+def _load(title: str, data: options.Data) -> None:
+    import roboreel
+
+    dataset = data.dataset(16, "224x224", "stretch")
+    terminal.say(f"{title}: {len(dataset)} frames", "bold")
+    report(roboreel.Loader(dataset), None)
+    terminal.say()
 
 
 @contextlib.contextmanager

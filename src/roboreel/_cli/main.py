@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from roboreel import __version__
-from roboreel._cli import bench, cache, demo, terminal
+from roboreel._cli import bench, cache, convert, demo, inspect, stats, terminal
 from roboreel._model.errors import RoboreelError, UsageError
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, bench.bench):
+for command in (demo.demo, inspect.inspect, stats.stats, convert.convert, bench.bench):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
 

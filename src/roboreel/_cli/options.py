@@ -3,21 +3,42 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from roboreel._cli import terminal
 from roboreel._model.errors import UsageError
 
 if TYPE_CHECKING:
+    from roboreel._formats.mcap.recording import Recording
     from roboreel._model.source import Source
     from roboreel._sampling.samples import Samples
 
 DataPath = Annotated[
-    str, typer.Argument(metavar="PATH", help="A LeRobot dataset.", show_default=False)
+    str,
+    typer.Argument(
+        metavar="PATH", help="A LeRobot dataset, or MCAP recordings.", show_default=False
+    ),
+]
+Config = Annotated[
+    str | None,
+    typer.Option("--config", "-c", metavar="FILE", help="A YAML file with an mcap: mapping."),
+]
+Join = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FOLDER", help="MCAP recordings that add topics to the same episodes."),
 ]
 Episodes = Annotated[
     str | None, typer.Option(metavar="LIST", help="Only these episodes, such as 0,3,10-19.")
+]
+Keys = Annotated[
+    list[str] | None, typer.Option(metavar="KEYS", help="Only these features, with commas between.")
+]
+Trim = Annotated[
+    bool,
+    typer.Option("--trim", help="Keep the common prefix where rows and frames differ in number."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 ImageSize = Annotated[
@@ -42,6 +63,14 @@ def parse_episodes(text: str | None) -> list[int] | None:
     return numbers
 
 
+def parse_names(given: list[str] | None) -> list[str] | None:
+    return (
+        [name.strip() for text in given for name in text.split(",") if name.strip()]
+        if given
+        else None
+    )
+
+
 def parse_size(text: str | None) -> tuple[int, int] | None:
     if text in (None, "full"):
         return None
@@ -52,16 +81,54 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
-def open_source(path: str, episodes: str | None = None) -> Source:
-    import roboreel
+@dataclass(frozen=True)
+class Data:
+    """The data that a command was pointed at."""
 
-    return roboreel.open(path, episodes=parse_episodes(episodes))
+    path: str
+    config: str | None = None
+    join: list[str] | None = None
+    episodes: str | None = None
 
+    def is_unmapped(self) -> bool:
+        from roboreel._formats.opening import folders_of, is_lerobot
 
-def make_dataset(
-    source: Source, chunk: int | None, image_size: str | None, resize: str, *, cache: bool = True
-) -> Samples:
-    import roboreel
+        return self.config is None and not is_lerobot(folders_of(self.path)[0])
 
-    windows = {"action": range(chunk)} if chunk and "action" in source.features else None
-    return roboreel.Dataset(source, None, windows, parse_size(image_size), resize, cache)  # type: ignore[arg-type]
+    def recordings(self) -> list[Recording]:
+        import roboreel.mcap
+
+        found = roboreel.mcap.episodes(self.path, join=self.join)
+        chosen = parse_episodes(self.episodes) or range(len(found))
+        if max(chosen) >= len(found):
+            raise UsageError(f"{self.path} has no episode {max(chosen)}: it has {len(found)}.")
+        return [found[number] for number in chosen]
+
+    def source(self) -> Source:
+        import roboreel
+
+        with terminal.progress("Indexing") as progress:
+            episodes = parse_episodes(self.episodes)
+            return roboreel.open(
+                self.path, episodes=episodes, mcap=self.config, join=self.join, progress=progress
+            )
+
+    def sources(self) -> list[Source]:
+        return [self.source()]
+
+    def dataset(
+        self,
+        chunk: int | None,
+        image_size: str | None,
+        resize: Any,
+        *,
+        cache: bool = True,
+        cameras: bool = True,
+    ) -> Samples:
+        import roboreel
+
+        source = self.source()
+        windows = {"action": range(chunk)} if chunk and "action" in source.features else None
+        source.settle_all()
+        keys = [key for key, feature in source.features.items() if cameras or not feature.is_camera]
+        return roboreel.Dataset(source, keys, windows, parse_size(image_size), resize, cache)

@@ -2,65 +2,131 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.mcap.episodes import is_mcap
 from roboreel._media.depth import UNITS
 from roboreel._model.concatenation import Concatenation
 from roboreel._model.errors import DataError, UsageError, require_choice
+from roboreel._model.progress import Progress, no_progress
 from roboreel._model.selection import select
 from roboreel._model.source import Source
 from roboreel._storage.files import Folder, PathLike
 
+Paths = PathLike | Sequence[PathLike]
+
 
 def open(
-    path: PathLike | Sequence[PathLike],
+    path: Paths,
     *,
     episodes: Iterable[int] | None = None,
+    mcap: Mapping[str, Any] | PathLike | None = None,
+    join: Paths | None = None,
     on_mismatch: Literal["error", "trim"] = "error",
     depth_unit: Literal["mm", "m"] | None = None,
+    progress: Progress = no_progress,
 ) -> Source:
     """Open a dataset where it lies. Nothing is ever written into it.
 
     Args:
-        path: A LeRobot dataset (v2.0, v2.1 or v3.0). A list concatenates episodes.
+        path: A LeRobot dataset (v2.0, v2.1 or v3.0), or MCAP: a file, a rosbag2 folder, or a
+            folder of them. A list concatenates episodes.
         episodes: The `episode_index` values to keep. They stay in the dataset's order.
-        on_mismatch: "trim" keeps the common prefix of an episode whose rows and frames differ in
-            number. It reads every video's index on opening.
-        depth_unit: The unit of depth pictures. The default is millimetres, as in LeRobot.
+        mcap: Which topics become which features, or the path of a YAML file that says so.
+        join: MCAP folders that add topics to the episodes of the same name.
+        on_mismatch: "trim" keeps the common prefix of a LeRobot episode whose rows and frames
+            differ in number. It reads every video's index on opening.
+        depth_unit: The unit of depth pictures. By default LeRobot's is millimetres, and MCAP's
+            is as recorded.
+        progress: Called with the work done and its total, while MCAP files are indexed.
     """
-    require_choice("on_mismatch", on_mismatch, ("error", "trim"))
-    require_choice("depth_unit", depth_unit, (*UNITS, None))
-    members = [
-        _open_lerobot(folder, trim=on_mismatch == "trim", depth_unit=depth_unit or "mm")
-        for folder in folders_of(path)
-    ]
-    source: Source = members[0] if len(members) == 1 else Concatenation(members)
+    members = open_members(
+        path,
+        mcap=mcap,
+        join=join,
+        on_mismatch=on_mismatch,
+        depth_unit=depth_unit,
+        progress=progress,
+    )
+    source = members[0] if len(members) == 1 else Concatenation(members)
     if episodes is not None:
         source = select(source, episodes)
-    if any(member.needs_settling for member in members):
+    if any(not isinstance(member, LeRobotSource) or member.needs_settling for member in members):
         source.settle_all()
     return source
 
 
-def folders_of(path: PathLike | Sequence[PathLike]) -> list[Folder]:
-    paths = path if isinstance(path, list | tuple) else [path]
+def open_members(
+    path: Paths,
+    *,
+    mcap: Any = None,
+    join: Paths | None = None,
+    on_mismatch: str = "error",
+    depth_unit: str | None = None,
+    progress: Progress = no_progress,
+) -> list[Source]:
+    """The sources that `open` concatenates, with no episode settled yet."""
+    require_choice("on_mismatch", on_mismatch, ("error", "trim"))
+    require_choice("depth_unit", depth_unit, (*UNITS, None))
+    folders, joined = folders_of(path), folders_of(join) if join else []
+    recordings = [folder for folder in folders if not is_lerobot(folder)]
+    if not recordings and (mcap is not None or joined):
+        raise UsageError(
+            f"{folders[0].path} is a LeRobot dataset, so it takes no mcap mapping and no join."
+        )
+    if recordings == folders:
+        return [_open_mcap(folders, joined, mcap, depth_unit, progress)]
+    return [
+        _open_mcap([folder], joined, mcap, depth_unit, progress)
+        if folder in recordings
+        else LeRobotSource(folder, trim=on_mismatch == "trim", depth_unit=depth_unit or "mm")
+        for folder in folders
+    ]
+
+
+def folders_of(path: Paths) -> list[Folder]:
+    paths: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not paths:
         raise UsageError("The list of dataset paths is empty.")
-    folders = [Folder.at(each) for each in paths]  # type: ignore[arg-type]
+    folders = [Folder.at(each) for each in paths]
     for folder in folders:
         if not folder.has("."):
-            raise UsageError(f"{folder.path} does not exist. Give the folder of a dataset.")
+            raise UsageError(f"{folder.path} does not exist. Give the path of a dataset.")
     return folders
 
 
-def _open_lerobot(folder: Folder, *, trim: bool, depth_unit: str) -> LeRobotSource:
-    if not folder.has(INFO_PATH):
-        raise DataError(
-            f"{folder.locate(INFO_PATH)} is missing, so this is not a LeRobot dataset. Give the "
-            "folder that holds meta/ and data/.",
-            "missing-file",
+def is_lerobot(folder: Folder) -> bool:
+    return folder.has(INFO_PATH)
+
+
+def _open_mcap(
+    folders: list[Folder],
+    joined: list[Folder],
+    mapping: Any,
+    depth_unit: str | None,
+    progress: Progress,
+) -> Source:
+    if mapping is None:
+        folder = folders[0]
+        if not is_mcap(folder.path) and not any(map(is_mcap, folder.walk())):
+            raise DataError(
+                f"{folder.locate(INFO_PATH)} is missing and there are no .mcap files, so this is "
+                "no dataset. Give the folder that holds meta/ and data/, or the recordings.",
+                "missing-file",
+            )
+        raise UsageError(
+            f"{folder.path} holds MCAP recordings, which need a mapping from topics to features "
+            f'(mcap= in Python, -c FILE in a command). "roboreel inspect {folder.path}" prints one.'
         )
-    return LeRobotSource(folder, trim=trim, depth_unit=depth_unit)
+    # Late, so that LeRobot's users do not wait for pydantic.
+    from roboreel._formats.mcap.mapping import parse_mapping
+    from roboreel._formats.mcap.roots import list_episodes
+    from roboreel._formats.mcap.source import McapSource
+
+    parsed = parse_mapping(mapping)
+    return McapSource(
+        list_episodes(folders, joined), parsed, depth_unit=depth_unit, progress=progress
+    )

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from roboreel._media.packets import Codec
+from roboreel._model.errors import DataError
 
 _START_CODE = b"\0\0\1"
-_H264_IDR = 5
+_H264_IDR, _H264_SETS, _RECOVERY_POINT = 5, (7, 8), b"\x06\x06"
+_B_SLICE, _I_SLICE = 1, 2
+_HEVC_KEYS, _HEVC_SETS = range(16, 22), (32, 33, 34)
+_AV1_SEQUENCE_HEADER, _AV1_FRAMES, _AV1_DELIMITER = 1, (3, 6), b"\x12\0"
 
 
 def annex_b_units(packet: bytes) -> Iterator[bytes]:
@@ -25,3 +30,72 @@ def is_idr(packet: bytes, codec: Codec) -> bool:
             return True
         at += width + int.from_bytes(packet[at : at + width], "big")
     return False
+
+
+class PacketFacts(NamedTuple):
+    has_picture: bool
+    is_key: bool
+    parameters: bytes
+    """The parameter sets or sequence header in it, ready to be put before another packet."""
+    is_bidirectional: bool = False
+
+
+def inspect_packet(codec: str, packet: bytes) -> PacketFacts:
+    """For H.264 and HEVC with start codes, and AV1 with sized OBUs."""
+    if codec == "av1":
+        return _inspect_av1(packet)
+    units = list(annex_b_units(packet))
+    if packet and not units:
+        raise DataError(
+            f"it has no start code, so it is not {codec} in Annex B form.", "undecodable"
+        )
+    if codec == "hevc":
+        kinds = [unit[0] >> 1 & 63 for unit in units]
+        sets = (unit for unit, kind in zip(units, kinds, strict=True) if kind in _HEVC_SETS)
+        is_key = any(kind in _HEVC_KEYS for kind in kinds)
+        return PacketFacts(any(kind < 32 for kind in kinds), is_key, _framed(sets))
+    slices = [unit for unit in units if unit[0] & 31 in (1, _H264_IDR)]
+    types = {_slice_type(unit) for unit in slices}
+    is_recovery = types == {_I_SLICE} and any(unit[:2] == _RECOVERY_POINT for unit in units)
+    is_key = is_recovery or any(unit[0] & 31 == _H264_IDR for unit in slices)
+    sets = (unit for unit in units if unit[0] & 31 in _H264_SETS)
+    return PacketFacts(bool(slices), is_key, _framed(sets), _B_SLICE in types)
+
+
+def with_parameters(codec: str, packet: bytes, parameters: bytes) -> bytes:
+    """A keyframe that decodes on its own. In AV1 the temporal delimiter stays first."""
+    lead = len(_AV1_DELIMITER) if codec == "av1" and packet.startswith(_AV1_DELIMITER) else 0
+    return packet[:lead] + parameters + packet[lead:]
+
+
+def _framed(units: Iterable[bytes]) -> bytes:
+    return b"".join(b"\0" + _START_CODE + unit for unit in units)
+
+
+def _slice_type(unit: bytes) -> int:
+    """The second Exp-Golomb number of a slice header."""
+    bits, number = "".join(f"{byte:08b}" for byte in unit[1:9]), 0
+    for _ in range(2):
+        length = 2 * (len(bits) - len(bits.lstrip("0"))) + 1
+        number, bits = int(bits[:length] or "1", 2) - 1, bits[length:]
+    return number % 5
+
+
+def _inspect_av1(packet: bytes) -> PacketFacts:
+    at, header, first_frame = 0, b"", b""
+    while at < len(packet):
+        start, kind, has_size = at, packet[at] >> 3 & 15, packet[at] & 2
+        at, size = at + 1 + bool(packet[at] & 4), 0
+        for shift in range(0, 56, 7) if has_size else ():
+            byte, at = packet[at] if at < len(packet) else 0, at + 1
+            size |= (byte & 127) << shift
+            if byte < 128:
+                break
+        end = at + size if has_size else len(packet)
+        if kind == _AV1_SEQUENCE_HEADER:
+            header = packet[start:end]
+        elif kind in _AV1_FRAMES:
+            first_frame = first_frame or packet[at : at + 1]
+        at = max(end, at)
+    # Its first bits: not a repeat of an earlier frame, of the key type, and shown.
+    return PacketFacts(bool(first_frame), bool(first_frame) and first_frame[0] >> 4 == 1, header)

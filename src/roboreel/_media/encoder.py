@@ -22,6 +22,7 @@ from roboreel._model.source import Array
 
 ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 _QUEUED_FRAMES = 8
+_X265_DELAY = 2
 _BT601 = 6
 _TO_BT601: dict[str, Any] = {"dst_colorspace": "ITU601", "dst_color_range": "MPEG", **ONE_THREAD}
 
@@ -85,7 +86,7 @@ class Encoder:
             ) from error
         self._queue: queue.Queue[Array | None] = queue.Queue(_QUEUED_FRAMES)
         self._failure: Exception | None = None
-        self._has_ended = False
+        self._has_ended, self._packets = False, 0
         self._thread = threading.Thread(target=self._work, name="roboreel-encoder", daemon=True)
         self._thread.start()
 
@@ -119,12 +120,21 @@ class Encoder:
                 for number, picture in enumerate(pictures):
                     frame = self._frame(picture, reformatter)
                     frame.pts = number
-                    self._container.mux(self._stream.encode(frame))
-                self._container.mux(self._stream.encode())
+                    self._write(frame)
+                self._write(None)
         except Exception as error:  # Raised again in the caller's thread.
             self._failure = error
             for _ in pictures:
                 pass
+
+    def _write(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            if (
+                self._encoding.codec == "hevc"
+            ):  # x265 leaves dts unset in a video of a frame or two.
+                packet.dts = self._packets - _X265_DELAY
+            self._packets += 1
+            self._container.mux(packet)
 
     def _pictures(self) -> Iterator[Array]:
         while (picture := self._queue.get()) is not None:

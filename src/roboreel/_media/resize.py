@@ -52,7 +52,7 @@ def resize(picture: Array, image_size: Sequence[int], resize: ResizeMode = "stre
     out = np.empty((stack.shape[2], *size), stack.dtype)
     fit(stack, out, resize)
     if picture.ndim == 2:
-        return out[0]
+        return np.asarray(out[0])
     return out if channels_first else np.ascontiguousarray(out.transpose(1, 2, 0))
 
 
@@ -99,7 +99,9 @@ def _scale(picture: Picture, height: int, width: int) -> Iterable[Array]:
         return _to_rgb(picture, height, width)
     if picture.shape[:2] != (height, width):
         if picture.dtype == np.uint8 and picture.shape[2] == 3:
-            frame = av.VideoFrame.from_numpy_buffer(np.require(picture, requirements="CW"), "rgb24")
+            frame = av.VideoFrame.from_numpy_buffer(
+                np.require(picture, requirements=["C", "W"]), "rgb24"
+            )
             return _to_rgb(frame, height, width)
         # Blending depths would invent surfaces at edges, so these take the nearest pixel.
         rows = (2 * np.arange(height) + 1) * picture.shape[0] // (2 * height)
@@ -135,14 +137,19 @@ def _to_rgb(frame: av.VideoFrame, height: int, width: int) -> list[Array]:
 
 
 def _colour_options(frame: av.VideoFrame) -> dict[str, Any]:
-    """The frame's matrix and range, spelt out: PyAV 15 ignores both unless told."""
+    """The frame's matrix and range, spelt out.
+
+    PyAV 15 applies them only if the output's differ, so RGB is given a matrix that it never uses.
+    """
     name = frame.format.name
     if frame.format.is_rgb or name == "pal8":
         return {}
     full_by_default = name.startswith("gray") and frame.color_range == ColorRange.UNSPECIFIED
     is_full = frame.color_range == ColorRange.JPEG or name.startswith("yuvj") or full_by_default
+    matrix = _MATRICES.get(frame.colorspace, _BT601)
     return {
-        "src_colorspace": _MATRICES.get(frame.colorspace, _BT601),
+        "src_colorspace": matrix,
+        "dst_colorspace": 1 if matrix == _BT601 else _BT601,
         "src_color_range": ColorRange.JPEG if is_full else ColorRange.MPEG,
         "dst_color_range": ColorRange.JPEG,
     }

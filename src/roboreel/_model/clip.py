@@ -69,6 +69,10 @@ class Clip(ABC):
         """About how many pictures must be decoded to get one at random."""
         return 1.0
 
+    def encoded(self, frame: int) -> bytes | None:
+        """A frame as the PNG, JPEG or TIFF that it is stored as, if that is all there is to it."""
+        return None
+
     def companions(self, group: range) -> Iterator[tuple[str, Clip, int]]:
         """Pictures of other cameras that were unpacked along with `group`: (key, clip, frame)."""
         return iter(())

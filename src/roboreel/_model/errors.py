@@ -25,7 +25,7 @@ class DataError(RoboreelError):
 
     def at(self, place: str, remedy: str = "") -> DataError:
         """The same fault, with the place that a lower layer could not know put first."""
-        return DataError(f"{place}: {self} {remedy}".rstrip(), self.code)
+        return type(self)(f"{place}: {self} {remedy}".rstrip(), self.code)
 
 
 class UsageError(RoboreelError, ValueError):

@@ -24,12 +24,17 @@ def core_count() -> int:
 
 
 def map_ahead(
-    work: Callable[[T], R], items: Iterable[T], *, threads: int, ahead: int | None = None
+    work: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    threads: int,
+    ahead: int | None = None,
+    wait: bool = False,
 ) -> Generator[R, None, None]:
     """Yield `work(item)` for each item, with at most `ahead` results in flight or waiting.
 
     With no threads the caller does the work. Closing the generator stops the workers at their
-    next `checkpoint`.
+    next `checkpoint`; work that writes should `wait` for that.
     """
     if threads == 0:
         yield from map(work, items)
@@ -46,7 +51,7 @@ def map_ahead(
             yield pending.popleft().result()
     finally:
         stop.set()
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(wait=wait, cancel_futures=True)
 
 
 def checkpoint() -> None:

@@ -1,4 +1,4 @@
-"""JSON files, read with errors that name the file and line."""
+"""JSON and YAML files, read with errors that name the file and line."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from roboreel._model import limits
 from roboreel._model.errors import DataError
 from roboreel._storage.files import File
 
@@ -21,6 +22,13 @@ def read_json_lines(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
         if line.strip():
             place = f"{file.path}, line {number}"
             yield place, _parse_object(line, place)
+
+
+def read_yaml(file: File) -> Any:
+    from roboreel._storage.yaml import parse_yaml
+
+    limits.enforce(f"The size of {file.path}", file.size, limits.YAML_BYTES)
+    return parse_yaml(file.text(), file.path)
 
 
 def to_number(value: Any, what: str) -> float:

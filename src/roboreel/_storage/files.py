@@ -52,6 +52,10 @@ class File:
                 "are needed. It is cut off or damaged; copy it again.",
                 "cut-off",
             )
+        return self.fetch(offset, size)
+
+    def fetch(self, offset: int, size: int) -> bytes:
+        """`read` for a range that is known to lie within the file."""
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
@@ -129,6 +133,10 @@ class Folder:
 
     def has(self, relative: str) -> bool:
         return os.path.exists(self.locate(relative))
+
+    def is_file(self) -> bool:
+        """Whether the path that was given for a dataset names a single file."""
+        return os.path.isfile(self.path)
 
     def walk(self, relative: str = ".") -> list[str]:
         """The visible files below a subfolder, in natural order. None if it does not exist."""

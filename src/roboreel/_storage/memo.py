@@ -53,6 +53,10 @@ class Memo(Generic[V]):
             finally:
                 self._making.pop(key, None)
 
+    def peek(self, key: Hashable) -> V | None:
+        entry = self._entries.get(key)
+        return None if entry is None else entry[0]
+
     def forget(self, key: Hashable) -> None:
         with self._lock:
             if (entry := self._entries.pop(key, None)) is not None:

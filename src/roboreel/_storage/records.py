@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +56,12 @@ def save_record(subject: str, version: str, record: Record) -> None:
     body = b"".join([len(head).to_bytes(8, "little"), head, *arrays])
     with contextlib.suppress(OSError), replacing(_path(subject), sync=False) as staged:
         staged.write_bytes(xxh3_64_digest(body) + body)
+
+
+def remembered(subject: str, version: str, make: Callable[[], Record]) -> Record:
+    if (record := load_record(subject, version)) is None:
+        save_record(subject, version, record := make())
+    return record
 
 
 def _path(subject: str) -> Path:

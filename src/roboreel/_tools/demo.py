@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import simplejpeg
+from mcap.writer import Writer as McapWriter
 from PIL import Image, ImageDraw
+from rosbags.typesys import Stores, get_typestore
 
 from roboreel._model.progress import Progress
 from roboreel._model.source import Array
@@ -23,6 +26,14 @@ CAMERAS = {
 }
 """Each camera's zoom and background."""
 _BALLS = ("red", "green", "blue", "orange")
+_JOINT_RATE = 200
+_START = 1_750_000_000 * 10**9
+_MAPPING = """\
+mcap:
+  states: [/joint_states.position]
+  actions: [/commands.position]
+  images: [/front/image/compressed]
+"""
 
 
 def record_lerobot(path: Path, progress: Progress) -> None:
@@ -38,18 +49,68 @@ def record_lerobot(path: Path, progress: Progress) -> None:
             writer.save_episode()
 
 
-def frames(episode: int) -> Iterator[dict[str, Any]]:
-    ball = _BALLS[episode % len(_BALLS)]
+def record_mcap(folder: Path, mapping: Path, progress: Progress) -> None:
+    """The same robot as ROS 2 would record it, and a mapping for that."""
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    folder.mkdir(parents=True)
+    for episode in range(EPISODES):
+        writer = McapWriter(str(folder / f"episode_{episode}.mcap"))
+        writer.start("ros2")
+        channels: dict[str, int] = {}
+        for nanoseconds, topic, kind, fields in sorted(
+            _messages(episode), key=lambda each: each[0]
+        ):
+            if topic not in channels:
+                definition = store.generate_msgdef(kind, ros_version=2)[0].encode()
+                channels[topic] = writer.register_channel(
+                    topic, "cdr", writer.register_schema(kind, "ros2msg", definition)
+                )
+            time = _START + nanoseconds
+            header = store.types["std_msgs/msg/Header"](
+                store.types["builtin_interfaces/msg/Time"](*divmod(time, 10**9)), ""
+            )
+            data = store.serialize_cdr(store.types[kind](header, *fields), kind)
+            writer.add_message(channels[topic], time, bytes(data), time)
+        writer.add_metadata("task_info", {"task_description": _task(episode)})
+        writer.finish()  # type: ignore[no-untyped-call]
+        progress(episode + 1, EPISODES)
+    mapping.write_text(_MAPPING)
+
+
+def _messages(episode: int) -> Iterator[tuple[int, str, str, tuple[Any, ...]]]:
+    for tick in range(STEPS * _JOINT_RATE // FPS):
+        for topic, lead in (("/joint_states", 0), ("/commands", 1 / FPS)):
+            position = pose(episode, tick / _JOINT_RATE + lead).astype(np.float64)
+            yield (
+                tick * 10**9 // _JOINT_RATE,
+                topic,
+                "sensor_msgs/msg/JointState",
+                (JOINTS, position, np.empty(0), np.empty(0)),
+            )
     for step in range(STEPS):
-        state = pose(episode, step / FPS)
+        jpeg = simplejpeg.encode_jpeg(np.array(_draw(episode, step, *CAMERAS["front"])))
+        yield (
+            step * 10**9 // FPS,
+            "/front/image/compressed",
+            "sensor_msgs/msg/CompressedImage",
+            ("jpeg", np.frombuffer(jpeg, np.uint8)),
+        )
+
+
+def _task(episode: int) -> str:
+    return f"reach for the {_BALLS[episode]} ball"
+
+
+def frames(episode: int) -> Iterator[dict[str, Any]]:
+    for step in range(STEPS):
         yield {
-            "observation.state": state,
+            "observation.state": pose(episode, step / FPS),
             "action": pose(episode, (step + 1) / FPS),
             **{
-                f"observation.images.{name}": _draw(state, ball, *view)
+                f"observation.images.{name}": _draw(episode, step, *view)
                 for name, view in CAMERAS.items()
             },
-            "task": f"reach for the {ball} ball",
+            "task": _task(episode),
         }
 
 
@@ -61,12 +122,13 @@ def pose(episode: int, seconds: float) -> Array:
     )
 
 
-def _draw(state: Array, ball: str, zoom: float, background: tuple[int, int, int]) -> Array:
+def _draw(episode: int, step: int, zoom: float, background: tuple[int, int, int]) -> Array:
+    state = pose(episode, step / FPS)
     image = Image.new("RGB", (WIDTH, HEIGHT), background)
     pen = ImageDraw.Draw(image)
     links = 65 * zoom * np.exp(-1j * np.cumsum(state[:2]))
     points = [(p.real, p.imag) for p in WIDTH / 2 + 1j * (HEIGHT - 20) + np.cumsum([0, *links])]
     pen.line(points, fill=(60, 64, 72), width=round(12 * zoom), joint="curve")
     (x, y), radius = points[-1], (10 + 8 * float(state[2])) * zoom
-    pen.ellipse((x - radius, y - radius, x + radius, y + radius), fill=ball)
+    pen.ellipse((x - radius, y - radius, x + radius, y + radius), fill=_BALLS[episode])
     return np.asarray(image)

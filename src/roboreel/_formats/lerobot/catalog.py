@@ -54,17 +54,20 @@ class Catalog:
         )
 
 
-def read_catalog(folder: Folder, info: Info, notices: Notices) -> Catalog:
+def listing_files(folder: Folder, info: Info) -> list[str]:
+    """The files that list the episodes, those with the usual names first."""
     tables = [path for path in folder.walk(EPISODES_FOLDER) if path.endswith(".parquet")]
     if not tables and folder.has(f"{EPISODES_FOLDER}.parquet"):
         tables = [f"{EPISODES_FOLDER}.parquet"]
     if folder.has(EPISODES_JSONL) and not (info.is_v3 and tables):
-        return _merge(
-            folder, {EPISODES_JSONL: _from_json_lines(folder.file(EPISODES_JSONL))}, notices
-        )
-    if tables:
-        tables.sort(key=lambda path: not _USUAL_NAME.search(path))
-        return _merge(folder, {path: _from_parquet(folder.file(path)) for path in tables}, notices)
+        return [EPISODES_JSONL]
+    return sorted(tables, key=lambda path: not _USUAL_NAME.search(path))
+
+
+def read_catalog(folder: Folder, info: Info, notices: Notices) -> Catalog:
+    if paths := listing_files(folder, info):
+        read = _from_json_lines if paths == [EPISODES_JSONL] else _from_parquet
+        return _merge(folder, {path: read(folder.file(path)) for path in paths}, notices)
     if info.total("total_episodes") == 0:
         return Catalog({}, np.empty(0, object))
     raise DataError(

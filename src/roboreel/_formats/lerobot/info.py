@@ -12,6 +12,8 @@ from roboreel._storage.documents import read_json, to_number, to_whole
 from roboreel._storage.files import Folder
 
 INFO_PATH = "meta/info.json"
+UNFINISHED = ".roboreel-convert"
+"""A file that is there until a conversion into the folder has finished."""
 
 
 @dataclass(frozen=True)

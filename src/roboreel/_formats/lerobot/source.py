@@ -11,7 +11,7 @@ import numpy as np
 from roboreel._formats.lerobot.catalog import read_catalog
 from roboreel._formats.lerobot.columns import read_pieces
 from roboreel._formats.lerobot.images import ImageClip
-from roboreel._formats.lerobot.info import INFO_PATH, read_info
+from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._formats.lerobot.rows import Piece, RowMap
 from roboreel._formats.lerobot.tasks import TaskTable
@@ -58,6 +58,11 @@ class LeRobotSource(Source):
         for key, reason in self.info.unreadable.items():
             self._leave_out(key, reason)
         self._compare_totals()
+        if folder.has(UNFINISHED):
+            self.notices.add(
+                "unfinished",
+                f'{self.name} is an unfinished conversion. Repeat its "roboreel convert" command.',
+            )
 
     @property
     def lengths(self) -> Ints:
@@ -225,7 +230,11 @@ class LeRobotSource(Source):
 
     def _trim(self, position: int) -> None:
         rows = int(self.rows.lengths[position])
-        counts = {key: len(self._match(key, position).frames) for key in self.videos}
+        counts = {
+            key: len(self._match(key, position).frames)
+            for key in self.videos
+            if key in self.features
+        }
         self._lengths[position] = kept = min([rows, *counts.values()])
         for key, count in counts.items():
             if count != rows:

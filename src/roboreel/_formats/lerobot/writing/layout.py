@@ -173,7 +173,11 @@ def with_video_info(feature: Feature, fps: float, encoding: Encoding | None) -> 
         "video.width": width,
         "video.channels": channels,
     }
-    info |= {"video.fps": fps, "has_audio": False}
+    info |= {
+        "video.fps": fps,
+        "has_audio": False,
+        "video.pix_fmt": info.get("video.pix_fmt", "yuv420p"),
+    }
     info |= dict.fromkeys(("is_depth_map", "video.is_depth_map"), feature.unit is not None)
     if encoding is not None:
         info |= {"video.codec": encoding.codec, "video.pix_fmt": encoding.pixel_format}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -64,16 +64,18 @@ def v3_entry(
     for key, named in statistics.items():
         entry |= {f"stats/{key}/{name}": values for name, values in named.items()}
     if like is None:
-        return pa.table(
-            {name: [v.tolist() if isinstance(v, np.ndarray) else v] for name, v in entry.items()}
-        )
+        return pa.table({name: _cell(value, None) for name, value in entry.items()})
     return pa.table([_cell(entry.get(field.name), field.type) for field in like], schema=like)
 
 
-def _cell(value: Any, kind: pa.DataType) -> pa.Array:
+def _cell(value: Any, kind: pa.DataType | None) -> pa.Array:
     """Statistics of a shape that the dataset's other episodes do not have are left null."""
-    if isinstance(value, np.ndarray):
-        depth, inner = 0, kind
+    if isinstance(value, pa.Scalar):
+        return pa.repeat(value, 1).cast(kind or value.type)
+    if isinstance(value, np.ndarray) and kind is None:
+        value = value.tolist()
+    elif isinstance(value, np.ndarray):
+        depth, inner = 0, cast(Any, kind)
         while pa.types.is_list(inner):
             depth, inner = depth + 1, inner.value_type
         value = value.astype(_numpy_type(inner)).tolist() if depth == value.ndim else None

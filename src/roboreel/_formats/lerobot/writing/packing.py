@@ -53,6 +53,7 @@ def pack(root: Path, layout: Layout) -> None:
         lambda key: _pack_videos(root, layout, key, pointers, tables.keys() - loose),
         layout.video_keys,
         threads=core_count(),
+        wait=True,
     )
     for changed in cameras:
         changes |= changed

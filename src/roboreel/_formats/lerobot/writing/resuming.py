@@ -71,7 +71,11 @@ def take_stock(root: Path, layout: Layout) -> Tally:
 
 def _require_regular(source: LeRobotSource, layout: Layout) -> None:
     """New episodes can only be numbered and placed in a dataset that follows the format."""
-    faults = [notice.message for notice in source.notices.seen if notice.code != "stale-totals"]
+    faults = [
+        notice.message
+        for notice in source.notices.seen
+        if notice.code not in ("stale-totals", "unfinished")
+    ]
     if not np.array_equal(source.episode_indices, np.arange(len(source.episodes))):
         faults.append("Its episodes are not numbered 0, 1, 2, ...")
     if sorted(source.tasks) != list(range(len(set(source.tasks.values())))):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ def lock_folder(root: Path) -> FileLock:
 
 
 class Store:
-    """For one thread, which holds the folder's lock. Only `sync` guards against a power cut."""
+    """For one thread, which holds the folder's lock. Without `sync`, only closing flushes files."""
 
     def __init__(self, root: Path, layout: Layout, *, sync: bool = True) -> None:
         self.root, self.layout, self._sync = root, layout, sync
@@ -57,6 +57,13 @@ class Store:
             shutil.rmtree(self._staging, ignore_errors=True)
             self._staging.mkdir()
             self._put(INFO_PATH, self._info(self.tally))
+
+    def add_tasks(self, texts: Iterable[str]) -> None:
+        """Number tasks ahead of their use."""
+        tasks = list(dict.fromkeys([*self.tally.tasks, *texts]))
+        with writing(self.root, UNHARMED):
+            self._put_tasks(tasks)
+        self.tally.tasks = {text: index for index, text in enumerate(tasks)}
 
     def draft(self) -> Draft:
         tally = self.tally
@@ -116,6 +123,8 @@ class Store:
                 self._put(
                     listing.STATS_PATH, listing.json_bytes(listing.stats_as_lists(statistics), 4)
                 )
+            for path in () if self._sync else self.root.rglob("*"):
+                flush(path)
             shutil.rmtree(self._staging)
 
     def _info(self, tally: Tally) -> bytes:

@@ -1,0 +1,197 @@
+"""MCAP recordings, beside rosbags and mcap-data-loader."""
+
+import itertools
+import shutil
+import time
+
+import numpy as np
+import simplejpeg
+from rosbags.highlevel import AnyReader
+
+import roboreel
+import roboreel.mcap
+from benchmarks import data
+from benchmarks.harness import (
+    REPEATS,
+    Row,
+    empty_cache,
+    isolated,
+    once,
+    peak_megabytes,
+    rate,
+    seconds,
+)
+from tests.fixtures import mcap
+
+TOPICS = ["/joint_states", "/commands"]
+CAMERAS = ["/front/image", "/side/image", "/wrist/image"]
+NAMES = [f"{side}_arm_joint_{number}" for side in ("left", "right") for number in range(7)]
+ROS_MAPPING = {"states": ["/joint_states.position"], "actions": ["/commands.position"]}
+
+
+def ros_messages(duration, cameras):
+    values = data.motion(500 * duration, 3 * 14).astype(float).reshape(-1, 3, 14)
+    for tick, topic in itertools.product(range(len(values)), TOPICS):
+        yield mcap.ros(
+            topic,
+            mcap.START + 2 * tick * mcap.MS,
+            "sensor_msgs/msg/JointState",
+            NAMES,
+            *(values[tick] * len(topic)),
+        )
+    for number, topic in enumerate(cameras):
+        pictures = [
+            simplejpeg.encode_jpeg(p, 80, colorsubsampling="420")
+            for p in itertools.islice(data.footage(number, 480, 640), 90)
+        ]
+        for step in range(30 * duration):
+            time, jpeg = (
+                mcap.START + step * 10**9 // 30,
+                np.frombuffer(pictures[step % 90], np.uint8),
+            )
+            yield mcap.compressed(topic, time, jpeg)
+
+
+def ros_file(name, duration, cameras=()):
+    return (
+        once(
+            name, lambda folder: mcap.write_mcap(folder / "0.mcap", ros_messages(duration, cameras))
+        )
+        / "0.mcap"
+    )
+
+
+def with_rosbags(path):
+    columns = {topic: [] for topic in TOPICS}
+    with AnyReader([path]) as reader:
+        for connection, _, raw in reader.messages(
+            [c for c in reader.connections if c.topic in TOPICS]
+        ):
+            columns[connection.topic].append(reader.deserialize(raw, connection.msgtype).position)
+    return [np.array(column) for column in columns.values()]
+
+
+def with_roboreel(path):
+    (episode,) = roboreel.mcap.episodes(path)
+    return [episode.column(f"{topic}.position").values for topic in TOPICS]
+
+
+def cold_seconds(read, path):
+    """After a small file has brought in the imports, and with nothing cached."""
+    read(ros_file("joints-1s", 1))
+    empty_cache()
+    return seconds(read, path)
+
+
+def joints():
+    ros_file("joints-1s", 1)
+    for work, path in {
+        "two 500 Hz JointState topics, 2 minutes": ros_file("joints", 120),
+        "the same with three JPEG cameras": ros_file("joints-jpeg", 120, CAMERAS),
+    }.items():
+        np.testing.assert_array_equal(with_roboreel(path), with_rosbags(path))
+        ours, peer = (
+            min(isolated(cold_seconds, read, path) for _ in range(REPEATS))
+            for read in (with_roboreel, with_rosbags)
+        )
+        yield Row(work, ours, "s", peer, "rosbags")
+
+
+def write_attachments(folder, episodes=4, steps=500):
+    feeds = [data.footage(number, 480, 640) for number in range(3)]
+    stamps = [mcap.START + step * 33_333_333 for step in range(steps)]
+    for episode in range(episodes):
+        entries = [
+            mcap.float_array("/arm", *pair)
+            for pair in zip(stamps, data.motion(steps, 7), strict=True)
+        ]
+        videos = [
+            (name, "video/mp4", mcap.stamped_video(itertools.islice(feed, steps), stamps))
+            for name, feed in zip(CAMERAS, feeds, strict=True)
+        ]
+        mcap.write_mcap(folder / f"{episode}.mcap", entries, videos)
+
+
+def their_episodes(root):
+    from mcap_data_loader.datasets import mcap_dataset as peer
+
+    config = peer.McapFlatBuffersEpisodeDatasetConfig(data_root=root, keys=["/arm", *CAMERAS])
+    return peer.McapFlatBuffersEpisodeDataset(config)
+
+
+def their_rate(root):
+    episodes, start = their_episodes(root), time.perf_counter()
+    return sum(1 for episode in episodes for _ in episode) / (time.perf_counter() - start)
+
+
+def our_rates(root):
+    mapping = {"actions": ["/arm"], "images": CAMERAS}
+    theirs = next(iter(their := next(iter(their_episodes(root)))))
+    ours = roboreel.Dataset(roboreel.open(their.config.data_root, mcap=mapping), cache=False)[0]
+    np.testing.assert_array_equal(ours["action"], theirs["/arm"]["data"])
+    difference = (
+        ours["observation.images.side"].transpose(1, 2, 0).astype(int)
+        - theirs["/side/image"]["data"][..., ::-1]
+    )
+    assert np.abs(difference).max() <= 3
+    empty_cache()
+    start = time.perf_counter()
+    loader = roboreel.Loader(
+        roboreel.Dataset(roboreel.open(root, mcap=mapping), image_size=(224, 224))
+    )
+    rate(loader)
+    first = len(loader.dataset) / (time.perf_counter() - start)
+    return first, max(rate(loader) for _ in range(5))
+
+
+def attachments():
+    root = once("attachments", write_attachments)
+    peer, name = (
+        max(isolated(their_rate, root) for _ in range(REPEATS)),
+        "mcap-data-loader, in order, unresized",
+    )
+    first, later = np.max([isolated(our_rates, root) for _ in range(REPEATS)], axis=0)
+    yield Row("three H.264 attachments, first epoch", first, "samples/s", peer, name)
+    yield Row(
+        "three H.264 attachments, later epochs", later, "samples/s", peer, name, "cache in RAM"
+    )
+
+
+def reading_megabytes(path):
+    empty_cache()
+    dataset = roboreel.Dataset(
+        roboreel.open(path, mcap=ROS_MAPPING | {"images": CAMERAS}),
+        image_size=(224, 224),
+        cache=False,
+    )
+    rate(roboreel.Loader(dataset), 4)
+    return peak_megabytes()
+
+
+def memory():
+    for path in (ros_file("joints-jpeg", 120, CAMERAS), ros_file("joints-jpeg-long", 700, CAMERAS)):
+        yield Row(
+            f"peak memory, a {path.stat().st_size / 1e9:.1f} GB recording",
+            isolated(reading_megabytes, path),
+            "MB",
+        )
+
+
+def opening_seconds(root):
+    roboreel.open(root / "0.mcap", mcap=ROS_MAPPING)
+    return seconds(lambda: roboreel.open(root, mcap=ROS_MAPPING))
+
+
+def opening():
+    def make(folder):
+        folder.mkdir()
+        for episode in range(1000):
+            shutil.copy(ros_file("joints-1s", 1), folder / f"{episode}.mcap")
+
+    root = once("thousand", make)
+    empty_cache()
+    yield Row("opening 1,000 episodes, first time", isolated(opening_seconds, root), "s")
+    yield Row("opening 1,000 episodes, second time", isolated(opening_seconds, root), "s")
+
+
+SUITES = [joints, attachments, memory, opening]

@@ -1,0 +1,89 @@
+"""roboreel convert"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import typer
+
+from roboreel._cli import options, terminal
+from roboreel._model.errors import UsageError
+
+
+def convert(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE... DEST", help="Datasets to merge, then a new folder."),
+    ],
+    to: Annotated[str, typer.Option(metavar="VERSION", help="v3.0 or v2.1.")] = "v3.0",
+    config: options.Config = None,
+    join: options.Join = None,
+    episodes: options.Episodes = None,
+    drop: Annotated[str | None, typer.Option(metavar="LIST", help="Episodes to leave out.")] = None,
+    split: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=SHARE",
+            help="A dataset DEST/NAME, such as train=0.9 or val=3,7. Give several.",
+        ),
+    ] = None,
+    keys: options.Keys = None,
+    drop_keys: Annotated[
+        list[str] | None, typer.Option(metavar="KEYS", help="Features to leave out.")
+    ] = None,
+    trim: options.Trim = False,
+    codec: Annotated[str | None, typer.Option(help="Encode cameras as av1, h264 or hevc.")] = None,
+    crf: Annotated[
+        int | None, typer.Option(min=0, help="Encode at this quality; lower is better.")
+    ] = None,
+    keyframe_interval: Annotated[
+        int | None, typer.Option(min=1, help="Encode with this many frames to a keyframe.")
+    ] = None,
+    image_size: options.ImageSize = "full",
+    resize: options.Resize = "stretch",
+) -> None:
+    """Write any source as a LeRobot dataset, copying video where it can.
+
+    Run it again to go on after an interruption.
+    """
+    from roboreel._tools.convert.options import Conversion
+    from roboreel._tools.convert.run import convert as run
+
+    if len(paths) < 2:
+        raise UsageError(
+            "Give the source, then the folder to write: roboreel convert SOURCE... DEST"
+        )
+    mode: Any = resize
+    conversion = Conversion(
+        sources=paths[:-1],
+        version=to,
+        mcap=config,
+        join=join,
+        on_mismatch="trim" if trim else "error",
+        episodes=options.parse_episodes(episodes),
+        drop=options.parse_episodes(drop) or (),
+        splits=dict(map(_parse_split, split)) if split else None,
+        keys=options.parse_names(keys),
+        drop_keys=options.parse_names(drop_keys) or (),
+        codec=codec,
+        crf=crf,
+        keyframe_interval=keyframe_interval,
+        image_size=options.parse_size(image_size),
+        resize=mode,
+    )
+    with terminal.progress("Converting") as progress:
+        written = run(conversion, paths[-1], progress)
+    for folder, source in written.items():
+        terminal.say(
+            f"{folder}: LeRobot {to}, {len(source.episodes):,} episodes, {source.num_frames:,} frames"
+        )
+
+
+def _parse_split(text: str) -> tuple[str, float | list[int]]:
+    name, equals, share = text.partition("=")
+    try:
+        if equals:
+            return name, float(share) if "." in share else options.parse_episodes(share) or []
+    except ValueError:
+        pass
+    raise UsageError(f"A split is written as train=0.9 or val=3,7,10-12; not {text!r}.")

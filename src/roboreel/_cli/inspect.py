@@ -1,0 +1,103 @@
+"""roboreel inspect"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from roboreel._cli import options, terminal
+
+_SHOWN = 8
+
+
+def inspect(
+    path: options.DataPath,
+    config: options.Config = None,
+    join: options.Join = None,
+    episodes: options.Episodes = None,
+    json: options.Json = False,
+) -> None:
+    """Show a dataset's features, or its topics with a mapping to start from."""
+    from roboreel._tools import inspection
+
+    data = options.Data(path, config, join, episodes)
+    if data.is_unmapped():
+        with terminal.progress("Indexing") as progress:
+            described = inspection.describe_recordings(data.recordings(), progress)
+        (terminal.print_json if json else _print_topics)(described)
+        return
+    sources = [inspection.describe_source(source) for source in data.sources()]
+    if json:
+        terminal.print_json(sources[0] if len(sources) == 1 else {"datasets": sources})
+    for described in () if json else sources:
+        _print_features(described)
+
+
+def _print_features(source: dict[str, Any]) -> None:
+    terminal.say(source["path"], "bold")
+    lengths = " ({} to {} each)".format(*source["lengths"][::2]) if source["lengths"] else ""
+    terminal.say(
+        f"{source['format']}: {source['episodes']:,} episodes, {source['frames']:,} frames{lengths}, {source['fps']:g} fps"
+    )
+    terminal.say(f"tasks: {_some([repr(task) for task in source['tasks']])}")
+    terminal.say()
+    rows = [
+        (
+            key,
+            f["dtype"],
+            f["shape"],
+            _some([*(f["names"] or []), *filter(None, [f["codec"], f["unit"]])]),
+        )
+        for key, f in source["features"].items()
+    ]
+    terminal.table(["feature", "type", "shape", "details"], rows)
+    if "alignment" in source:
+        terminal.say()
+        terminal.say(
+            f"{source['lock_step_episodes']} episodes are paired step for step, the others by time."
+        )
+        numbers = ["repeated", "skipped", "oldest (ms)"]
+        aged = [
+            (name, s["repeated"], s["skipped"], f"{s['oldest'] * 1e3:.1f}")
+            for name, s in source["alignment"].items()
+        ]
+        terminal.table(["stream", *numbers], aged, right=numbers)
+    terminal.say()
+
+
+def _print_topics(found: dict[str, Any]) -> None:
+    import yaml
+
+    terminal.say(f"MCAP: {found['episodes']:,} episodes, {found['seconds']:,.1f} s", "bold")
+    rows = [
+        (
+            name,
+            f"{topic['type']} ({topic['encoding']})",
+            topic["shape"] or "",
+            f"{topic['rate']:.4g}" if topic["rate"] else "",
+            f"{topic['count']:,}"
+            + (f" in {topic['episodes']}" if 0 < topic["episodes"] < found["episodes"] else ""),
+            ", ".join(
+                f"{clock} {lead:+.3f} s" if lead else clock
+                for clock, lead in topic["clocks"].items()
+            ),
+        )
+        for name, topic in found["topics"].items()
+    ]
+    terminal.table(["topic", "type", "shape", "Hz", "count", "clocks"], rows, right=["Hz", "count"])
+    if found["metadata"]:
+        terminal.say(f"metadata: {_some(found['metadata'])}")
+    for topic in found["topics"].values():
+        if topic["problem"]:
+            terminal.note(topic["problem"], "warning")
+    terminal.say()
+    if found["mcap"] is None:
+        terminal.say("No topic here is a vector of numbers or a camera.")
+        return
+    terminal.say("# A guess from the names. Check it, save it, and pass the file with -c.")
+    for line in yaml.safe_dump({"mcap": found["mcap"]}, sort_keys=False, width=1000).splitlines():
+        terminal.say(line)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(names[:_SHOWN]) + more

@@ -1,0 +1,92 @@
+"""roboreel stats"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from roboreel._cli import options, terminal
+from roboreel._model.errors import UsageError
+
+if TYPE_CHECKING:
+    from roboreel._statistics.summary import Statistics
+
+_LEFT_TO_JSON = ("count", "q10", "q90")
+_COUNTERS = ("frame_index", "episode_index", "index", "task_index")
+
+
+def stats(
+    path: options.DataPath,
+    config: options.Config = None,
+    join: options.Join = None,
+    episodes: options.Episodes = None,
+    keys: options.Keys = None,
+    quantile: Annotated[
+        list[float] | None, typer.Option(metavar="Q", help="A further quantile, such as 0.999.")
+    ] = None,
+    cameras: Annotated[
+        bool, typer.Option("--cameras", help="Decode a sample of frames and measure it.")
+    ] = False,
+    chunk: Annotated[
+        int | None, typer.Option(min=1, help="Measure actions over a window of this many steps.")
+    ] = None,
+    per_step: Annotated[
+        bool, typer.Option("--per-step", help="Measure each step of the window apart.")
+    ] = False,
+    write: Annotated[
+        bool, typer.Option("--write", help="Replace the dataset's meta/stats.json.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Exact statistics of a dataset."""
+    import roboreel
+    from roboreel._tools import stored_statistics
+
+    if write and (chunk or per_step):
+        raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
+    data = options.Data(path, config, join, episodes)
+    subject: Any = (
+        data.dataset(chunk, None, "stretch", cache=False, cameras=cameras)
+        if chunk
+        else data.source()
+    )
+    target = stored_statistics.require_writable(subject) if write else None
+    with terminal.progress("Measuring") as progress:
+        found = roboreel.statistics(
+            subject,
+            keys=options.parse_names(keys),
+            quantiles=quantile or (),
+            per_step=per_step,
+            cameras=cameras,
+            progress=progress,
+        )
+    if target is not None:
+        terminal.note(f"Wrote {stored_statistics.replace_stored(target, found)}.")
+    if json:
+        terminal.print_json(found)
+    elif found:
+        names = [name for name in next(iter(found.values())) if name not in _LEFT_TO_JSON]
+        shown = {key: named for key, named in found.items() if keys or key not in _COUNTERS}
+        rows = (row for key, named in shown.items() for row in _rows(key, named, names, subject))
+        terminal.table(["feature", "count", *names], rows, right=["count", *names])
+
+
+def _rows(key: str, found: Statistics, names: list[str], subject: Any) -> Iterator[list[str]]:
+    import numpy as np
+
+    from roboreel._model.feature import flat_names
+
+    shape, count = found["mean"].shape, found["count"]
+    feature = getattr(subject, "features", {}).get(key)
+    is_camera = feature is not None and feature.is_camera
+    labels = [] if feature is None or is_camera else flat_names(feature.names)
+    for place in np.ndindex(shape):
+        name = key if shape == (1,) else f"{key}{list(place[:1] if is_camera else place)}"
+        label = f" {labels[place[-1]]}" if len(labels) == shape[-1] > 1 else ""
+        yield [
+            name + label,
+            f"{count[place[0] % len(count)]:,}",
+            *(f"{found[n][place]:.5g}" for n in names),
+        ]

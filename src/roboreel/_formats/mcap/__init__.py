@@ -1,0 +1,1 @@
+"""MCAP recordings: containers, message encodings, pictures, and alignment in time."""

@@ -1,0 +1,189 @@
+"""One field of all a topic's messages.
+
+Messages of one size are stacked into a matrix. One of them is traced, the others are checked to
+agree with it in every byte that decided its layout, and the field is then a slice of the matrix.
+Whatever does not fit that goes through the general decoder.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roboreel._formats.mcap.container.blocks import ZSTD_MAGIC
+from roboreel._formats.mcap.encodings.decoding import Decoder
+from roboreel._formats.mcap.encodings.reader import Located, Tracer
+from roboreel._formats.mcap.fields import FieldPath, Shape, pick
+from roboreel._formats.mcap.topic import Strand, Topic
+from roboreel._model.errors import DataError
+from roboreel._model.source import Array, Ints
+
+_LARGEST_STACKED = 1 << 16
+_FEWEST_TRACED = 4
+_MOST_LAYOUTS = 8
+"""For one size of message. Beyond it the layout is taken to vary."""
+
+
+class Run(NamedTuple):
+    """Messages in which the field has one shape."""
+
+    messages: Ints
+    values: Array
+    """[messages, width]"""
+    shape: Shape
+
+
+class _Layout:
+    def __init__(self, decoder: Decoder, message: Array, path: FieldPath) -> None:
+        tracer = Tracer(message.tobytes())
+        self._leaves, self.shape = pick(decoder.read(tracer), path)
+        self._columns = np.flatnonzero(tracer.deciding)
+        self._bytes = message[self._columns]
+        self._dtype = _common_type(self._leaves)
+
+    def fits(self, matrix: Array) -> Array | bool:
+        """Which messages have this layout, or True if all do."""
+        if not len(self._columns):
+            return True
+        start, stop = self._columns[0], self._columns[-1] + 1
+        span, columns = matrix[:, start:stop], self._columns - start
+        lowest, highest = np.bitwise_and.reduce(span)[columns], np.bitwise_or.reduce(span)[columns]
+        if not (differing := (lowest != self._bytes) | (highest != self._bytes)).any():
+            return True
+        fitting: Array = (span[:, columns[differing]] == self._bytes[differing]).all(axis=1)
+        return fitting
+
+    def values(self, matrix: Array) -> Array:
+        columns = [
+            matrix[:, leaf.offset : leaf.offset + len(leaf) * leaf.dtype.itemsize].view(leaf.dtype)
+            if isinstance(leaf, Located)
+            else np.broadcast_to(leaf, (len(matrix), np.size(leaf)))
+            for leaf in self._leaves
+        ]
+        return _side_by_side(columns, len(matrix), self._dtype)
+
+
+def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]:
+    """The field at `path` of every message, in one run for each shape that it takes."""
+    layouts: dict[tuple[Decoder, int], list[_Layout]] = defaultdict(list)
+    found: dict[Shape, list[Run]] = defaultdict(list)
+    for strand, start, places in topic.blocks():
+        decoder, leftover = topic.decoder(strand), [places]
+        if trace and decoder.is_traceable:
+            leftover = []
+            for own, matrix in _stacks(strand, places, decoder, leftover):
+                known = layouts[decoder, matrix.shape[1]]
+                for run in _traced(start + own, matrix, decoder, path, known):
+                    found[run.shape].append(run)
+                    own = (
+                        np.setdiff1d(own, run.messages - start)
+                        if len(run.messages) < len(own)
+                        else own[:0]
+                    )
+                leftover.append(own)
+        for message in (start + np.concatenate(leftover)).tolist():
+            run = read_one(topic, message, path)
+            found[run.shape].append(run)
+    return [
+        Run(
+            np.concatenate([run.messages for run in runs]),
+            np.concatenate([run.values for run in runs]),
+            shape,
+        )
+        for shape, runs in found.items()
+    ]
+
+
+def read_one(topic: Topic, message: int, path: FieldPath) -> Run:
+    decoded = topic.decode(message)
+    try:
+        leaves, shape = pick(decoded, path)
+    except DataError as error:
+        raise error.at(topic.label(message)) from error
+    values = _side_by_side([np.reshape(leaf, (1, -1)) for leaf in leaves], 1, _common_type(leaves))
+    return Run(np.array([message]), values, shape)
+
+
+def _stacks(
+    strand: Strand, places: Ints, decoder: Decoder, leftover: list[Ints]
+) -> Iterator[tuple[Ints, Array]]:
+    """A block's messages by size, as matrices. Those not worth stacking go to `leftover`."""
+    index, sizes = strand.file_index, strand.places.size[places[0] : places[-1] + 1]
+    is_uniform = (sizes == sizes[0]).all()
+    if (
+        decoder.may_be_packed
+        and not is_uniform
+        and index.payload(strand.channel, places[0])[:4] == ZSTD_MAGIC
+    ):
+        yield from _unpacked_stacks(strand, places, decoder, leftover)
+        return
+    for size in sizes[:1] if is_uniform else np.unique(sizes):
+        own = places if is_uniform else places[sizes == size]
+        if size > _LARGEST_STACKED:
+            leftover.append(own)
+        else:
+            yield own, index.matrix(strand.channel, own)
+
+
+def _unpacked_stacks(
+    strand: Strand, places: Ints, decoder: Decoder, leftover: list[Ints]
+) -> Iterator[tuple[Ints, Array]]:
+    by_size: dict[int, dict[int, bytes]] = defaultdict(dict)
+    stacked = []
+    for place in places.tolist():
+        with contextlib.suppress(DataError):  # The general decoder will name the message.
+            data = decoder.unpack(strand.file_index.payload(strand.channel, place))
+            if len(data) <= _LARGEST_STACKED // 16:
+                by_size[len(data)][place] = data
+                stacked.append(place)
+    leftover.append(np.setdiff1d(places, np.array(stacked, np.int64)))
+    for size, messages in by_size.items():
+        matrix = np.frombuffer(b"".join(messages.values()), np.uint8).reshape(len(messages), size)
+        yield np.array(list(messages)), matrix
+
+
+def _traced(
+    messages: Ints, matrix: Array, decoder: Decoder, path: FieldPath, known: list[_Layout]
+) -> Iterator[Run]:
+    for number in range(_MOST_LAYOUTS):
+        if number == len(known):
+            if len(matrix) < _FEWEST_TRACED:
+                return
+            try:
+                known.append(_Layout(decoder, matrix[0], path))
+            except DataError:  # The general decoder will name the message.
+                return
+        layout = known[number]
+        fitting = layout.fits(matrix)
+        if isinstance(fitting, bool):
+            yield Run(messages, layout.values(matrix), layout.shape)
+            return
+        if fitting.any():
+            yield Run(messages[fitting], layout.values(matrix[fitting]), layout.shape)
+            messages, matrix = messages[~fitting], matrix[~fitting]
+
+
+def _common_type(leaves: Sequence[Any]) -> np.dtype[Any]:
+    """Arrays keep their type. Scalars are widened as Python widens them, so both paths agree."""
+
+    def kind(leaf: Any) -> Any:
+        dtype = leaf.dtype if hasattr(leaf, "dtype") else np.asarray(leaf).dtype
+        is_array = isinstance(leaf, np.ndarray) or (
+            isinstance(leaf, Located) and leaf.count is not None
+        )
+        if is_array or dtype == np.uint64:
+            return dtype.newbyteorder("=")
+        return {"b": bool, "f": np.float64}.get(dtype.kind, np.int64)
+
+    return np.result_type(*{np.dtype(kind(leaf)) for leaf in leaves} or [np.float64])
+
+
+def _side_by_side(columns: Sequence[Array], rows: int, dtype: np.dtype[Any]) -> Array:
+    if not columns:
+        return np.empty((rows, 0), dtype)
+    with np.errstate(invalid="ignore"):
+        return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")

@@ -1,0 +1,1 @@
+"""Message encodings, each decoded from the schema inside the file."""

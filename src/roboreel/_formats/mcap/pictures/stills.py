@@ -1,0 +1,85 @@
+"""Picture messages as a `Clip`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from roboreel._formats.mcap.pictures.messages import decode_picture, plain_still
+from roboreel._formats.mcap.topic import Topic
+from roboreel._media.depth import convert_depth, natural_unit
+from roboreel._model.clip import Clip, Picture, Workspace
+from roboreel._model.errors import DataError
+from roboreel._model.source import Ints
+from roboreel._storage.cache_home import digest
+
+
+def read_picture(topic: Topic, message: int) -> tuple[Picture, str | None]:
+    """A message's picture, and its unit if it is depth."""
+    decoded = topic.decode(message)
+    try:
+        picture = decode_picture(decoded)
+    except DataError as error:
+        raise error.at(topic.label(message)) from error
+    is_depth = (
+        isinstance(picture, np.ndarray)
+        and picture.shape[2] == 1
+        and picture.itemsize > 1
+        and "shape" not in decoded
+    )
+    return picture, natural_unit(picture) if is_depth else None
+
+
+class MessageClip(Clip):
+    """Frame i is the picture in `messages[i]`. A group is the pictures of one compressed chunk."""
+
+    def __init__(
+        self,
+        topic: Topic,
+        messages: Ints,
+        dataset: str,
+        unit: str | None,
+        siblings: Mapping[str, MessageClip],
+    ) -> None:
+        """`messages` rise. `siblings` are the episode's clips of this kind, by key."""
+        self._topic, self._messages, self._unit, self._siblings = topic, messages, unit, siblings
+        self.dataset, self.version = dataset, topic.version
+        self.name = f"{topic.identity}:{unit}:{digest(messages.tobytes())}"
+        self._chunks = np.concatenate(
+            [
+                np.where(
+                    blocks[:, 3] > 0,
+                    (_file_number(s.file_index.file.path) << 40) + blocks[:, 0],
+                    -1,
+                )
+                for s in topic.strands
+                for blocks in [s.file_index.blocks[s.places.block]]
+            ]
+        )[messages]
+        """For each frame a number for its chunk, or -1 if that needs no unpacking."""
+
+    def group(self, frame: int) -> range:
+        if self._chunks[frame] < 0:
+            return range(frame, frame + 1)
+        same = np.flatnonzero(self._chunks == self._chunks[frame])
+        is_run = same[-1] - same[0] + 1 == len(same)
+        return range(same[0], same[-1] + 1) if is_run else range(frame, frame + 1)
+
+    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Picture]]:
+        for frame in frames:
+            picture, unit = read_picture(self._topic, int(self._messages[frame]))
+            yield frame, convert_depth(picture, unit, self._unit or unit) if unit else picture
+
+    def encoded(self, frame: int) -> bytes | None:
+        return plain_still(self._topic.decode(int(self._messages[frame])))
+
+    def companions(self, group: range) -> Iterator[tuple[str, Clip, int]]:
+        chunk = self._chunks[group.start]
+        for key, other in list(self._siblings.items()) if chunk >= 0 else ():
+            if other is not self and (same := np.flatnonzero(other._chunks == chunk)).size:
+                yield key, other, int(same[0])
+
+
+def _file_number(path: str) -> int:
+    return int(digest(path)[:5], 16)

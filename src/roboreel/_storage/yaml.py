@@ -1,0 +1,74 @@
+"""YAML as configs use it, within limits. It builds plain values only."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import yaml
+
+from roboreel._model import limits
+from roboreel._model.errors import DataError
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-4 as a number, and dates as text, as Hydra does."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":timestamp")]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"^[-+]?[0-9]+\.?[0-9]*[eE][-+]?[0-9]+$"),
+    list("-+0123456789"),
+)
+
+
+def parse_yaml(text: str, place: str) -> Any:
+    try:
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _measure(root, {}, 0, place)
+        return loader.construct_document(root)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        raise DataError(f"{place}{_describe(error, text)}", "bad-metadata") from error
+
+
+def _measure(node: yaml.Node, sizes: dict[int, int], depth: int, place: str) -> int:
+    """The nodes below one with its aliases written out, found without writing them out."""
+    limits.enforce(f"The nesting of {place}", depth, limits.NESTING)
+    if id(node) not in sizes:
+        children = [] if isinstance(node, yaml.ScalarNode) else node.value
+        if isinstance(node, yaml.MappingNode):
+            _require_distinct([key for key, _ in node.value], place)
+            children = [child for pair in node.value for child in pair]
+        sizes[id(node)] = 1 + sum(_measure(child, sizes, depth + 1, place) for child in children)
+        limits.enforce(f"The size of {place} with its aliases", sizes[id(node)], limits.YAML_NODES)
+    return sizes[id(node)]
+
+
+def _require_distinct(keys: list[yaml.Node], place: str) -> None:
+    seen = set()
+    for key in keys:
+        if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+            if key.value in seen:
+                line = key.start_mark.line + 1
+                raise DataError(
+                    f"{place}, line {line}: {key.value!r} is given twice. Remove one.",
+                    "bad-metadata",
+                )
+            seen.add(key.value)
+
+
+def _describe(error: Exception, text: str) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return f" is not valid YAML: {' '.join(str(error).split())}."
+    mark = error.problem_mark
+    has_tab = text[mark.index : mark.index + 1] == "\t"
+    problem = (
+        "YAML allows no tab here. Use spaces" if has_tab else f"not valid YAML: {error.problem}"
+    )
+    return f", line {mark.line + 1}: {problem}."

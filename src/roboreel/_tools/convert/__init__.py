@@ -1,0 +1,1 @@
+"""Converting any source to a LeRobot dataset."""

@@ -1,0 +1,155 @@
+"""Carrying one camera over: by copying its packets or pictures where that is possible."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+
+import av
+import numpy as np
+from PIL import Image
+
+from roboreel._formats.lerobot.writing.layout import encoding_of, with_video_info
+from roboreel._media.camera import Camera
+from roboreel._media.container import VideoFile
+from roboreel._media.remux import Cut, cut, join
+from roboreel._media.stills import encode_still
+from roboreel._media.video_clip import VideoClip
+from roboreel._model.errors import DataError, UsageError
+from roboreel._model.source import Array, Source
+from roboreel._model.threads import checkpoint
+from roboreel._tools.convert.options import Conversion
+from roboreel._tools.writing.episode import EpisodeSink
+
+_FRAMES_AT_ONCE = 16
+_MEASURED_FRAMES = 100
+"""Of a copied camera about this many are decoded for its statistics, and one an episode at least."""
+_FAITHFUL_CRF = 18
+"""For an episode that has to be encoded again though nobody asked for that."""
+
+
+class CameraCarrier:
+    def __init__(self, source: Source, key: str, conversion: Conversion) -> None:
+        self._source, self.key = source, key
+        self._camera = Camera(source, key, conversion.image_size, conversion.resize)
+        self._is_resized = conversion.image_size is not None
+        found = self._camera.format
+        feature = dataclasses.replace(source.features[key], shape=found.shape)
+        if not found.is_colour and feature.unit is None:
+            raise UsageError(
+                f"{key} has {found.channels} channels of {found.dtype}, which a LeRobot camera cannot "
+                f"hold. Leave it out with --drop-keys {key}."
+            )
+        self.is_video = feature.dtype == "video" or (bool(conversion.encoding) and found.is_colour)
+        self.is_asked = self.is_video and (
+            self._is_resized or (bool(conversion.encoding) and found.is_colour)
+        )
+        """Whether the options call for encoding every episode."""
+        self.reencoded = 0
+        self._share = _MEASURED_FRAMES / source.num_frames
+        info = dict(feature.info) | (
+            {"is_depth_map": True, "depth_unit": feature.unit} if feature.unit else {}
+        )
+        if isinstance(clip := source.footage(key, 0).clip, VideoClip):
+            info["video.codec"] = clip.video.index.codec.name
+        self.feature = dataclasses.replace(
+            feature, dtype="video" if self.is_video else "image", info=info
+        )
+        if self.is_video:
+            settings = conversion.encoding if self.is_asked else {"crf": _FAITHFUL_CRF}
+            self._encoding = encoding_of(key, self.feature, **settings)
+            self.feature = with_video_info(
+                self.feature, source.fps, self._encoding if self.is_asked else None
+            )
+
+    def carry_video(self, position: int, sink: EpisodeSink) -> None:
+        length = int(self._source.lengths[position])
+        if (packets := self._cut(position)) is None:
+            self.reencoded += 1
+            for picture in self._pictures(position, range(length)):
+                sink.encode(self.key, np.ascontiguousarray(picture), self._encoding)
+            return
+        self._measure(position, sink)
+        path, video = sink.draft.video_path(self.key), packets.video
+        if isinstance(video, VideoFile) and _is_regular(video, length, self._source.fps):
+            with video.file.open() as original, path.open("wb") as copy:
+                shutil.copyfileobj(original, copy, 1 << 20)
+            return
+        try:
+            join(path, [packets], self._source.fps)
+        except av.FFmpegError as error:
+            if isinstance(error, OSError):
+                raise
+            raise DataError(
+                f"{self._source.label(position)}, {self.key}: the packets of {video.label} cannot "
+                f"be copied to MP4 ({error.strerror}). Encode them again with --codec.",
+                "undecodable",
+            ) from error
+
+    def stills(self, position: int, steps: range, sink: EpisodeSink) -> list[bytes]:
+        """Pictures for the parquet file. A stored JPEG or PNG is taken as it is."""
+        if steps.start == 0:
+            self._measure(position, sink)
+        clip, frames = self._source.footage(self.key, position)
+        stored = [None if self._is_resized else clip.encoded(int(frames[step])) for step in steps]
+        copied = [data if data and self._is_plain(data) else None for data in stored]
+        others = self._pictures(
+            position, [s for s, data in zip(steps, copied, strict=True) if not data]
+        )
+        return [data or encode_still(self._compact(next(others))) for data in copied]
+
+    def _cut(self, position: int) -> Cut | None:
+        clip, frames = self._source.footage(self.key, position)
+        if self.is_asked or not isinstance(clip, VideoClip) or clip.depth != self._encoding.depth:
+            return None
+        return cut(clip.video, frames) if clip.video.index.codec.name in _IN_MP4 else None
+
+    def _measure(self, position: int, sink: EpisodeSink) -> None:
+        length = int(self._source.lengths[position])
+        count = min(length, math.ceil(length * self._share))
+        for picture in self._pictures(
+            position, [(2 * n + 1) * length // (2 * count) for n in range(count)]
+        ):
+            sink.pixels[self.key].add(picture)
+
+    def _pictures(self, position: int, steps: Sequence[int]) -> Iterator[Array]:
+        for start in range(0, len(steps), _FRAMES_AT_ONCE):
+            checkpoint()
+            some = steps[start : start + _FRAMES_AT_ONCE]
+            yield from self._camera.read([position] * len(some), some).transpose(0, 2, 3, 1)
+
+    def _is_plain(self, data: bytes) -> bool:
+        try:
+            with Image.open(io.BytesIO(data), formats=("PNG", "JPEG")) as image:
+                return image.mode == "RGB" and (image.height, image.width, 3) == self.feature.shape
+        except (OSError, ValueError, Image.DecompressionBombError):
+            return False  # Decoding it will say what is wrong.
+
+    def _compact(self, picture: Array) -> Array:
+        """Whole millimetres as 16 bits, which PNG holds."""
+        if self.feature.unit == "mm":
+            with np.errstate(invalid="ignore"):
+                whole = picture.astype(np.uint16)
+            return whole if np.array_equal(whole, picture) else picture
+        return picture
+
+
+_IN_MP4 = ("av1", "h264", "hevc", "mpeg4", "vp9")
+
+
+def _is_regular(video: VideoFile, length: int, fps: float) -> bool:
+    """Whether a file is already what we would write: these frames alone, on time."""
+    index = video.index
+    is_whole = (
+        video.size == video.file.size
+        and video.file.path.endswith(".mp4")
+        and len(index.pts) == length
+    )
+    return (
+        is_whole
+        and index.pts[0] == 0
+        and bool(np.abs(index.seconds - np.arange(length) / fps).max() < 1e-6)
+    )

@@ -1,0 +1,95 @@
+"""What a converted dataset inherits besides its frames: unknown metadata and side files."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from roboreel._formats.lerobot.extras import episode_extras, side_files, undeclared_columns
+from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.mcap.source import McapSource
+from roboreel._model.notices import warn
+from roboreel._model.source import Source
+from roboreel._storage.durable import replacing
+from roboreel._storage.files import File
+
+
+class Heritage:
+    def __init__(self, source: Source) -> None:
+        self._origins = [source.origin(position) for position in range(len(source.episodes))]
+        members = dict.fromkeys(origin for origin, _ in self._origins)
+        self._datasets = [member for member in members if isinstance(member, LeRobotSource)]
+        for dataset in self._datasets:
+            if columns := undeclared_columns(dataset):
+                warn(
+                    f"{dataset.name} has columns that meta/info.json does not declare: {sorted(columns)}. Declare them to have them converted."
+                )
+
+    def details(self) -> dict[str, Any]:
+        """The keys of every source's info.json; where they disagree, the first's."""
+        details: dict[str, Any] = {}
+        for dataset in self._datasets:
+            details = dataset.info.raw | details
+        for key in ("chunks_size", "data_files_size_in_mb", "video_files_size_in_mb"):
+            if not isinstance(details.get(key), int | float) or not details[key] > 0:
+                details.pop(key, None)
+        return details
+
+    def episodes(self, *, as_arrow: bool) -> list[dict[str, Any]]:
+        """Each episode's further entries. For parquet, every column gets one type."""
+        extras = {dataset: episode_extras(dataset) for dataset in self._datasets}
+        rows: list[dict[str, Any]] = []
+        for origin, inner in self._origins:
+            if isinstance(origin, McapSource):
+                recording = origin.recording(inner)
+                rows.append(
+                    {"source": recording.name, "source_metadata": json.dumps(recording.metadata)}
+                )
+            elif isinstance(origin, LeRobotSource):
+                rows.append(
+                    extras[origin][int(origin.episode_indices[inner])]
+                    | {"tasks": list(origin.catalog.tasks[inner])}
+                )
+        if not as_arrow:
+            return rows
+        names = dict.fromkeys(name for row in rows for name in row if name != "tasks")
+        columns = {name: _typed([row.get(name) for row in rows]) for name in names}
+        return [
+            row | {name: column[n] for name, column in columns.items()}
+            for n, row in enumerate(rows)
+        ]
+
+    def copy_side_files(self, root: Path) -> None:
+        """A later source's file that clashes with an earlier one's goes to meta/merged/<n>/."""
+        taken: dict[str, File] = {}
+        for number, dataset in enumerate(self._datasets):
+            for path in side_files(dataset):
+                file = dataset.folder.file(path)
+                if taken.setdefault(path, file) is not file:
+                    if _are_equal(file, taken[path]):
+                        continue
+                    path = f"meta/merged/{number}/{path}"
+                with (
+                    file.open() as original,
+                    replacing(root / path) as staged,
+                    staged.open("wb") as copy,
+                ):
+                    shutil.copyfileobj(original, copy, 1 << 20)
+
+
+def _are_equal(one: File, other: File) -> bool:
+    return one.size == other.size < 1 << 26 and one.read(0, one.size) == other.read(0, other.size)
+
+
+def _typed(values: list[Any]) -> pa.Array:
+    """Values of no single parquet type are kept as JSON."""
+    try:
+        if "struct<>" not in str((column := pa.array(values)).type):
+            return column
+    except (pa.ArrowException, OverflowError):
+        pass
+    return pa.array([None if value is None else json.dumps(value, default=str) for value in values])

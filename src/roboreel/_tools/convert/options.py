@@ -1,0 +1,110 @@
+"""What a conversion is asked to do, and which episodes go where."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from roboreel._formats.lerobot.writing.layout import VERSIONS
+from roboreel._formats.opening import Paths, open_members
+from roboreel._media.encoder import ENCODERS
+from roboreel._media.resize import RESIZE_MODES, ResizeMode
+from roboreel._model.concatenation import Concatenation
+from roboreel._model.errors import UsageError, require_choice
+from roboreel._model.feature import STANDARD_FEATURES
+from roboreel._model.progress import Progress
+from roboreel._model.selection import select
+from roboreel._model.source import Source
+
+Share = float | Sequence[int]
+"""A split's fraction of the episodes, or their numbers."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    sources: Paths
+    version: str = "v3.0"
+    mcap: Any = None
+    join: Paths | None = None
+    on_mismatch: str = "error"
+    episodes: Sequence[int] | None = None
+    drop: Sequence[int] = ()
+    splits: Mapping[str, Share] | None = None
+    keys: Sequence[str] | None = None
+    drop_keys: Sequence[str] = ()
+    codec: str | None = None
+    crf: int | None = None
+    keyframe_interval: int | None = None
+    image_size: tuple[int, int] | None = None
+    resize: ResizeMode = "stretch"
+
+    def __post_init__(self) -> None:
+        require_choice("--to", self.version, VERSIONS)
+        require_choice("--resize", self.resize, RESIZE_MODES)
+        if self.codec is not None:
+            require_choice("--codec", self.codec, ENCODERS)
+
+    @property
+    def encoding(self) -> dict[str, Any]:
+        """The encoder's settings that were asked for."""
+        asked = {"codec": self.codec, "crf": self.crf, "keyframe_interval": self.keyframe_interval}
+        return {name: value for name, value in asked.items() if value is not None}
+
+    def open(self, progress: Progress) -> dict[str, Source]:
+        """The source of each output, by its subfolder: "" unless there are splits."""
+        members = open_members(
+            self.sources,
+            mcap=self.mcap,
+            join=self.join,
+            on_mismatch=self.on_mismatch,
+            progress=progress,
+        )
+        self._narrow(members)
+        whole = members[0] if len(members) == 1 else Concatenation(members)
+        chosen = whole if self.episodes is None else select(whole, self.episodes)
+        kept = np.setdiff1d(
+            chosen.episode_indices, select(whole, self.drop).episode_indices
+        ).tolist()
+        outputs = {"": kept} if self.splits is None else _split(kept, self.splits)
+        for name, episodes in outputs.items():
+            if not episodes:
+                raise UsageError(f"No episode is left for {name or 'the output'}.")
+        return {name: select(whole, episodes) for name, episodes in outputs.items()}
+
+    def _narrow(self, members: Sequence[Source]) -> None:
+        for key in [*(self.keys or ()), *self.drop_keys]:
+            if not any(key in member.features for member in members):
+                members[0].feature(key)
+        for member in members:
+            for key in member.features.keys() - STANDARD_FEATURES:
+                if key in self.drop_keys or (self.keys is not None and key not in self.keys):
+                    del member.features[key]
+
+
+def _split(episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[int]]:
+    """Fractions cut the episodes in order."""
+    for name in splits:
+        if not name or name.startswith(".") or "/" in name:
+            raise UsageError(f"{name!r} cannot name a split's folder.")
+    fractions = {name: share for name, share in splits.items() if isinstance(share, float)}
+    if not fractions:
+        listed = {
+            name: list(share) for name, share in splits.items() if not isinstance(share, float)
+        }
+        everything = [episode for own in listed.values() for episode in own]
+        if len(set(everything)) < len(everything) or set(everything) - set(episodes):
+            raise UsageError("Each episode of a split must be a chosen one, and in one split only.")
+        return listed
+    if len(fractions) < len(splits) or not math.isclose(sum(fractions.values()), 1):
+        raise UsageError(
+            f"Splits are all lists of episodes, or all fractions that add up to 1; not {dict(splits)}."
+        )
+    ends = np.rint(np.cumsum(list(fractions.values())) * len(episodes)).astype(int).tolist()
+    return {
+        name: episodes[start:end]
+        for name, start, end in zip(fractions, [0, *ends], ends, strict=False)
+    }

@@ -1,0 +1,197 @@
+"""A conversion from start to end. It can be interrupted at any moment, and run again."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roboreel._formats.lerobot.info import UNFINISHED
+from roboreel._formats.lerobot.writing.layout import Layout, writable_features
+from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
+from roboreel._model.errors import UsageError
+from roboreel._model.feature import STANDARD_FEATURES
+from roboreel._model.progress import Progress, no_progress
+from roboreel._model.source import Source, steps_of
+from roboreel._model.threads import core_count, map_ahead
+from roboreel._storage.cache_home import digest
+from roboreel._storage.durable import replacing, writing
+from roboreel._storage.files import Folder, PathLike
+from roboreel._tools.convert.cameras import CameraCarrier
+from roboreel._tools.convert.heritage import Heritage
+from roboreel._tools.convert.options import Conversion
+from roboreel._tools.writing.episode import EpisodeSink
+from roboreel._tools.writing.recording import Recording
+
+RECORDED_TIME = "recorded_timestamp"
+_LEROBOT_TOLERANCE = 5e-5
+"""Half the seconds by which LeRobot lets a row's timestamp miss its frame."""
+_PICTURE_ROWS = 64
+
+log = logging.getLogger("roboreel")
+
+
+def convert(
+    conversion: Conversion, destination: PathLike, progress: Progress = no_progress
+) -> dict[Path, Source]:
+    """Returns each folder that was written, with the source of its episodes."""
+    root = Path(Folder.at(destination).path)
+    outputs = {root / name: source for name, source in conversion.open(progress).items()}
+    converters = {folder: _Converter(source, conversion) for folder, source in outputs.items()}
+    total, done = sum(source.num_frames for source in outputs.values()), 0
+
+    def advance(frames: int) -> None:
+        nonlocal done
+        progress(done := done + frames, total)
+
+    with contextlib.ExitStack() as stack:
+        for folder, source in outputs.items():
+            _require_free(folder, source, _fingerprint(conversion, source))
+        for folder, source in outputs.items():
+            stack.callback(lock_folder(folder).release)
+            with writing(folder), replacing(folder / UNFINISHED) as staged:
+                staged.write_text(_fingerprint(conversion, source))
+        for folder, converter in converters.items():
+            converter.write(folder, advance)
+        for folder in outputs:
+            with writing(folder):
+                (folder / UNFINISHED).unlink()
+    return outputs
+
+
+def _fingerprint(conversion: Conversion, source: Source) -> str:
+    options = dataclasses.replace(conversion, sources="", mcap=None, join=None)
+    return digest(options, source.name, source.version(range(len(source.episodes))))
+
+
+def _require_free(folder: Path, source: Source, fingerprint: str) -> None:
+    if inside := next(
+        (root for root in source.roots if folder.resolve().is_relative_to(Path(root).resolve())),
+        None,
+    ):
+        raise UsageError(
+            f"{folder} is inside the source {inside}, which is never changed. Give another folder."
+        )
+    if (folder / UNFINISHED).exists():
+        if (folder / UNFINISHED).read_bytes() != fingerprint.encode():
+            raise UsageError(
+                f"{folder} holds an unfinished conversion of other data or with other options. "
+                "Repeat that command, or delete the folder."
+            )
+    elif folder.exists() and (
+        not folder.is_dir() or any(not name.endswith(".part") for name in os.listdir(folder))
+    ):
+        raise UsageError(f"{folder} is not empty, and convert never overwrites. Give a new folder.")
+
+
+class _Converter:
+    def __init__(self, source: Source, conversion: Conversion) -> None:
+        source.settle_all()
+        self._source, self._heritage = source, Heritage(source)
+        self._cameras = [CameraCarrier(source, key, conversion) for key in source.camera_keys]
+        self._keys = [key for key, feature in source.features.items() if not feature.is_camera]
+        features = source.features | {camera.key: camera.feature for camera in self._cameras}
+        self._moves_times = self._is_off_grid()
+        if self._moves_times:
+            features.setdefault(RECORDED_TIME, source.features["timestamp"])
+        self._layout = Layout(
+            conversion.version, source.fps, writable_features(features), self._heritage.details()
+        )
+
+    def write(self, folder: Path, advance: Callable[[int], None]) -> None:
+        source, recording = self._source, Recording(folder, self._layout, sync=False)
+        done = recording.store.tally.episodes
+        self._announce(folder, done)
+        # Other columns may refer to tasks by number, so the numbers are kept where they can be.
+        recording.store.add_tasks([text for _, text in sorted(source.tasks.items())])
+        extras = self._heritage.episodes(as_arrow=self._layout.is_v3)
+        advance(int(source.lengths[:done].sum()))
+        for position in range(done, len(source.episodes)):
+            with self._sink(recording) as sink:
+                self._fill(sink, position)
+                tasks = list(dict.fromkeys([*extras[position].get("tasks", []), *sink.draft.tasks]))
+                recording.save(sink, extras[position] | {"tasks": tasks})
+            advance(sink.draft.length)
+        recording.close()
+        with writing(folder, UNHARMED):
+            self._heritage.copy_side_files(folder)
+        for camera in self._cameras:
+            if camera.reencoded and not camera.is_asked:
+                log.warning(
+                    "%s was re-encoded in %d episodes, whose frames could not be cut out at a keyframe.",
+                    camera.key,
+                    camera.reencoded,
+                )
+
+    def _announce(self, folder: Path, done: int) -> None:
+        if done:
+            log.info("Going on after the %d episodes that are in %s.", done, folder)
+        if self._moves_times:
+            log.warning(
+                "LeRobot finds frames by timestamp, so that becomes frame_index / fps. The recorded "
+                "times are kept as %s.",
+                RECORDED_TIME,
+            )
+        for camera in self._cameras:
+            if camera.is_asked:
+                log.info(
+                    "%s is re-encoded as %s, as asked.",
+                    camera.key,
+                    camera.feature.info["video.codec"],
+                )
+
+    @contextlib.contextmanager
+    def _sink(self, recording: Recording) -> Iterator[EpisodeSink]:
+        with (
+            contextlib.ExitStack() as on_failure,
+            writing(recording.store.root, "Run the command again to go on."),
+        ):
+            sink = EpisodeSink(recording.store)
+            on_failure.callback(sink.abandon)
+            yield sink
+            on_failure.pop_all()
+
+    def _fill(self, sink: EpisodeSink, position: int) -> None:
+        source = self._source
+        videos = [camera for camera in self._cameras if camera.is_video]
+        stills = [camera for camera in self._cameras if not camera.is_video]
+        list(
+            map_ahead(
+                lambda camera: camera.carry_video(position, sink),
+                videos,
+                threads=min(core_count(), len(videos)),
+                wait=True,
+            )
+        )
+        columns = source.read([position], self._keys)
+        tasks = [source.tasks[index] for index in columns["task_index"].tolist()]
+        if self._moves_times:
+            columns.setdefault(RECORDED_TIME, columns.pop("timestamp"))
+        columns = {
+            key: values
+            for key, values in columns.items()
+            if key == "timestamp" or key not in STANDARD_FEATURES
+        }
+        size = _PICTURE_ROWS if stills else len(tasks)
+        for start in range(0, len(tasks), size):
+            steps = range(start, min(start + size, len(tasks)))
+            rows: dict[str, Any] = {
+                key: values[start : steps.stop] for key, values in columns.items()
+            }
+            rows |= {camera.key: camera.stills(position, steps, sink) for camera in stills}
+            sink.add_rows(rows, tasks[start : steps.stop])
+
+    def _is_off_grid(self) -> bool:
+        source = self._source
+        for part in source.parts(range(len(source.episodes))):
+            times = source.read(part, ["timestamp"])["timestamp"]
+            expected = (steps_of(source.lengths[list(part)]) / source.fps).astype(times.dtype)
+            if not (np.abs(times - expected) <= _LEROBOT_TOLERANCE).all():
+                return True
+        return False

@@ -1,0 +1,59 @@
+"""A LeRobot dataset's own meta/stats.json."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.writing.listing import (
+    STATS_PATH,
+    FeatureStatistics,
+    json_bytes,
+    stats_as_lists,
+)
+from roboreel._formats.lerobot.writing.store import lock_folder
+from roboreel._model.errors import DataError, UsageError
+from roboreel._model.notices import warn
+from roboreel._model.source import Source
+from roboreel._storage.documents import read_json
+from roboreel._storage.durable import replacing, writing
+
+
+def read_stored(source: LeRobotSource) -> dict[str, Any]:
+    return read_json(source.folder.file(STATS_PATH)) if source.folder.has(STATS_PATH) else {}
+
+
+def require_writable(source: Source) -> LeRobotSource:
+    if not isinstance(source, LeRobotSource):
+        raise UsageError(
+            "--write is for one whole LeRobot dataset. For anything else, save the output of --json."
+        )
+    return source
+
+
+def replace_stored(source: LeRobotSource, statistics: FeatureStatistics) -> Path:
+    """Entries that were not measured, such as the cameras', stay as they are."""
+    root = Path(source.folder.path)
+    lock = lock_folder(root)
+    try:
+        try:
+            kept = {
+                key: value for key, value in read_stored(source).items() if _may_have(source, key)
+            }
+        except DataError as error:
+            warn(f"{error} It is replaced whole.")
+            kept = {}
+        with (
+            writing(root / STATS_PATH, "The old file is unchanged."),
+            replacing(root / STATS_PATH) as staged,
+        ):
+            staged.write_bytes(json_bytes(kept | stats_as_lists(statistics), 4))
+    finally:
+        lock.release()
+    return root / STATS_PATH
+
+
+def _may_have(source: Source, key: str) -> bool:
+    feature = source.features.get(key)
+    return feature is None or feature.is_camera or (feature.is_numeric and all(feature.shape))

@@ -1,0 +1,29 @@
+"""MCAP recordings as they were written, with no mapping and no alignment.
+
+for episode in roboreel.mcap.episodes("bags/"):
+    stamps, values, names = episode.column("/joint_states.position")
+"""
+
+from __future__ import annotations
+
+from roboreel._formats.mcap.attachment import Attachment
+from roboreel._formats.mcap.point_clouds import points
+from roboreel._formats.mcap.recording import Column, Message, Recording
+from roboreel._formats.mcap.roots import list_episodes
+from roboreel._formats.mcap.topic import Topic
+from roboreel._formats.opening import Paths, folders_of
+
+__all__ = ["Attachment", "Column", "Message", "Recording", "Topic", "episodes", "files", "points"]
+
+
+def episodes(path: Paths, *, join: Paths | None = None) -> list[Recording]:
+    """The episodes of a file, a rosbag2 folder or a folder of them, in natural order."""
+    found = list_episodes(folders_of(path), folders_of(join) if join else [])
+    for episode in found:
+        episode.require_whole()
+    return [Recording(episode.parts) for episode in found]
+
+
+def files(path: Paths) -> list[str]:
+    """The paths of all their files, in the same order."""
+    return [file for episode in episodes(path) for file in episode.files]
