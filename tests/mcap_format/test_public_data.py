@@ -92,7 +92,11 @@ def test_messages_and_columns(shared):
         )
         (episode,) = roboreel.mcap.episodes(path)
         for name, topic in episode.topics.items():
-            if topic.encoding == "data_tamer" or "_service_event" in name or not topic.count:
+            if (
+                topic.encoding == "data_tamer"
+                or name.endswith(("_event", "/stamped/value"))
+                or not topic.count
+            ):
                 continue  # The peers cannot decode these either.
             theirs = list(make_reader(io.BytesIO(data)).iter_messages([name]))
             decode = (

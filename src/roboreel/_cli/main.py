@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from roboreel import __version__
-from roboreel._cli import bench, cache, convert, demo, inspect, stats, terminal
+from roboreel._cli import bench, cache, convert, demo, inspect, stats, terminal, train
 from roboreel._model.errors import RoboreelError, UsageError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, inspect.inspect, stats.stats, convert.convert, bench.bench):
     app.command()(command)
+app.command(context_settings=train.CONTEXT)(train.train)
 app.add_typer(cache.app, name="cache")
 
 

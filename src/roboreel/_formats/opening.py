@@ -51,7 +51,7 @@ def open(
         depth_unit=depth_unit,
         progress=progress,
     )
-    source = members[0] if len(members) == 1 else Concatenation(members)
+    source = concatenated(members)
     if episodes is not None:
         source = select(source, episodes)
     if any(not isinstance(member, LeRobotSource) or member.needs_settling for member in members):
@@ -85,6 +85,10 @@ def open_members(
         else LeRobotSource(folder, trim=on_mismatch == "trim", depth_unit=depth_unit or "mm")
         for folder in folders
     ]
+
+
+def concatenated(members: Sequence[Source]) -> Source:
+    return members[0] if len(members) == 1 else Concatenation(members)
 
 
 def folders_of(path: Paths) -> list[Folder]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from roboreel._model import limits
-from roboreel._model.errors import DataError
-from roboreel._storage.files import File
+from roboreel._model.errors import DataError, UsageError
+from roboreel._storage.files import File, PathLike
 
 
 def read_json(file: File) -> dict[str, Any]:
@@ -29,6 +30,19 @@ def read_yaml(file: File) -> Any:
 
     limits.enforce(f"The size of {file.path}", file.size, limits.YAML_BYTES)
     return parse_yaml(file.text(), file.path)
+
+
+def read_config(path: PathLike) -> dict[str, Any]:
+    """A user's own YAML file. Unlike a fault in a dataset, one in here is a wrong call."""
+    try:
+        config = read_yaml(File.at(os.path.expanduser(path)))
+    except DataError as error:
+        raise UsageError(str(error).removesuffix(" Copy or download it again.")) from error
+    if not isinstance(config, dict):
+        raise UsageError(
+            f"{os.fspath(path)} should hold a mapping of settings, but holds {config!r:.80}."
+        )
+    return config
 
 
 def to_number(value: Any, what: str) -> float:

@@ -37,6 +37,16 @@ def parse_yaml(text: str, place: str) -> Any:
         raise DataError(f"{place}{_describe(error, text)}", "bad-metadata") from error
 
 
+def parse_value(text: str) -> Any:
+    """A value from a command line: what YAML makes of it, or else the text."""
+    try:
+        value = parse_yaml(text, "a value")
+    except DataError:
+        return text
+    is_prose = isinstance(value, dict) and not text.lstrip().startswith("{")
+    return text if is_prose or not text else value
+
+
 def _measure(node: yaml.Node, sizes: dict[int, int], depth: int, place: str) -> int:
     """The nodes below one with its aliases written out, found without writing them out."""
     limits.enforce(f"The nesting of {place}", depth, limits.NESTING)

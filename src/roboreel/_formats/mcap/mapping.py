@@ -10,11 +10,10 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from roboreel._formats.mcap.clocks import Clock
-from roboreel._model.errors import DataError, UsageError
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.settings import Settings
-from roboreel._storage.documents import read_yaml
-from roboreel._storage.files import File, PathLike
+from roboreel._storage.documents import read_config
+from roboreel._storage.files import PathLike
 
 STATE, ACTION, IMAGES = "observation.state", "action", "observation.images."
 
@@ -156,11 +155,7 @@ def parse_mapping(given: Mapping[str, Any] | PathLike | McapMapping) -> McapMapp
         return given
     where, section = "mcap", given
     if isinstance(given, str | os.PathLike):
-        try:
-            section = read_yaml(File.at(os.path.expanduser(given)))
-        except DataError as error:
-            raise UsageError(str(error)) from error
-        where = f"{os.fspath(given)}: mcap"
+        where, section = f"{os.fspath(given)}: mcap", read_config(given)
     if isinstance(section, Mapping) and "mcap" in section:
         section = section["mcap"]
     return McapMapping.parse(section, where)

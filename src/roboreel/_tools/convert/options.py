@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from roboreel._formats.lerobot.writing.layout import VERSIONS
-from roboreel._formats.opening import Paths, open_members
+from roboreel._formats.opening import Paths, concatenated, open_members
 from roboreel._media.encoder import ENCODERS
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._model.concatenation import Concatenation
 from roboreel._model.errors import UsageError, require_choice
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.progress import Progress
@@ -64,7 +63,7 @@ class Conversion:
             progress=progress,
         )
         self._narrow(members)
-        whole = members[0] if len(members) == 1 else Concatenation(members)
+        whole = concatenated(members)
         chosen = whole if self.episodes is None else select(whole, self.episodes)
         kept = np.setdiff1d(
             chosen.episode_indices, select(whole, self.drop).episode_indices

@@ -75,7 +75,7 @@ def _declarations(text: str) -> str:
             lines.append("=" * 80)
         elif line and not re.match(r"\S+\s+\w+\s*=", line):
             lines.append(" ".join(line.split()[:2]))
-    return "\n".join(lines)
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _service_event(text: str, name: str) -> str:

@@ -1,0 +1,44 @@
+"""roboreel train"""
+
+from __future__ import annotations
+
+import typer
+
+from roboreel._cli import terminal
+from roboreel._model.errors import UsageError
+
+CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
+
+_HELP = """\
+Usage: roboreel train -c CONFIG [--ori] [--LEROBOT.SETTING=VALUE ...]
+
+  -c, --config FILE      LeRobot's settings, with optional mcap:, roboreel: and env: sections.
+  --mcap.KEY=VALUE       Override the mapping.
+  --roboreel.KEY=VALUE   image_size, resize, cache or on_mismatch.
+  -e, --exclude KEY...   Top-level keys of the file that are not LeRobot's.
+  --ori                  Use LeRobot's own dataset class.
+
+Any other option is LeRobot's, and wins over the file:
+"""
+
+
+def train(context: typer.Context) -> None:
+    """Run LeRobot's trainer on any source."""
+    from roboreel._integrations.lerobot.arguments import parse_arguments
+
+    if not context.args:
+        raise UsageError(
+            'Give a config: roboreel train -c config.yaml. "roboreel train -h" lists the options.'
+        )
+    arguments = parse_arguments(context.args)
+    if arguments.wants_help:
+        print(_HELP, flush=True)
+
+    from roboreel._integrations.lerobot.train import train as run
+
+    try:
+        run(arguments, terminal.progress)
+    except UsageError as error:
+        if not arguments.wants_help:
+            raise
+        terminal.note(str(error))

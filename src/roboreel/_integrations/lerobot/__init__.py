@@ -1,0 +1,1 @@
+"""LeRobot: its samples, its Hub downloads and its trainer."""

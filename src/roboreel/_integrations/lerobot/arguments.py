@@ -1,0 +1,121 @@
+"""A training config and a command line, as LeRobot's flags and our own settings."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from roboreel._model.errors import UsageError
+from roboreel._storage.documents import read_config
+from roboreel._storage.yaml import parse_value
+
+_OURS = ("mcap", "roboreel")
+_WHOLE = ("rename_map", "input_features", "output_features", "normalization_mapping", "tfs")
+"""Mappings whose keys are data, so that LeRobot takes them as JSON."""
+
+
+@dataclass
+class Arguments:
+    flags: dict[str, str | None] = field(default_factory=dict)
+    """LeRobot's, by dotted name."""
+    sections: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """`mcap` and `roboreel`."""
+    environment: dict[str, str] = field(default_factory=dict)
+    config: str | None = None
+    original: bool = False
+    wants_help: bool = False
+
+    def argv(self) -> list[str]:
+        return [
+            f"--{name}" if value is None else f"--{name}={value}"
+            for name, value in self.flags.items()
+        ]
+
+
+def parse_arguments(argv: Sequence[str]) -> Arguments:
+    """The command line wins over the file."""
+    given = dict(_options(argv))
+    arguments = Arguments(
+        original=given.pop("ori", None) is not None, wants_help=given.pop("help", None) is not None
+    )
+    excluded = given.pop("exclude", [])
+    for name, values in given.items():
+        if len(values) > 1 or (name == "config" and not values):
+            raise UsageError(f"--{name} takes one value, but has {values}.")
+    if "config" in given:
+        (arguments.config,) = given.pop("config")
+        _read_file(arguments, read_config(arguments.config), excluded)
+    if any(name.endswith(".path") for name in given):  # LeRobot refuses a path beside a type.
+        for name in [
+            name.removesuffix("path") + "type" for name in given if name.endswith(".path")
+        ]:
+            arguments.flags.pop(name, None)
+    for name, values in given.items():
+        section, _, rest = name.partition(".")
+        if section in _OURS:
+            _override(
+                arguments.sections.setdefault(section, {}),
+                name,
+                rest,
+                parse_value(values[0]) if values else True,
+            )
+        else:
+            arguments.flags[name] = values[0] if values else None
+    return arguments
+
+
+def _options(argv: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    names = {"-c": "--config", "-e": "--exclude", "-h": "--help"}
+    words = [names.get(word, word) for word in argv]
+    starts = [place for place, word in enumerate(words) if word.startswith("--")]
+    if words and starts[:1] != [0]:
+        raise UsageError(f"train takes options only, such as -c config.yaml, but got {words[0]!r}.")
+    for start, stop in itertools.pairwise([*starts, len(words)]):
+        name, equals, value = words[start][2:].partition("=")
+        yield name, [value] * bool(equals) + words[start + 1 : stop]
+
+
+def _read_file(arguments: Arguments, config: dict[str, Any], excluded: Sequence[str]) -> None:
+    whole = [*_WHOLE, *map(str, config.pop("preserve_keys", None) or ())]
+    for name in (*_OURS, "env"):
+        if not isinstance(config.get(name) or {}, dict):
+            raise UsageError(
+                f"{arguments.config}: {name} should be a mapping, but is {config[name]!r:.80}."
+            )
+    arguments.sections = {
+        name: section for name in _OURS if (section := config.pop(name, None)) is not None
+    }
+    if "type" not in (config.get("env") or {}):  # With a type it is LeRobot's simulator.
+        arguments.environment = {
+            str(name): str(value) for name, value in (config.pop("env", None) or {}).items()
+        }
+    arguments.flags = dict(
+        _flattened({k: v for k, v in config.items() if k not in excluded}, "", whole)
+    )
+
+
+def _flattened(
+    section: Mapping[str, Any], prefix: str, whole: Sequence[str]
+) -> Iterator[tuple[str, str | None]]:
+    for key, value in section.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, dict) and value and key not in whole and name not in whole:
+            yield from _flattened(value, f"{name}.", whole)
+        else:
+            yield name, value if isinstance(value, str) else json.dumps(value)
+
+
+def _override(section: dict[str, Any], name: str, path: str, value: Any) -> None:
+    *parents, last = path.split(".")
+    for parent in parents:
+        section = section.setdefault(parent, {})
+        if not isinstance(section, dict):
+            raise UsageError(
+                f"--{name} reaches into {parent}, which is no mapping. Give {parent} whole."
+            )
+    if not last:
+        raise UsageError(f"Name one setting, as in --{name}.fps=30.")
+    section[last] = value

@@ -1,0 +1,104 @@
+"""The small v3.0 meta/ folder through which LeRobot's trainer sees any source.
+
+It names our storage format and holds the recipe. Checkpoints refer to it, so it is kept with the
+user's data rather than in the cache.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from roboreel._formats.lerobot.info import INFO_PATH
+from roboreel._formats.lerobot.paths import fill
+from roboreel._formats.lerobot.tasks import TASKS_PARQUET
+from roboreel._formats.lerobot.writing.arrow import tasks_table
+from roboreel._formats.lerobot.writing.layout import V3_EPISODES, Layout
+from roboreel._formats.lerobot.writing.listing import STATS_PATH, json_bytes, stats_as_lists
+from roboreel._integrations.lerobot.recipe import RECIPE_PATH, Recipe
+from roboreel._model.feature import Feature
+from roboreel._model.progress import Progress
+from roboreel._model.source import Source, starts_of
+from roboreel._sampling.dataset import Dataset
+from roboreel._statistics.api import statistics
+from roboreel._storage.cache_home import digest
+from roboreel._storage.durable import writing
+
+STORAGE_FORMAT = "roboreel"
+
+
+def write_meta_folder(
+    recipe: Recipe, source: Source, measured_cameras: Sequence[str], progress: Progress
+) -> Path:
+    cameras = Dataset(source, source.camera_keys, **recipe.dataset_options())
+    found = statistics(source, progress=progress) | statistics(cameras, keys=measured_cameras)
+    features = {
+        key: _declared(cameras.features.get(key, feature))
+        for key, feature in source.features.items()
+    }
+    episodes = episode_columns(source)
+    tasks = [
+        source.tasks.get(index, f"(no task {index})")
+        for index in range(max(source.tasks, default=-1) + 1)
+    ]
+    layout = Layout("v3.0", source.fps, features, {"storage_format": STORAGE_FORMAT})
+    documents = {
+        INFO_PATH: json_bytes(
+            layout.info(len(episodes["length"]), source.num_frames, len(tasks)), 4
+        ),
+        STATS_PATH: json_bytes(stats_as_lists(found)),
+        RECIPE_PATH: recipe.model_dump_json(indent=4).encode(),
+    }
+    folder = (
+        platformdirs.user_data_path("roboreel") / "lerobot" / digest(documents, episodes, tasks)
+    )
+    with writing(folder, "Point XDG_DATA_HOME at a folder that you can write to."):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            staged = Path(scratch) / "next"
+            table_path = staged / fill(V3_EPISODES, chunk_index=0, file_index=0)
+            table_path.parent.mkdir(parents=True)
+            pq.write_table(pa.table(episodes), table_path)
+            pq.write_table(tasks_table(tasks), staged / TASKS_PARQUET)
+            for path, content in documents.items():
+                (staged / path).write_bytes(content)
+            try:
+                staged.rename(folder)
+            except OSError:
+                if not (folder / RECIPE_PATH).exists():  # Else another run or rank made the same.
+                    raise
+    return folder
+
+
+def episode_columns(source: Source) -> dict[str, list[Any]]:
+    """LeRobot looks episode k up in row k, so those that are not in `source` get empty rows."""
+    lengths = np.zeros(source.episode_indices.max(initial=-1) + 1, np.int64)
+    lengths[source.episode_indices] = source.lengths
+    starts, tasks = starts_of(lengths).tolist(), [list[str]() for _ in lengths]
+    for part in source.parts(range(len(source.episodes))):
+        own = np.split(
+            source.read(part, ["task_index"])["task_index"],
+            starts_of(source.lengths[list(part)])[1:-1],
+        )
+        for episode, indices in zip(source.episode_indices[list(part)], own, strict=True):
+            tasks[episode] = [source.tasks[index] for index in dict.fromkeys(indices.tolist())]
+    return {
+        "episode_index": list(range(len(lengths))),
+        "tasks": tasks,
+        "length": lengths.tolist(),
+        "dataset_from_index": starts[:-1],
+        "dataset_to_index": starts[1:],
+    }
+
+
+def _declared(feature: Feature) -> Feature:
+    depth = {"is_depth_map": True, "depth_unit": feature.unit} if feature.unit else {}
+    return dataclasses.replace(feature, info=depth) if feature.is_camera else feature

@@ -1,0 +1,138 @@
+"""Everything needed to open a training run's data again, in a worker or when it resumes."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from roboreel._formats import opening
+from roboreel._formats.mcap.mapping import McapMapping
+from roboreel._integrations.lerobot.arguments import Arguments
+from roboreel._integrations.lerobot.hub import find_dataset
+from roboreel._media.resize import ResizeMode
+from roboreel._model.errors import UsageError
+from roboreel._model.progress import Progress, no_progress
+from roboreel._model.selection import select
+from roboreel._model.settings import Settings
+from roboreel._model.source import Source
+from roboreel._storage.documents import read_json
+from roboreel._storage.files import File, Folder
+from roboreel._storage.yaml import parse_value
+
+RECIPE_PATH = "meta/roboreel.json"
+
+
+def _size(given: Any) -> Any:
+    return (
+        given.split("x")
+        if isinstance(given, str)
+        else [given] * 2
+        if isinstance(given, int)
+        else given
+    )
+
+
+_Side = Annotated[int, Field(gt=0)]
+
+
+class Loading(Settings):
+    """The `roboreel:` section."""
+
+    image_size: Annotated[tuple[_Side, _Side] | None, BeforeValidator(_size)] = None
+    resize: ResizeMode | None = None
+    cache: bool = True
+    on_mismatch: Literal["error", "trim"] = "error"
+
+
+class Recipe(Settings):
+    version: Literal[1] = 1
+    paths: list[str]
+    join: list[str] = Field(default=[])
+    mcap: McapMapping | None = None
+    loading: Loading = Loading()
+
+    @staticmethod
+    def stored_in(folder: str | Path) -> Recipe:
+        path = f"{folder}/{RECIPE_PATH}"
+        return Recipe.parse(read_json(File.at(path)), path)
+
+    def open(
+        self,
+        episodes: list[int] | None,
+        *,
+        exclude: list[int] | None = None,
+        depth_unit: Any = "mm",
+        progress: Progress = no_progress,
+    ) -> Source:
+        whole = opening.concatenated(
+            opening.open_members(
+                self.paths,
+                mcap=self.mcap,
+                join=self.join,
+                on_mismatch=self.loading.on_mismatch,
+                depth_unit=depth_unit,
+                progress=progress,
+            )
+        )
+        chosen = whole.episode_indices.tolist() if episodes is None else episodes
+        source = select(whole, sorted({*chosen} - {*(exclude or ())}))
+        source.settle_all()
+        return source
+
+    def dataset_options(self) -> dict[str, Any]:
+        loading = self.loading
+        return {
+            "image_size": loading.image_size,
+            "resize": loading.resize or "stretch",
+            "cache": loading.cache,
+        }
+
+
+def make_recipe(
+    arguments: Arguments, repo_id: str, root: str | None, revision: str | None
+) -> Recipe:
+    """From the sections, and LeRobot's `dataset` settings: those of a checkpoint if it resumes."""
+    where = f"{arguments.config}: " if arguments.config else ""
+    mcap, loading = (arguments.sections.get(name) for name in ("mcap", "roboreel"))
+    if root is not None and os.path.exists(f"{root}/{RECIPE_PATH}"):
+        stored = json.loads(Recipe.stored_in(root).model_dump_json())
+        stored["loading"] |= loading or {}
+        return Recipe.parse(
+            stored | ({"mcap": stored["mcap"] | mcap} if mcap and stored["mcap"] else {}),
+            f"{where}roboreel",
+        )
+
+    settings = Loading.parse(loading or {}, f"{where}roboreel")
+    names = _listed(repo_id)
+    if mcap is None:
+        paths = [_find(name, root, revision) for name in names]
+        return Recipe(paths=[Folder.at(path).path for path in paths], loading=settings)
+    mapping = McapMapping.parse(mcap, f"{where}mcap")
+    roots = (
+        _listed(mapping.data_root)
+        if mapping.data_root
+        else [os.path.join(root or ".", name) for name in names]
+    )
+    first, *others = (Folder.at(path).path for path in roots)
+    if mapping.concatenate:
+        return Recipe(paths=[first, *others], mcap=mapping, loading=settings)
+    return Recipe(paths=[first], join=others, mcap=mapping, loading=settings)
+
+
+def _find(name: str, root: str | None, revision: str | None) -> str:
+    """A local folder is taken as it is, so that opening it can say what it lacks."""
+    local = os.path.expanduser(os.path.join(root, name)) if root and "://" not in root else ""
+    return local if os.path.isdir(local) else find_dataset(name, root, revision)
+
+
+def _listed(given: Any) -> list[str]:
+    """A name, a list or mapping of names, or a list written as a string."""
+    parsed = parse_value(given) if isinstance(given, str) and given.startswith("[") else given
+    names = [str(name) for name in parsed] if isinstance(parsed, list | dict) else [str(parsed)]
+    if not names:
+        raise UsageError("dataset.repo_id is an empty list. Name a dataset.")
+    return names

@@ -1,0 +1,113 @@
+"""A recording as the steps that mcap-data-loader yields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roboreel._formats.mcap import timing
+from roboreel._formats.mcap.pictures.feeds import feed_of
+from roboreel._formats.mcap.pictures.messages import is_picture
+from roboreel._formats.mcap.recording import Recording
+from roboreel._formats.mcap.topic import Topic
+from roboreel._media.resize import fit, size_of
+from roboreel._model.clip import Workspace
+from roboreel._model.source import Array, Ints
+
+LOG_STAMPS = "log_stamps"
+
+
+class Track(NamedTuple):
+    """One key's items in time order."""
+
+    times: Ints
+    """What steps are matched by."""
+    stamps: Ints
+    """What a sample reports as `t`."""
+    item: Callable[[int], Any]
+    align: str = "previous"
+
+
+class Steps:
+    """Streams of equal length are paired by position, and others by time on the first's stamps."""
+
+    def __init__(self, recording: Recording, keys: Sequence[str], *, video_is_bgr: bool) -> None:
+        self._recording, self._video_is_bgr = recording, video_is_bgr
+        self._tracks = {key: self._track(key) for key in keys}
+        times = [track.times for track in self._tracks.values()] or [recording.log_stamps]
+        steps = times[0]
+        if len({len(each) for each in times}) == 1:
+            self._chosen = dict.fromkeys(keys, np.arange(len(steps)))
+        else:
+            steps = steps[
+                (steps >= max(t[0] for t in times)) & (steps <= min(t[-1] for t in times))
+            ]
+            self._chosen = {
+                key: timing.choose(t.times, steps, t.align) for key, t in self._tracks.items()
+            }
+        self._length = len(steps)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def sample(self, step: int, *, with_timestamp: bool) -> dict[str, Any]:
+        sample = {}
+        for key, track in self._tracks.items():
+            chosen = int(self._chosen[key][step])
+            is_bare = key == LOG_STAMPS or not with_timestamp
+            sample[key] = (
+                track.item(chosen)
+                if is_bare
+                else {"data": track.item(chosen), "t": int(track.stamps[chosen])}
+            )
+        return sample
+
+    def _track(self, key: str) -> Track:
+        recording = self._recording
+        if key == LOG_STAMPS:
+            return Track(
+                recording.log_stamps, recording.log_stamps, lambda n: int(recording.log_stamps[n])
+            )
+        stream, _ = recording.resolve(key)
+        if (topic := recording.topics.get(stream)) is None:
+            return self._camera(stream, None, self._video_is_bgr)
+        first, order = topic.decode(topic.first()), np.argsort(topic.log_times, kind="stable")
+        if is_picture(first):
+            return self._camera(
+                stream,
+                topic,
+                "format" in first or str(first.get("encoding")).startswith(("bgr", "8UC")),
+            )
+        times = topic.log_times[order], topic.publish_times[order]
+        if is_float_array(topic):
+            values = recording.column(stream).values
+            return Track(*times, lambda n: values[n].copy())
+        return Track(*times, lambda n: topic.decode(int(order[n])))
+
+    def _camera(self, stream: str, topic: Topic | None, is_bgr: bool) -> Track:
+        feed, workspace = feed_of(self._recording, stream), Workspace()
+        order = np.argsort(times := feed.stamps("log"), kind="stable")
+        clip, frames = feed.footage(order, "", None, {})
+        found, unit = feed.describe()
+
+        def picture(number: int) -> Array:
+            ((_, decoded),) = clip.decode([int(frames[number])], workspace)
+            out = np.empty(
+                (found.channels, *size_of(decoded)), "uint16" if unit == "mm" else found.dtype
+            )
+            fit(decoded, out, "stretch")
+            return (
+                out[0]
+                if unit
+                else np.ascontiguousarray(
+                    (out[::-1] if is_bgr and found.is_colour else out).transpose(1, 2, 0)
+                )
+            )
+
+        return Track(times[order], feed.stamps("publish")[order], picture, "nearest")
+
+
+def is_float_array(topic: Topic) -> bool:
+    return topic.type.endswith("FloatArray") and topic.count > 0

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+from mcap_data_loader.datasets import mcap_dataset as peer
+
+from roboreel.compat import mcap_data_loader as compat
+from tests.fixtures.mcap import airbot_folder
+
+KEYS = ["/follow/arm/joint_state/position", "/env_camera/color/image_raw", "log_stamps"]
+
+
+@pytest.mark.parametrize("origin", ["generated", "recorded"])
+def test_the_drop_in_gives_the_peers_samples_and_statistics(request, tmp_path, origin):
+    root = airbot_folder(tmp_path) if origin == "generated" else request.getfixturevalue("shared") / "made/airbot/example"
+    ours, theirs = (m.McapFlatBuffersEpisodeDataset(m.McapFlatBuffersEpisodeDatasetConfig(data_root=root, keys=KEYS)) for m in (compat, peer))
+    assert sorted(ours.all_files) == sorted(theirs.all_files)
+    for name, value in theirs.statistics()[KEYS[0]].items():
+        np.testing.assert_allclose(ours.statistics()[KEYS[0]][name], value, 1e-4)
+    for other in theirs:
+        mine = ours[ours.all_files.index(other.config.data_root)]
+        assert (len(mine), mine.reader.all_topic_names()) == (len(other), other.reader.all_topic_names())
+        np.testing.assert_equal(list(mine), list(other))
