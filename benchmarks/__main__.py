@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-MODULES = ["loading", "recordings", "writing"]
+MODULES = ["loading", "recordings", "writing", "processing"]
 
 
 def number(value):

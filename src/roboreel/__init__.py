@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from roboreel import mcap
+    from roboreel import mcap, transforms
     from roboreel._formats.opening import open
     from roboreel._media.resize import resize
     from roboreel._model.errors import DataError, RoboreelError, UsageError, WriteError
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from roboreel._model.source import Episode, Source
     from roboreel._sampling.dataset import Dataset
     from roboreel._sampling.loader import Loader
+    from roboreel._sampling.mixture import Mixture
+    from roboreel._sampling.sampler import Sampler
+    from roboreel._schema.loading import from_config
+    from roboreel._schema.processor import Processor
     from roboreel._statistics.api import statistics
     from roboreel._tools.writing.writer import Writer
 
@@ -26,16 +30,21 @@ __all__ = [
     "Episode",
     "Feature",
     "Loader",
+    "Mixture",
+    "Processor",
     "RoboreelError",
     "RoboreelWarning",
+    "Sampler",
     "Source",
     "UsageError",
     "WriteError",
     "Writer",
+    "from_config",
     "mcap",
     "open",
     "resize",
     "statistics",
+    "transforms",
 ]
 
 # Names are imported on first use, which keeps `import roboreel` and `roboreel --help` quick.
@@ -45,17 +54,21 @@ _HOMES = {
     "Episode": "_model.source",
     "Feature": "_model.feature",
     "Loader": "_sampling.loader",
+    "Mixture": "_sampling.mixture",
+    "Processor": "_schema.processor",
     "RoboreelError": "_model.errors",
     "RoboreelWarning": "_model.notices",
+    "Sampler": "_sampling.sampler",
     "Source": "_model.source",
     "UsageError": "_model.errors",
     "WriteError": "_model.errors",
     "Writer": "_tools.writing.writer",
+    "from_config": "_schema.loading",
     "open": "_formats.opening",
     "resize": "_media.resize",
     "statistics": "_statistics.api",
 }
-_MODULES = ("mcap",)
+_MODULES = ("mcap", "transforms")
 
 if not TYPE_CHECKING:
 

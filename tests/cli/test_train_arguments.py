@@ -25,7 +25,9 @@ def parse(tmp_path):
 
 
 def test_the_file_becomes_flags_and_the_command_line_wins(parse):
-    arguments = parse("--batch_size", "8", "--mcap.fps=30", "--mcap.task=lift: gently", "-e", "notes", "--ori")
+    arguments = parse(
+        "--batch_size", "8", "--mcap.fps=30", "--mcap.task=lift: gently", "-e", "notes", "--ori"
+    )
     assert arguments.argv() == [
         "--batch_size=8",
         "--policy.type=act",
@@ -43,7 +45,10 @@ def test_the_file_becomes_flags_and_the_command_line_wins(parse):
 def test_listed_roots_join_unless_they_concatenate(parse):
     joined = make_recipe(parse(), "[one, two]", "/data", None)
     assert (joined.paths, joined.join) == (["/data/one"], ["/data/two"])
-    assert make_recipe(parse("--mcap.concatenate=true"), "[one, two]", "/data", None).paths == ["/data/one", "/data/two"]
+    assert make_recipe(parse("--mcap.concatenate=true"), "[one, two]", "/data", None).paths == [
+        "/data/one",
+        "/data/two",
+    ]
 
 
 @pytest.mark.parametrize("installed", ["0.3.3", "0.6.1", None])

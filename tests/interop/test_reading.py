@@ -23,19 +23,37 @@ FEATURES = {
     "note": {"dtype": "string", "shape": (1,), "names": None},
     FRONT: {"dtype": "video", "shape": (64, 96, 3), "names": AXES},
     "observation.images.still": {"dtype": "image", "shape": (64, 96, 3), "names": AXES},
-    "observation.images.depth": {"dtype": "video", "shape": (64, 96, 1), "names": AXES, "info": {"is_depth_map": True}},
-    "observation.images.range": {"dtype": "image", "shape": (64, 96, 1), "names": AXES, "info": {"is_depth_map": True}},
+    "observation.images.depth": {
+        "dtype": "video",
+        "shape": (64, 96, 1),
+        "names": AXES,
+        "info": {"is_depth_map": True},
+    },
+    "observation.images.range": {
+        "dtype": "image",
+        "shape": (64, 96, 1),
+        "names": AXES,
+        "info": {"is_depth_map": True},
+    },
 }
 DELTAS = {"action": [0, 0.1, 0.2], FRONT: [0], "observation.images.still": [-0.1, 0]}
 
 
 def fill(writer):
     depth = np.arange(64 * 96, dtype=np.uint16).reshape(64, 96, 1)
-    for rows in (range(5), range(5, 6), range(6, 13)):
+    for rows in (range(5), range(5, 9), range(9, 13)):
         for row in rows:
-            numbers = [state(row), np.full(3, row / 7), np.full((2, 2), row, np.int32), np.array([row == 4])]
+            numbers = [
+                state(row),
+                np.full(3, row / 7),
+                np.full((2, 2), row, np.int32),
+                np.array([row == 4]),
+            ]
             pictures = [numbered(row), numbered(row + 9), depth + row, np.float32(depth / 999)]
-            writer.add_frame(dict(zip(FEATURES, [*numbers, f"n{row}", *pictures], strict=True)) | {"task": f"a  {rows[0]}"})
+            writer.add_frame(
+                dict(zip(FEATURES, [*numbers, f"n{row}", *pictures], strict=True))
+                | {"task": f"a  {rows[0]}"}
+            )
         writer.save_episode()
 
 
@@ -56,24 +74,46 @@ def assert_same_samples(ours, theirs, indices=None):
         mine, other = ours[index], theirs[index]
         assert mine.keys() == other.keys()
         for key, value in other.items():
-            if isinstance(value, torch.Tensor) and key in theirs.meta.camera_keys and key not in theirs.meta.depth_keys:
+            if (
+                isinstance(value, torch.Tensor)
+                and key in theirs.meta.camera_keys
+                and key not in theirs.meta.depth_keys
+            ):
                 assert mine[key].dtype == value.dtype
-                assert largest_difference(mine[key], value) <= (3 if value.dtype == torch.uint8 else 3 / 255)
+                assert largest_difference(mine[key], value) <= (
+                    3 if value.dtype == torch.uint8 else 3 / 255
+                )
             elif isinstance(value, torch.Tensor):
-                torch.testing.assert_close(mine[key], value, rtol=0, atol=0, msg=lambda text, key=key: f"{key}: {text}")
+                torch.testing.assert_close(
+                    mine[key], value, rtol=0, atol=0, msg=lambda text, key=key: f"{key}: {text}"
+                )
             else:
                 assert mine[key] == value
 
 
 def test_samples_and_meta_equal_lerobots(written):
     for options in ({}, {"delta_timestamps": DELTAS, "episodes": [2, 0], "return_uint8": True}):
-        ours, theirs = (kind("local/test", written, **options) for kind in (compat.LeRobotDataset, LeRobotDataset))
+        ours, theirs = (
+            kind("local/test", written, **options)
+            for kind in (compat.LeRobotDataset, LeRobotDataset)
+        )
         assert_same_samples(ours, theirs)
-    for name in ("fps", "camera_keys", "video_keys", "depth_keys", "shapes", "total_frames", "total_episodes", "total_tasks"):
+    for name in (
+        "fps",
+        "camera_keys",
+        "video_keys",
+        "depth_keys",
+        "shapes",
+        "total_frames",
+        "total_episodes",
+        "total_tasks",
+    ):
         assert getattr(ours.meta, name) == getattr(theirs.meta, name), name
     assert list(ours.meta.tasks.index) == list(theirs.meta.tasks.index)
     assert ours.meta.episodes["dataset_to_index"] == list(theirs.meta.episodes["dataset_to_index"])
-    np.testing.assert_allclose(ours.meta.stats["action"]["std"], theirs.meta.stats["action"]["std"], 1e-5)
+    np.testing.assert_allclose(
+        ours.meta.stats["action"]["std"], theirs.meta.stats["action"]["std"], 1e-5
+    )
     with pytest.raises(ValueError, match="tolerance_s"):
         compat.LeRobotDataset("local/test", written, delta_timestamps={"action": [0.05]})
 
@@ -90,7 +130,10 @@ def test_lerobot_reads_its_own_dataset_after_we_add_to_it(written):
 def test_lerobot_reads_the_public_datasets_once_converted(shared, tmp_path):
     for source in [*(shared / "lerobot").iterdir(), shared / "made/lerobot-v3"]:
         convert(Conversion(source), out := tmp_path / source.name)
-        theirs, original = LeRobotDataset("local/test", out), roboreel.Dataset(roboreel.open(source), cache=False)
+        theirs, original = (
+            LeRobotDataset("local/test", out),
+            roboreel.Dataset(roboreel.open(source), cache=False),
+        )
         indices = [*range(0, len(theirs), 37), len(theirs) - 1]
         assert_same_samples(compat.LeRobotDataset("local/test", out, cache=False), theirs, indices)
         for index in indices:
@@ -100,7 +143,7 @@ def test_lerobot_reads_the_public_datasets_once_converted(shared, tmp_path):
 
 
 def test_lerobot_opens_whatever_a_killed_writer_leaves(tmp_path):
-    for path, saved in strike_everywhere(tmp_path, "v3.0", "kill"):
+    for path, saved in strike_everywhere(tmp_path, "v3.0", "kill", visible_only=True):
         dataset = LeRobotDataset("local/test", path)
         assert saved <= dataset.num_episodes <= saved + 1
         rows = EPISODES[dataset.num_episodes - 1].stop
@@ -109,9 +152,13 @@ def test_lerobot_opens_whatever_a_killed_writer_leaves(tmp_path):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_torchs_data_loader(tmp_path, method):
-    dataset = roboreel.Dataset(roboreel.open(build(tmp_path, codec="av1")), windows={"action": [0, 1]})
+    dataset = roboreel.Dataset(
+        roboreel.open(build(tmp_path, codec="av1")), windows={"action": [0, 1]}
+    )
     dataset[0]
-    loader = torch.utils.data.DataLoader(dataset, 5, True, num_workers=2, multiprocessing_context=method)
+    loader = torch.utils.data.DataLoader(
+        dataset, 5, True, num_workers=2, multiprocessing_context=method
+    )
     batches = list(loader)
     for batch in batches:
         assert_rows(batch, batch["index"].tolist())

@@ -9,7 +9,18 @@ from roboreel import RoboreelError, RoboreelWarning
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
 from tests.fixtures.lerobot import FRONT, build, set_info
-from tests.fixtures.mcap import AIRBOT, ENV_CAMERA, MS, START, TELEOP, airbot_folder, as_json, compressed, teleop, write_mcap
+from tests.fixtures.mcap import (
+    AIRBOT,
+    ENV_CAMERA,
+    MS,
+    START,
+    TELEOP,
+    airbot_folder,
+    as_json,
+    compressed,
+    teleop,
+    write_mcap,
+)
 from tests.fixtures.training import ON_CPU, SMALL_ACT, run_training, write_config
 from tests.fixtures.video import still
 
@@ -17,7 +28,9 @@ from tests.fixtures.video import still
 @pytest.fixture
 def train(tmp_path, monkeypatch):
     def train(*argv, repo_id="data", **settings):
-        settings["dataset"] = {"root": str(tmp_path), "repo_id": repo_id} | settings.get("dataset", {})
+        settings["dataset"] = {"root": str(tmp_path), "repo_id": repo_id} | settings.get(
+            "dataset", {}
+        )
         return run_training(monkeypatch, "-c", write_config(tmp_path, **settings), *argv)
 
     return train
@@ -43,28 +56,54 @@ def test_ros_recordings_joined_with_selection_evaluation_and_transforms(tmp_path
     for episode in range(4):
         entries = teleop(6, first=6 * episode)
         for folder, is_own in (("data", False), ("more", True)):
-            write_mcap(tmp_path / f"{folder}/{episode}.mcap", [e for e in entries if (e.topic == "/commands") == is_own])
+            write_mcap(
+                tmp_path / f"{folder}/{episode}.mcap",
+                [e for e in entries if (e.topic == "/commands") == is_own],
+            )
     dataset = {"episodes": [0, 2, 3], "eval_split": 0.3, "image_transforms": {"enable": True}}
     with pytest.warns(RoboreelWarning, match="a deployed act policy does not resize"):
-        steps = train("--roboreel.image_size=32x48", repo_id=["data", "more"], mcap=TELEOP, dataset=dataset, eval_steps=2)
+        steps = train(
+            "--roboreel.image_size=32x48",
+            repo_id=["data", "more"],
+            mcap=TELEOP,
+            dataset=dataset,
+            eval_steps=2,
+        )
     assert sorted(rows_of(steps)) == [*range(6), *range(12, 18)]
     assert steps[0][0]["observation.images.top"].shape == (4, 3, 32, 48)
 
 
 def test_diffusion_takes_history_from_a_v2_dataset(tmp_path, train):
     build(tmp_path / "data", [12, 12], "v2.1")
-    policy = ON_CPU | {"type": "diffusion", "horizon": 8, "n_action_steps": 4, "drop_n_last_frames": 3, "down_dims": [16, 32]}
+    policy = ON_CPU | {
+        "type": "diffusion",
+        "horizon": 8,
+        "n_action_steps": 4,
+        "drop_n_last_frames": 3,
+        "down_dims": [16, 32],
+    }
     batch, _ = train(policy=policy, steps=1, dataset={"use_imagenet_stats": False})[0]
     assert (batch[FRONT].shape, batch["action"].shape) == ((4, 2, 3, 64, 96), (4, 8, 3))
     rows = (batch["observation.state"][..., 0] + 1) / 2 * 23
     torch.testing.assert_close(rows[:, 1], batch["index"].float(), rtol=0, atol=1e-4)
-    torch.testing.assert_close(rows[:, 1] - rows[:, 0], (batch["index"] % 12 > 0).float(), rtol=0, atol=1e-4)
+    torch.testing.assert_close(
+        rows[:, 1] - rows[:, 0], (batch["index"] % 12 > 0).float(), rtol=0, atol=1e-4
+    )
 
 
-def test_a_v2_dataset_without_names_or_statistics_trains_in_stock_lerobot_once_converted(tmp_path, train):
-    set_info(build(tmp_path / "old", version="v2.1"), {FRONT: {"dtype": "video", "shape": [3, 64, 96], "names": None}})
+def test_a_v2_dataset_without_names_or_statistics_trains_in_stock_lerobot_once_converted(
+    tmp_path, train
+):
+    set_info(
+        build(tmp_path / "old", version="v2.1"),
+        {FRONT: {"dtype": "video", "shape": [3, 64, 96], "names": None}},
+    )
     convert(Conversion(tmp_path / "old"), tmp_path / "data")
-    assert np.isfinite(train("--ori", steps=1, dataset={"root": str(tmp_path / "data"), "use_imagenet_stats": False})[0][1])
+    assert np.isfinite(
+        train(
+            "--ori", steps=1, dataset={"root": str(tmp_path / "data"), "use_imagenet_stats": False}
+        )[0][1]
+    )
 
 
 def test_a_resumed_run_goes_on_with_the_same_samples(tmp_path, train):
@@ -77,13 +116,23 @@ def test_a_resumed_run_goes_on_with_the_same_samples(tmp_path, train):
 def test_the_loss_falls_only_if_each_action_has_its_own_picture(tmp_path, train):
     rng = np.random.default_rng(0)
     levels = rng.choice([40, 215], 600)
-    policy = SMALL_ACT | {"chunk_size": 1, "n_action_steps": 1, "use_vae": False, "optimizer_lr": 1e-3, "dropout": 0}
+    policy = SMALL_ACT | {
+        "chunk_size": 1,
+        "n_action_steps": 1,
+        "use_vae": False,
+        "optimizer_lr": 1e-3,
+        "dropout": 0,
+    }
     losses = {}
     for name, seen in {"true": levels, "shuffled": rng.permutation(levels)}.items():
         entries = []
         for step, (level, grey) in enumerate(zip(levels.tolist(), seen, strict=True)):
             time, picture = START + 100 * MS * step, still(np.full((32, 32, 3), grey, np.uint8))
-            entries += [as_json("a", time, [level, -level]), as_json("s", time, [step % 2, 1]), compressed("/cam", time, picture)]
+            entries += [
+                as_json("a", time, [level, -level]),
+                as_json("s", time, [step % 2, 1]),
+                compressed("/cam", time, picture),
+            ]
         write_mcap(tmp_path / f"{name}/0.mcap", entries)
         mapping = {"states": ["s"], "actions": ["a"], "images": ["/cam"]}
         steps = train(repo_id=name, mcap=mapping, policy=policy, steps=60, batch_size=8)
@@ -113,7 +162,13 @@ def dataset_for(train, monkeypatch):
     return dataset_for
 
 
-PI05 = {"type": "pi05", "chunk_size": 50, "n_action_steps": 50, "device": "cpu", "push_to_hub": False}
+PI05 = {
+    "type": "pi05",
+    "chunk_size": 50,
+    "n_action_steps": 50,
+    "device": "cpu",
+    "push_to_hub": False,
+}
 
 
 def test_pi05s_normalisation_and_prompt(tmp_path, dataset_for):
@@ -123,18 +178,26 @@ def test_pi05s_normalisation_and_prompt(tmp_path, dataset_for):
     from lerobot.utils.feature_utils import dataset_to_policy_features
 
     source = roboreel.open(airbot_folder(tmp_path / "data", 60), mcap=AIRBOT)
-    config, dataset = dataset_for(policy=PI05, mcap=AIRBOT | {"compute_quantiles": True}, roboreel={"image_size": [224, 224]})
+    config, dataset = dataset_for(
+        policy=PI05, mcap=AIRBOT | {"compute_quantiles": True}, roboreel={"image_size": [224, 224]}
+    )
     features = dataset_to_policy_features(dataset.meta.features)
-    normalise = NormalizerProcessorStep(features, config.policy.normalization_mapping, dataset.meta.stats)
+    normalise = NormalizerProcessorStep(
+        features, config.policy.normalization_mapping, dataset.meta.stats
+    )
     batch = torch.utils.data.default_collate(dataset.__getitems__([20]))
     assert features["action"].type == FeatureType.ACTION
-    assert not batch[ENV_CAMERA][..., :56, :].any()
-    assert batch[ENV_CAMERA][..., 56:168, :].any(dim=-1).any(dim=1).all()
+    assert not batch[ENV_CAMERA][..., :37, :].any()
+    assert batch[ENV_CAMERA][..., 37:186, :].any(dim=-1).any(dim=1).all()
     found = PolicyProcessorPipeline([normalise, Pi05PrepareStateTokenizerProcessorStep()])(batch)
 
     actions = np.concatenate([episode["action"] for episode in source.episodes])[:, 0].astype(float)
     low, high = np.quantile(actions, [0.01, 0.99])
-    np.testing.assert_allclose(found["action"][0, :, 0], 2 * (actions[np.arange(20, 70).clip(max=59)] - low) / (high - low) - 1, atol=1e-5)
+    np.testing.assert_allclose(
+        found["action"][0, :, 0],
+        2 * (actions[np.arange(20, 70).clip(max=59)] - low) / (high - low) - 1,
+        atol=1e-5,
+    )
     assert found["action_is_pad"][0].tolist() == [False] * 40 + [True] * 10
     assert found["task"][0].startswith("Task: stack block 0, State: ")
     assert json.loads((dataset.root / "meta/info.json").read_text())["storage_format"] == "roboreel"

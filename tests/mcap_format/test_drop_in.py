@@ -1,6 +1,9 @@
 import numpy as np
 
-from roboreel.compat.mcap_data_loader import McapFlatBuffersEpisodeDataset, McapFlatBuffersEpisodeDatasetConfig
+from roboreel.compat.mcap_data_loader import (
+    McapFlatBuffersEpisodeDataset,
+    McapFlatBuffersEpisodeDatasetConfig,
+)
 from tests.fixtures.mcap import START, airbot_folder
 from tests.fixtures.video import shown
 
@@ -8,7 +11,9 @@ JOINTS, CAMERA = "/follow/arm/joint_state/position", "/env_camera/color/image_ra
 
 
 def test_the_quickstarts_classes(tmp_path):
-    config = McapFlatBuffersEpisodeDatasetConfig(data_root=str(airbot_folder(tmp_path, 5)), keys=[JOINTS, CAMERA, "log_stamps"])
+    config = McapFlatBuffersEpisodeDatasetConfig(
+        data_root=str(airbot_folder(tmp_path, 5)), keys=[JOINTS, CAMERA, "log_stamps"]
+    )
     dataset = McapFlatBuffersEpisodeDataset(config)
     assert [path.name for path in dataset.all_files] == ["0.mcap", "2.mcap", "10.mcap"]
     values = [100 * episode + step for episode in range(3) for step in range(5)]

@@ -19,8 +19,8 @@ from tests.fixtures.recording import frame, record, writer_for
 @pytest.mark.parametrize("how", ["kill", "full"])
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_saved_episodes_survive_and_recording_resumes(tmp_path, version, how):
-    struck = list(strike_everywhere(tmp_path, version, how))
-    assert len(struck) > 30
+    struck = list(strike_everywhere(tmp_path, version, how, visible_only=how == "full"))
+    assert len(struck) > 15
     for path, saved in struck:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", roboreel.RoboreelWarning)

@@ -17,6 +17,7 @@ def bench(
     config: options.Config = None,
     join: options.Join = None,
     episodes: options.Episodes = None,
+    overrides: options.Overrides = None,
     image_size: options.ImageSize = "224x224",
     resize: options.Resize = "stretch",
     chunk: Annotated[int, typer.Option(min=1, help="Steps in the action window.")] = 16,
@@ -29,7 +30,7 @@ def bench(
     """Time two shuffled epochs of your own dataset."""
     import roboreel
 
-    dataset = options.Data(path, config, join, episodes).dataset(
+    dataset = options.Data(path, config, join, episodes, overrides).dataset(
         chunk, image_size, resize, cache=cache
     )
     loader = roboreel.Loader(dataset, batch_size, threads=threads)

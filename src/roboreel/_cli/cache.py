@@ -52,13 +52,16 @@ def warm(
     config: options.Config = None,
     join: options.Join = None,
     episodes: options.Episodes = None,
+    overrides: options.Overrides = None,
     image_size: options.ImageSize = "full",
     resize: options.Resize = "stretch",
 ) -> None:
     """Decode a dataset into the cache, at the size that you will train on."""
     from roboreel._tools.caching import warm_cache
 
-    dataset = options.Data(path, config, join, episodes).dataset(None, image_size, resize)
+    dataset = options.Data(path, config, join, episodes, overrides).dataset(
+        None, image_size, resize
+    )
     with terminal.progress("Decoding") as progress:
         warm_cache(dataset, progress)
     terminal.say(f"Read {len(dataset):,} samples through the cache.")

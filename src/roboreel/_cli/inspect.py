@@ -14,12 +14,13 @@ def inspect(
     config: options.Config = None,
     join: options.Join = None,
     episodes: options.Episodes = None,
+    overrides: options.Overrides = None,
     json: options.Json = False,
 ) -> None:
     """Show a dataset's features, or its topics with a mapping to start from."""
     from roboreel._tools import inspection
 
-    data = options.Data(path, config, join, episodes)
+    data = options.Data(path, config, join, episodes, overrides)
     if data.is_unmapped():
         with terminal.progress("Indexing") as progress:
             described = inspection.describe_recordings(data.recordings(), progress)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import sys
@@ -11,8 +12,10 @@ from typing import Any
 import typer
 
 from roboreel import __version__
-from roboreel._cli import bench, cache, convert, demo, inspect, stats, terminal, train
+from roboreel._cli import bench, cache, convert, demo, inspect, poses, stats, terminal, train
 from roboreel._model.errors import RoboreelError, UsageError
+
+_MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
 
 app = typer.Typer(
     help="Training batches from LeRobot datasets and MCAP recordings, read in place.",
@@ -22,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, inspect.inspect, stats.stats, convert.convert, bench.bench):
+for command in (demo.demo, inspect.inspect, stats.stats, convert.convert, poses.poses, bench.bench):
     app.command()(command)
 app.command(context_settings=train.CONTEXT)(train.train)
 app.add_typer(cache.app, name="cache")
@@ -52,6 +55,18 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     terminal.note(str(message), "warning")
 
 
+def _spread(words: list[str]) -> list[str]:
+    """`--keys a b` as `--keys a --keys b`, which is the form that the parser takes."""
+    spread, option = [], None
+    for previous, word in itertools.pairwise(["", *words]):
+        if word.startswith("-"):
+            option = word if word in _MANY_VALUED.get(words[0], ()) else None
+        elif option and previous != option:
+            spread.append(option)
+        spread.append(word)
+    return spread
+
+
 def main() -> None:
     """Exit 0 is success, 1 a fault in the data or the disk, 2 a wrong call."""
     warnings.showwarning = _show_warning
@@ -59,7 +74,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_Notes()], False
     try:
-        app(prog_name="roboreel")
+        app(_spread(sys.argv[1:]), prog_name="roboreel")
     except RoboreelError as error:
         terminal.note(str(error), "error")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from roboreel._formats.mcap.recording import Recording
     from roboreel._model.source import Source
     from roboreel._sampling.samples import Samples
+    from roboreel._schema.loading import ConfigDataset
 
 DataPath = Annotated[
     str,
     typer.Argument(
-        metavar="PATH", help="A LeRobot dataset, or MCAP recordings.", show_default=False
+        metavar="PATH",
+        help="A LeRobot dataset, MCAP recordings, or a shape_meta config.",
+        show_default=False,
     ),
 ]
 Config = Annotated[
@@ -39,6 +42,10 @@ Keys = Annotated[
 Trim = Annotated[
     bool,
     typer.Option("--trim", help="Keep the common prefix where rows and frames differ in number."),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a shape_meta config."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 ImageSize = Annotated[
@@ -89,11 +96,34 @@ class Data:
     config: str | None = None
     join: list[str] | None = None
     episodes: str | None = None
+    overrides: list[str] | None = None
+
+    @property
+    def is_config(self) -> bool:
+        """Whether the path is a `shape_meta` config."""
+        is_config = self.path.endswith((".yaml", ".yml"))
+        if is_config and (self.config or self.join or self.episodes):
+            raise UsageError(
+                "A shape_meta config names its own data, so it takes no -c, --join or --episodes."
+            )
+        if self.overrides and not is_config:
+            raise UsageError("--set is for shape_meta configs.")
+        return is_config
+
+    def configured(self, split: Any = "train", *, cache: bool = True) -> ConfigDataset:
+        import roboreel
+
+        with terminal.progress("Opening and fitting") as progress:
+            return roboreel.from_config(
+                self.path, split, overrides=self.overrides or (), cache=cache, progress=progress
+            )
 
     def is_unmapped(self) -> bool:
         from roboreel._formats.opening import folders_of, is_lerobot
 
-        return self.config is None and not is_lerobot(folders_of(self.path)[0])
+        return (
+            not self.is_config and self.config is None and not is_lerobot(folders_of(self.path)[0])
+        )
 
     def recordings(self) -> list[Recording]:
         import roboreel.mcap
@@ -114,7 +144,15 @@ class Data:
             )
 
     def sources(self) -> list[Source]:
-        return [self.source()]
+        if not self.is_config:
+            return [self.source()]
+        from roboreel._schema.directories import open_directories
+
+        with terminal.progress("Indexing") as progress:
+            return [
+                directory.source
+                for directory in open_directories(self.path, self.overrides or (), progress)
+            ]
 
     def dataset(
         self,
@@ -127,6 +165,8 @@ class Data:
     ) -> Samples:
         import roboreel
 
+        if self.is_config:
+            return self.configured(cache=cache)
         source = self.source()
         windows = {"action": range(chunk)} if chunk and "action" in source.features else None
         source.settle_all()

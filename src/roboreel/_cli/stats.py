@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -22,6 +23,7 @@ def stats(
     config: options.Config = None,
     join: options.Join = None,
     episodes: options.Episodes = None,
+    overrides: options.Overrides = None,
     keys: options.Keys = None,
     quantile: Annotated[
         list[float] | None, typer.Option(metavar="Q", help="A further quantile, such as 0.999.")
@@ -36,7 +38,11 @@ def stats(
         bool, typer.Option("--per-step", help="Measure each step of the window apart.")
     ] = False,
     write: Annotated[
-        bool, typer.Option("--write", help="Replace the dataset's meta/stats.json.")
+        bool,
+        typer.Option(
+            "--write",
+            help="Replace the dataset's meta/stats.json, or write a config's dataset_stats.json.",
+        ),
     ] = False,
     json: options.Json = False,
 ) -> None:
@@ -46,13 +52,13 @@ def stats(
 
     if write and (chunk or per_step):
         raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
-    data = options.Data(path, config, join, episodes)
+    data = options.Data(path, config, join, episodes, overrides)
     subject: Any = (
         data.dataset(chunk, None, "stretch", cache=False, cameras=cameras)
-        if chunk
+        if chunk or data.is_config
         else data.source()
     )
-    target = stored_statistics.require_writable(subject) if write else None
+    target = stored_statistics.require_writable(subject) if write and not data.is_config else None
     with terminal.progress("Measuring") as progress:
         found = roboreel.statistics(
             subject,
@@ -62,6 +68,9 @@ def stats(
             cameras=cameras,
             progress=progress,
         )
+        if write and data.is_config:
+            subject.save_statistics(beside := Path(path).with_name("dataset_stats.json"), progress)
+            terminal.note(f"Wrote {beside}.")
     if target is not None:
         terminal.note(f"Wrote {stored_statistics.replace_stored(target, found)}.")
     if json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from roboreel._formats.lerobot.info import INFO_PATH
+from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.mcap.episodes import is_mcap
 from roboreel._media.depth import UNITS
@@ -104,6 +104,11 @@ def folders_of(path: Paths) -> list[Folder]:
 
 def is_lerobot(folder: Folder) -> bool:
     return folder.has(INFO_PATH)
+
+
+def lerobot_version(path: PathLike) -> str | None:
+    (folder,) = folders_of(path)
+    return read_info(folder).version if is_lerobot(folder) else None
 
 
 def _open_mcap(

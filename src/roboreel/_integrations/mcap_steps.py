@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roboreel._formats.mcap import timing
+from roboreel._formats.mcap.float_arrays import is_float_array
 from roboreel._formats.mcap.pictures.feeds import feed_of
 from roboreel._formats.mcap.pictures.messages import is_picture
 from roboreel._formats.mcap.recording import Recording
@@ -107,7 +108,3 @@ class Steps:
             )
 
         return Track(times[order], feed.stamps("publish")[order], picture, "nearest")
-
-
-def is_float_array(topic: Topic) -> bool:
-    return topic.type.endswith("FloatArray") and topic.count > 0

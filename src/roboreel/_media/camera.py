@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import threading
 import weakref
@@ -14,6 +15,7 @@ import numpy as np
 from roboreel._media.buffers import BufferPool
 from roboreel._media.cache.frames import BusyError, FrameCache, Store
 from roboreel._media.cache.slots import SlotFile
+from roboreel._media.held import held_frames
 from roboreel._media.resize import ResizeMode, fit, size_of
 from roboreel._model.clip import Clip, Footage, Picture, Workspace
 from roboreel._model.errors import LEAVE_OUT, DataError
@@ -56,6 +58,7 @@ class Camera:
             self.pictures = f"{size[0]}x{size[1]} {mode}"
         self._cache: FrameCache | None = None
         self._kept_until = (0, 0)
+        self.uncached_cost = 0.0
         self._peers: Mapping[str, Camera] = {}
         self._start_afresh()
 
@@ -75,6 +78,35 @@ class Camera:
             for position in set(positions):
                 self.source.footage(self.key, position, refresh=True)
             return self._read(positions, steps)
+
+    def prepare(self, positions: Sequence[int], steps: Sequence[int]) -> None:
+        """Decode into the held frames what these steps need and no other thread is decoding."""
+        for position, step in zip(positions, steps, strict=True):
+            if (held := held_frames()) is not None and (position, step) >= self._kept_until:
+                (clip, frames), _ = self._known.get(position) or self._look_up(position)
+                if not held.has(self.key, (clip.name, group := clip.group(int(frames[step])))):
+                    self._held(clip, group)
+
+    def _held(self, clip: Clip, group: range) -> Array | None:
+        """In a block shuffle, a group's pictures up to the first that is damaged."""
+
+        def decode() -> Array:
+            pictures, count = (
+                np.empty((len(group), *self.format.planar_shape), self.format.dtype),
+                0,
+            )
+            with contextlib.suppress(DataError):
+                for _, picture in clip.decode(group, self._workspace()):
+                    self._fit(picture, pictures[count])
+                    count += 1
+            return pictures[:count]
+
+        held = held_frames()
+        return (
+            held.group(self.key, (clip.name, group), decode)
+            if held and 1 < len(group) <= held.window
+            else None
+        )
 
     def _read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
         out = self._buffers.empty((len(steps), *self.format.planar_shape), self.format.dtype)
@@ -142,6 +174,10 @@ class Camera:
                     if wanted and (stored := self._keep(request, group, out)):
                         wanted = [frame for frame in wanted if frame not in stored]
                         self._keep_companions(request.clip, group)
+            if wanted and (held := self._held(request.clip, group)) is not None:
+                for frame in wanted[: bisect.bisect_left(wanted, group.start + len(held))]:
+                    out[request.places[frame]] = held[frame - group.start]
+                wanted = [frame for frame in wanted if frame >= group.start + len(held)]
             if wanted:
                 for frame, picture in request.clip.decode(wanted, self._workspace()):
                     self._fit(picture, out[request.places[frame]])

@@ -69,7 +69,11 @@ def _distances(coding: DepthCoding, unit: str) -> Array:
     """The distance of every code, worked out in float32 so that it rounds as LeRobot's does."""
     low, high = coding._ends()
     spread = np.arange(_TOP_CODE + 1, dtype=np.float32) * ((high - low) / _TOP_CODE) + low
-    metres = np.exp(spread) - coding.shift if coding.logarithmic else spread
+    metres = (
+        np.exp(spread, dtype=np.float64).astype(np.float32) - coding.shift
+        if coding.logarithmic
+        else spread
+    )
     metres = np.clip(metres, coding.near, coding.far)
     distances: Array = metres if unit == "m" else np.rint(metres * 1000)
     return distances

@@ -32,19 +32,26 @@ class Settings(pydantic.BaseModel):
         try:
             return cls.model_validate(given)
         except pydantic.ValidationError as error:
-            first = error.errors(include_url=False)[0]
-            if first["type"] == "value_error":
-                problem = str(first["ctx"]["error"])
-            elif first["type"] == "missing":
-                problem = "it is missing. Add it."
-            else:
-                expected = (
-                    "a mapping of settings"
-                    if first["type"] == "model_type"
-                    else first["msg"].removeprefix("Input should be ")
-                )
-                problem = f"expected {expected}, found {first['input']!r:.80}."
-            raise UsageError(f"{where}{_key_path(given, first['loc'])}: {problem}") from error
+            raise UsageError(
+                where + explain(error, given).removeprefix("." * where.endswith(" "))
+            ) from error
+
+
+def explain(error: pydantic.ValidationError, given: Any) -> str:
+    """The key path and the first problem, to follow the name of `given`."""
+    first = error.errors(include_url=False)[0]
+    if first["type"] == "value_error":
+        problem = str(first["ctx"]["error"])
+    elif first["type"] == "missing":
+        problem = "it is missing. Add it."
+    else:
+        expected = (
+            "a mapping of settings"
+            if first["type"] == "model_type"
+            else first["msg"].removeprefix("Input should be ")
+        )
+        problem = f"expected {expected}, found {first['input']!r:.80}."
+    return f"{_key_path(given, first['loc'])}: {problem}"
 
 
 def _key_path(given: Any, steps: Sequence[str | int]) -> str:

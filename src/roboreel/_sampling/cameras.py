@@ -10,8 +10,10 @@ from roboreel._media.cache.frames import FrameCache
 from roboreel._media.cache.plan import Demand
 from roboreel._media.camera import Camera
 from roboreel._media.resize import ResizeMode, parse_image_size
+from roboreel._media.video_clip import VideoClip
 from roboreel._model.errors import UsageError, suggest
-from roboreel._model.source import Source, starts_of
+from roboreel._model.source import Ints, Source, starts_of
+from roboreel._sampling.samples import BLOCK_SAMPLES
 
 ImageSize = Sequence[int] | Mapping[str, Sequence[int]] | None
 
@@ -27,6 +29,19 @@ def open_cameras(
     if cache:
         _share_cache(source, cameras, like)
     return cameras
+
+
+def block_steps(source: Source, cameras: Mapping[str, Camera], position: int) -> Ints:
+    """The steps at which an episode's blocks start: where every camera is at a keyframe."""
+    length = int(source.lengths[position])
+    can_start = np.ones(length, bool)
+    for key in cameras if length else ():
+        clip, frames = source.footage(key, position)
+        if isinstance(clip, VideoClip):
+            groups = clip.video.index.group_starts.searchsorted(np.asarray(frames), side="right")
+            can_start[1:] &= groups[1:] != groups[:-1]
+    candidates = np.flatnonzero(can_start)
+    return candidates[np.unique(candidates // BLOCK_SAMPLES, return_index=True)[1]]
 
 
 def _sizes(
@@ -57,4 +72,5 @@ def _share_cache(source: Source, cameras: dict[str, Camera], like: int) -> None:
     for key, camera in cameras.items():
         rows = int(cache.shares[key] * source.num_frames)
         position = int(starts.searchsorted(rows, side="right")) - 1
+        camera.uncached_cost = (1 - cache.shares[key]) * source.decode_cost(key, like)
         camera.use_cache(cache, (position, rows - int(starts[position])), cameras)

@@ -12,7 +12,8 @@ from roboreel._media.resize import RESIZE_MODES, ResizeMode
 from roboreel._model.errors import UsageError, require_choice
 from roboreel._model.feature import STANDARD_FEATURES, Feature
 from roboreel._model.source import Array, Ints, Source, starts_of
-from roboreel._sampling.cameras import ImageSize, open_cameras
+from roboreel._model.threads import core_count, map_ahead
+from roboreel._sampling.cameras import ImageSize, block_steps, open_cameras
 from roboreel._sampling.samples import Batch, Numbers, Samples
 from roboreel._sampling.table import Table
 from roboreel._sampling.tensors import Output, require_output
@@ -83,7 +84,7 @@ class Dataset(Samples):
         windows = {key: window.tolist() for key, window in self.windows.items()}
         return digest(self.source.version(range(len(self._lengths))), windows)
 
-    def gather(self, indices: Ints, epoch: int) -> Batch:
+    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
         batch = {}
         for key in self.features:
             batch[key], is_pad = self.take(key, indices, self.windows.get(key))
@@ -95,6 +96,27 @@ class Dataset(Samples):
     def numbers(self, indices: Ints) -> dict[str, Numbers]:
         keys = (key for key, feature in self.features.items() if feature.is_numeric)
         return {key: Numbers(*self.take(key, indices, self.windows.get(key))) for key in keys}
+
+    def block_starts(self) -> Ints:
+        episodes = map_ahead(
+            lambda position: block_steps(self.source, self.cameras, position),
+            range(len(self._lengths)),
+            threads=min(8, core_count()) * bool(self.cameras),
+        )
+        return np.concatenate(
+            [
+                np.empty(0, np.int64),
+                *(steps + start for steps, start in zip(episodes, self._starts, strict=False)),
+            ]
+        )
+
+    def prepare(self, indices: Ints, epoch: int) -> None:
+        positions = self._starts.searchsorted(indices, side="right") - 1
+        for camera in self.cameras.values():
+            camera.prepare(positions.tolist(), (indices - self._starts[positions]).tolist())
+
+    def uncached_cost(self) -> float:
+        return max((camera.uncached_cost for camera in self.cameras.values()), default=0.0)
 
     def take(self, key: str, indices: Ints, window: Ints | None) -> tuple[Any, Array | None]:
         """One key's values through any window, and that window's padding."""
@@ -117,7 +139,7 @@ class Dataset(Samples):
     def _pictures(self, key: str, positions: Ints, steps: Ints) -> Array:
         shape = (*steps.shape, *self.features[key].value_shape)
         if not steps.size:
-            return np.empty(shape, np.uint8)
+            return np.empty(shape, self.cameras[key].format.dtype if self.cameras else np.uint8)
         pictures = self.cameras[key].read(positions.tolist(), steps.ravel().tolist())
         return pictures.reshape(shape)
 

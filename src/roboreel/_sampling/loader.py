@@ -3,54 +3,49 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from roboreel._model.errors import UsageError, require_choice, require_whole
+from roboreel._media.held import HeldFrames, holding
+from roboreel._model.errors import require_whole
+from roboreel._model.notices import warn
 from roboreel._model.source import Ints
 from roboreel._model.threads import map_ahead
-from roboreel._sampling.order import shuffled
-from roboreel._sampling.ranks import default_threads, resolve_rank
+from roboreel._sampling.epochs import SHUFFLE_WINDOW, Cursor, Epochs, Shuffle
+from roboreel._sampling.ranks import default_threads
 from roboreel._sampling.samples import Batch, Samples
-from roboreel._sampling.tensors import Output, require_output, to_torch
+from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
 
-STATE_VERSION = 1
-_PLACES_AT_ONCE = 1 << 16
-
-
-@dataclass
-class _Cursor:
-    epoch: int
-    delivered: int = 0
-    """Samples of the epoch that all ranks together have been given."""
+_COSTLY_DECODES = 8
 
 
-class Loader:
+class Loader(Epochs):
     """Iterating gives one epoch of batches; each pass is the next epoch, even after a `break`.
 
-    The order depends on the dataset's length, `seed` and the epoch alone. Ranks deal it out in
-    turn, so they get disjoint samples and equally many.
+    The order depends on the dataset, `seed`, the epoch and `shuffle` alone. Ranks get disjoint
+    samples and equally many.
 
     Args:
-        dataset: A `Dataset`, or the result of `from_config`.
+        dataset: A `Dataset`, a `Mixture`, or the result of `from_config`.
         batch_size: Samples in a batch on each rank.
-        shuffle: True for an exact shuffle, False for the dataset's order.
+        shuffle: True for an exact shuffle, False for the dataset's order, or "blocks" for long-GOP
+            video that does not fit the cache.
         seed: Names the order. Give every rank the same.
         drop_last: Whether a last, smaller batch is left out.
         rank: With `world_size`, taken from torch.distributed if that is running.
         threads: Threads that make batches; this rank's share of the cores by default, 0 for none.
         prefetch: The most batches made ahead; one more than `threads` by default.
+        shuffle_window: The samples that "blocks" mixes together, and holds in memory.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
+        device: A torch device. Batches arrive there as tensors, pinned and copied ahead of use.
     """
 
     def __init__(
         self,
         dataset: Samples,
         batch_size: int = 32,
-        shuffle: bool = True,
+        shuffle: Shuffle = True,
         seed: int = 0,
         drop_last: bool = False,
         rank: int | None = None,
@@ -58,99 +53,75 @@ class Loader:
         threads: int | None = None,
         *,
         prefetch: int | None = None,
+        shuffle_window: int = SHUFFLE_WINDOW,
         output: Output = "numpy",
+        device: Any = None,
     ) -> None:
-        if not isinstance(dataset, Samples):
-            raise UsageError(f"Loader takes a roboreel.Dataset, not {dataset!r:.80}.")
-        require_choice("shuffle", shuffle, (True, False))
+        super().__init__(dataset, shuffle, seed, rank, world_size, shuffle_window)
         require_output(output)
-        self.dataset, self.shuffle, self.drop_last = dataset, shuffle, drop_last
-        self.batch_size = require_whole("batch_size", batch_size, 1)
-        self.seed = require_whole("seed", seed, -(2**63))
-        self.rank, self.world_size = resolve_rank(rank, world_size)
+        self.batch_size, self.drop_last = require_whole("batch_size", batch_size, 1), drop_last
         self.threads = (
             default_threads() if threads is None else require_whole("threads", threads, 0)
         )
         self._prefetch = None if prefetch is None else require_whole("prefetch", prefetch, 1)
-        self._output = output
-        self._next = self._current = _Cursor(0)
+        self._output, self._uploader = output, None if device is None else Uploader(device)
+        if shuffle is True and (cost := dataset.uncached_cost()) >= _COSTLY_DECODES:
+            warn(
+                f"Not all frames fit the cache, and an exact shuffle decodes about {cost:.0f} frames for each "
+                'that it uses. Raise ROBOREEL_CACHE_SIZE, set a smaller image_size, pass shuffle="blocks", '
+                'or run "roboreel convert --keyframe-interval 2".'
+            )
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
-        return -(-self._share(0) // self.batch_size)
+        return -(-self._wanted(0) // self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        self._current, self._next = self._next, _Cursor(self._next.epoch + 1)
-        return self._run(self._current)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch. A state just loaded for that epoch keeps its place."""
-        if require_whole("epoch", epoch, 0) != self._next.epoch:
-            self._next = _Cursor(int(epoch))
-        self._current = self._next
+        return self._run(self._begin())
 
     def state_dict(self) -> dict[str, Any]:
         """Where to go on from, as plain JSON values. It is the same on every rank."""
-        return {
-            "version": STATE_VERSION,
-            "seed": self.seed,
-            "shuffle": self.shuffle,
-            "epoch": self._current.epoch,
-            "delivered": self._current.delivered,
-            "fingerprint": self.dataset.fingerprint,
-        }
+        return self._state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on after the last delivered batch, with any batch size and number of ranks."""
-        ours = self.state_dict()
-        if (
-            not isinstance(state, Mapping)
-            or state.get("version") != STATE_VERSION
-            or ours.keys() - state
-        ):
-            raise UsageError(
-                f"Expected the result of Loader.state_dict(), version {STATE_VERSION}, "
-                f"but found {state!r:.200}."
-            )
-        if state["fingerprint"] != ours["fingerprint"]:
-            raise UsageError(
-                "This state was saved for another dataset: its episodes or features differ. "
-                "Open the same data, or start a fresh epoch with set_epoch."
-            )
-        if state["shuffle"] != self.shuffle:
-            raise UsageError(
-                f"This state was saved with shuffle={state['shuffle']!r}. Pass the same."
-            )
-        cursor = _Cursor(*(require_whole(name, state[name], 0) for name in ("epoch", "delivered")))
-        self.seed = require_whole("seed", state["seed"], -(2**63))
-        self._next = self._current = cursor
+        self._load(state)
 
-    def _run(self, cursor: _Cursor) -> Iterator[Batch]:
+    def _run(self, cursor: Cursor) -> Iterator[Batch]:
+        held = HeldFrames(self.shuffle_window) if self.shuffle == "blocks" else None
+
         def make(indices: Ints) -> tuple[int, Batch]:
-            batch = self.dataset.batch(indices, cursor.epoch)
+            with holding(held):
+                batch = self.dataset.batch(indices, cursor.epoch)
+            if self._uploader is not None:
+                return len(indices), self._uploader.send(batch)
             return len(indices), to_torch(batch) if self._output == "torch" else batch
 
-        plan = self._plan(cursor.epoch, cursor.delivered, self.seed)
-        made = map_ahead(make, plan, threads=self.threads, ahead=self._prefetch)
-        with contextlib.closing(made):
-            for size, batch in made:
+        def prepare(indices: Ints) -> Ints:
+            with holding(held):
+                self.dataset.prepare(indices, cursor.epoch)
+            return indices
+
+        with contextlib.ExitStack() as stack:
+            plan = self._plan(
+                dataclasses.replace(cursor), self._wanted(cursor.delivered), self.batch_size
+            )
+            if (
+                held is not None and self.threads
+            ):  # Decode the coming blocks while these are served.
+                ahead = max(1, self.shuffle_window // 2 // self.batch_size)
+                plan = stack.enter_context(
+                    contextlib.closing(map_ahead(prepare, plan, threads=self.threads, ahead=ahead))
+                )
+            for size, batch in stack.enter_context(
+                contextlib.closing(
+                    map_ahead(make, plan, threads=self.threads, ahead=self._prefetch)
+                )
+            ):
                 cursor.delivered += size * self.world_size
-                yield batch
-        if self._current is cursor:
-            self._current = self._next
+                yield batch if self._uploader is None else self._uploader.receive(batch)
+        self._end(cursor)
 
-    def _plan(self, epoch: int, delivered: int, seed: int) -> Iterator[Ints]:
-        """This rank's batches of sample numbers."""
-        share, size = self._share(delivered), self.batch_size
-        stride = size * max(1, _PLACES_AT_ONCE // size)
-        for start in range(0, share, stride):
-            turns = np.arange(start, min(start + stride, share))
-            places = delivered + turns * self.world_size + self.rank
-            samples = shuffled(places, len(self.dataset), seed, epoch) if self.shuffle else places
-            for first in range(0, len(samples), size):
-                yield samples[first : first + size]
-
-    def _share(self, delivered: int) -> int:
-        """The samples that each rank has still to get."""
-        share = max(0, len(self.dataset) - delivered) // self.world_size
+    def _wanted(self, delivered: int) -> int:
+        share = self._share(delivered)
         return share - share % self.batch_size if self.drop_last else share

@@ -16,6 +16,20 @@ from roboreel._sampling.tensors import Output, to_torch
 Batch = dict[str, Any]
 Indices = Sequence[int] | Ints
 
+BLOCK_SAMPLES = 32
+"""About the fewest samples in a block; short GOPs are taken together."""
+
+
+class EpochIndex(int):
+    """A sample's number, which tells a worker process the epoch too."""
+
+    epoch: int
+
+    def __new__(cls, index: int, epoch: int = 0) -> EpochIndex:
+        made = super().__new__(cls, index)
+        made.epoch = epoch
+        return made
+
 
 class Numbers(NamedTuple):
     """A numeric key of some samples. With `is_pad`, the second axis is time."""
@@ -28,13 +42,18 @@ class Samples(ABC):
     """Numbered samples. Thread-safe, deterministic, and it pickles."""
 
     output: Output = "numpy"
+    family = ""
+    """Datasets of one family have the same keys and shapes."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def gather(self, indices: Ints, epoch: int) -> Batch:
-        """`batch` for indices that are known to be in range, as NumPy arrays."""
+    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
+        """`batch` for indices that are known to be in range, as NumPy arrays.
+
+        `seeds` are the samples' numbers in a mixture, so that a repeat gets other random draws.
+        """
 
     @abstractmethod
     def numbers(self, indices: Ints) -> dict[str, Numbers]:
@@ -49,6 +68,18 @@ class Samples(ABC):
     def fingerprint(self) -> str:
         """The same wherever and whenever sample i is the same step of the same recording."""
 
+    @abstractmethod
+    def block_starts(self) -> Ints:
+        """The first sample of each block: a run of samples whose frames decode together."""
+
+    @abstractmethod
+    def prepare(self, indices: Ints, epoch: int) -> None:
+        """Start decoding what these samples need, into the held frames."""
+
+    @abstractmethod
+    def uncached_cost(self) -> float:
+        """Decodes for each frame in an exact shuffle, of the costliest camera that the cache cuts short."""
+
     def batch(self, indices: Indices, epoch: int = 0) -> Batch:
         """These samples with a leading axis, text as lists. `epoch` seeds random transforms."""
         batch = self.gather(self._checked(indices), epoch)
@@ -59,7 +90,7 @@ class Samples(ABC):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
         """Several samples in one read. torch's DataLoader finds this by its name."""
-        batch = self.batch(indices)
+        batch = self.batch(indices, getattr(indices[0], "epoch", 0) if len(indices) else 0)
         return [pick(batch, place) for place in range(len(indices))]
 
     def _checked(self, indices: Indices) -> Ints:

@@ -10,7 +10,7 @@ import numpy as np
 
 from roboreel._model.source import Array, Columns, Ints, Source, starts_of
 from roboreel._model.threads import core_count, map_ahead
-from roboreel._storage.shared import SharedArray, is_spawning
+from roboreel._storage.shared import SharedArrays, is_spawning
 
 
 class Table:
@@ -21,18 +21,18 @@ class Table:
         positions, rows = source.settle_all(), source.num_frames
         starts = starts_of(source.lengths)
         features = {key: source.features[key] for key in keys}
-        self._columns = {
-            key: SharedArray((rows, *f.value_shape), f.dtype)
-            if f.is_numeric
-            else SharedArray((rows,), np.int64)
-            for key, f in features.items()
-        }
+        self._columns = SharedArrays(
+            {
+                key: ((rows, *f.value_shape), f.dtype) if f.is_numeric else ((rows,), "int64")
+                for key, f in features.items()
+            }
+        )
         texts = {key: _TextCoder() for key, feature in features.items() if not feature.is_numeric}
 
         def load(part: Sequence[int]) -> tuple[int, Columns]:
             start, columns = int(starts[part[0]]), source.read(part, keys)
             for key in columns.keys() - texts:
-                self._columns[key].write(start, columns[key])
+                self._columns.write(key, start, columns[key])
             return start, {key: columns[key] for key in texts}
 
         parts = source.parts(positions)
@@ -40,19 +40,19 @@ class Table:
             load, parts, threads=min(core_count(), 8) * (len(parts) > 1)
         ):
             for key, cells in columns.items():
-                self._columns[key].write(start, texts[key].encode(cells))
+                self._columns.write(key, start, texts[key].encode(cells))
         self._texts = {key: coder.share() for key, coder in texts.items()}
 
     def take(self, key: str, rows: Ints) -> Any:
         """The values at `rows`, which may have any shape: an array, or nested lists for text."""
-        values = self._columns[key].array.take(rows, axis=0)
+        values = self._columns[key].take(rows, axis=0)
         return self._decode(key, values.tolist()) if key in self._texts else values
 
     def _decode(self, key: str, codes: list[Any] | int) -> Any:
         if isinstance(codes, list):
             return [self._decode(key, code) for code in codes]
-        starts, text = self._texts[key]
-        return json.loads(text.array[starts.array[codes] : starts.array[codes + 1]].tobytes())
+        starts, text = self._texts[key]["starts"], self._texts[key]["text"]
+        return json.loads(text[starts[codes] : starts[codes + 1]].tobytes())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if is_spawning():
@@ -72,10 +72,10 @@ class _TextCoder:
             [codes.setdefault(json.dumps(cell), len(codes)) for cell in cells], np.int64
         )
 
-    def share(self) -> tuple[SharedArray, SharedArray]:
+    def share(self) -> SharedArrays:
         starts = starts_of(np.array([len(text) for text in self._codes], np.int64))
         text = np.frombuffer("".join(self._codes).encode(), np.uint8)
-        shared = SharedArray(starts.shape, np.int64), SharedArray(text.shape, np.uint8)
-        shared[0].write(0, starts)
-        shared[1].write(0, text)
+        shared = SharedArrays({"starts": (starts.shape, "int64"), "text": (text.shape, "uint8")})
+        shared.write("starts", 0, starts)
+        shared.write("text", 0, text)
         return shared

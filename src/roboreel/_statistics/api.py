@@ -101,7 +101,7 @@ def _measure(
         done = 0
         for block in subject.blocks(keys) if keys else ():
             yield block
-            done += len(block[keys[0]].values)
+            done = min(subject.rows, done + max(len(found.values) for found in block.values()))
             progress(done, subject.rows)
 
     summaries = summarise(blocks(), per_step=per_step, memory=memory)

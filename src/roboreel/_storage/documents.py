@@ -32,13 +32,13 @@ def read_yaml(file: File) -> Any:
     return parse_yaml(file.text(), file.path)
 
 
-def read_config(path: PathLike) -> dict[str, Any]:
+def read_config(path: PathLike, *, any_value: bool = False) -> Any:
     """A user's own YAML file. Unlike a fault in a dataset, one in here is a wrong call."""
     try:
         config = read_yaml(File.at(os.path.expanduser(path)))
     except DataError as error:
         raise UsageError(str(error).removesuffix(" Copy or download it again.")) from error
-    if not isinstance(config, dict):
+    if not any_value and not isinstance(config, dict):
         raise UsageError(
             f"{os.fspath(path)} should hold a mapping of settings, but holds {config!r:.80}."
         )

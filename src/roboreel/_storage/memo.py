@@ -53,6 +53,10 @@ class Memo(Generic[V]):
             finally:
                 self._making.pop(key, None)
 
+    def knows(self, key: Hashable) -> bool:
+        """Whether a value is kept or being made."""
+        return key in self._making or key in self._entries
+
     def peek(self, key: Hashable) -> V | None:
         entry = self._entries.get(key)
         return None if entry is None else entry[0]

@@ -11,42 +11,55 @@ import mmap
 import os
 import tempfile
 import weakref
+from collections.abc import Mapping
 from multiprocessing import context, reduction
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from roboreel._model.errors import WriteError
 
+Shapes = Mapping[str, tuple[tuple[int, ...], str]]
 
-class SharedArray:
-    """Forked processes inherit it; spawned ones receive it when `is_spawning()`."""
 
-    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, inherited: Any = None) -> None:
-        count = math.prod(shape)
-        size = max(1, count * np.dtype(dtype).itemsize)
+class SharedArrays:
+    """Forked processes inherit them; spawned ones receive them when `is_spawning()`."""
+
+    def __init__(self, shapes: Shapes, inherited: Any = None) -> None:
+        """`shapes` has each array's shape and dtype."""
+        self._shapes, self._offsets, size = shapes, {}, 0
+        for name, (shape, dtype) in shapes.items():
+            self._offsets[name] = size
+            size += (math.prod(shape) * np.dtype(dtype).itemsize // 64 + 1) * 64
         self._descriptor: int = inherited.detach() if inherited else _nameless_file(size)
         weakref.finalize(self, os.close, self._descriptor)
         memory = mmap.mmap(self._descriptor, size, access=mmap.ACCESS_READ)
-        self.array: NDArray[Any] = np.frombuffer(memory, dtype, count).reshape(shape)
+        self._arrays = {
+            name: np.frombuffer(memory, dtype, math.prod(shape), self._offsets[name]).reshape(shape)
+            for name, (shape, dtype) in shapes.items()
+        }
 
-    def write(self, row: int, values: NDArray[Any]) -> None:
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._arrays[name]
+
+    def write(self, name: str, row: int, values: NDArray[Any]) -> None:
         """Store `values` from `row` on. A full disk is an error here, not a crash on reading."""
-        data = np.ascontiguousarray(values, self.array.dtype).reshape(-1).view(np.uint8)
-        offset = row * self.array[:1].nbytes
+        array = self._arrays[name]
+        data = np.ascontiguousarray(values, array.dtype).reshape(-1).view(np.uint8)
+        offset = self._offsets[name] + row * array[:1].nbytes
         try:
             while data.size:
                 written = os.pwrite(self._descriptor, data.data, offset)
                 data, offset = data[written:], offset + written
         except OSError as error:
             raise WriteError(
-                f"No room for a column of {self.array.nbytes:,} bytes: {error.strerror}. "
+                f"No room for the {array.nbytes:,} bytes of {name}: {error.strerror}. "
                 "Ask for fewer keys or episodes, or point TMPDIR at a larger disk."
             ) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedArray, (self.array.shape, self.array.dtype, reduction.DupFd(self._descriptor))
+        return SharedArrays, (self._shapes, reduction.DupFd(self._descriptor))
 
 
 def is_spawning() -> bool:
@@ -56,7 +69,7 @@ def is_spawning() -> bool:
 
 def _nameless_file(size: int) -> int:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if hasattr(os, "memfd_create") and size < memory // 8:
+    if hasattr(os, "memfd_create") and size < memory // 4:
         descriptor = os.memfd_create("roboreel-column")
     else:
         with tempfile.TemporaryFile() as file:

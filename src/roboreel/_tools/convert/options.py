@@ -55,7 +55,7 @@ class Conversion:
 
     def open(self, progress: Progress) -> dict[str, Source]:
         """The source of each output, by its subfolder: "" unless there are splits."""
-        members = open_members(
+        members = self._configured(progress) or open_members(
             self.sources,
             mcap=self.mcap,
             join=self.join,
@@ -73,6 +73,22 @@ class Conversion:
             if not episodes:
                 raise UsageError(f"No episode is left for {name or 'the output'}.")
         return {name: select(whole, episodes) for name, episodes in outputs.items()}
+
+    def _configured(self, progress: Progress) -> list[Source]:
+        """The directories of a `shape_meta` config, as they are recorded."""
+        path = (
+            self.sources[0]
+            if isinstance(self.sources, list) and len(self.sources) == 1
+            else self.sources
+        )
+        if not str(path).endswith((".yaml", ".yml")):
+            return []
+        from roboreel._schema.directories import open_directories
+
+        return [
+            directory.source
+            for directory in open_directories(str(path), (), progress, checked=False)
+        ]
 
     def _narrow(self, members: Sequence[Source]) -> None:
         for key in [*(self.keys or ()), *self.drop_keys]:

@@ -1,0 +1,69 @@
+# Each target builds the environment that it needs, so Python and make are enough.
+PYTHON ?= python3
+PYTHON312 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python)),python3.12)
+UV := .venv/bin/uv
+PINNED := --constraint constraints.txt
+# Without bytecode, every start of LeRobot takes half a minute.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint interop interop-legacy test-lowest bench fuzz soak constraints
+
+demo: .venv/ready
+	.venv/bin/roboreel demo
+
+test: .venv/ready
+	.venv/bin/pytest -q -n auto
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Beside the current LeRobot. PyAV is the oldest that we support there, so the pixel tests run too.
+interop: .venv-interop/ready
+	.venv-interop/bin/pytest -q -n 2 tests/interop/*.py tests/media/test_pixels.py tests/mcap_format/test_pictures.py
+
+interop-legacy: .venv-legacy/ready
+	.venv-legacy/bin/pytest -q tests/interop/test_act.py
+
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest -q -n auto
+
+bench: .venv-interop/ready
+	$(UV) pip install -q --python .venv-interop 'lerobot[lancedb-convert]'
+	.venv-interop/bin/python -m benchmarks $(ONLY)
+
+fuzz: .venv/ready
+	$(UV) pip install -q --python .venv atheris
+	.venv/bin/python -m tests.fuzz $(ONLY)
+
+soak: .venv/ready
+	.venv/bin/python -m tests.soak
+
+constraints: .venv/ready
+	$(UV) pip compile -q pyproject.toml --extra test --extra lint --universal --python-version 3.10 \
+		--no-header --no-annotate --upgrade -o constraints.txt
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install -q uv
+
+.venv/ready: pyproject.toml constraints.txt | $(UV)
+	$(UV) pip install -q --python .venv $(PINNED) -e '.[test,lint]'
+	touch $@
+
+.venv-interop/ready: pyproject.toml | $(UV)
+	$(UV) venv -q --allow-existing --python $(PYTHON312) .venv-interop
+	$(UV) pip install -q --python .venv-interop 'lerobot[training,diffusion]>=0.7' mcap-data-loader -e '.[test]'
+	touch $@
+
+.venv-legacy/ready: pyproject.toml | $(UV)
+	$(UV) venv -q --allow-existing --python .venv/bin/python .venv-legacy
+	$(UV) pip install -q --python .venv-legacy 'lerobot==$(or $(LEROBOT),0.4.4)' pytest -e .
+	touch $@
+
+.venv-lowest/ready: pyproject.toml | $(UV)
+	$(UV) venv -q --allow-existing --python $(or $(PYTHON310),python3.10) .venv-lowest
+	$(UV) pip install -q --python .venv-lowest --resolution lowest-direct -e '.[test]'
+	touch $@

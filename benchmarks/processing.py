@@ -1,0 +1,159 @@
+"""`shape_meta` configs beside LeRobot, and the wait for data in LeRobot's trainer."""
+
+import contextlib
+import itertools
+import os
+import time
+
+import numpy as np
+import yaml
+
+import roboreel
+from benchmarks import data
+from benchmarks.harness import REPEATS, WORK, Row, empty_cache, isolated, rate
+from benchmarks.loading import SIZE, WORKERS, lerobot_dataset, lerobot_rate, torch_rate
+
+JITTER = {"brightness": 0.3, "contrast": 0.3, "saturation": 0.3, "hue": 0.05}
+
+
+def config_for(root, width, cameras=()):
+    def parts(column):
+        return [
+            {
+                "key": key,
+                "lerobot_key": column,
+                "start_index": start,
+                "raw_shape": size,
+                "shape": size,
+            }
+            for key, start, size in (("arm", 0, width - 1), ("gripper", width - 1, 1))
+        ]
+
+    images = [{"key": key, "lerobot_key": key, "shape": [3, *SIZE]} for key in cameras]
+    slots = {"arm": 15, "gripper": 1}
+    pictures = [
+        {"_target_": "ColorJitter", **JITTER},
+        {"_target_": "Normalize", "mean": 0.5, "std": 0.5},
+    ]
+    meta = {"action": parts("action"), "state": parts("observation.state"), "images": images}
+    config = {
+        "robot": {
+            "action_size": 32,
+            "shape_meta": meta,
+            "dataset_groups": [{"dataset_dirs": [str(root)]}],
+        },
+        "processor": {
+            "action_state_transforms": [{"_target_": "RelativeJoints", "keys": ["arm"]}],
+            "norm_default_mode": "q01/q99",
+            "use_stepwise_action_norm": True,
+            "action_state_merger": {
+                "_target_": "PaddingMerger",
+                "merge": True,
+                "max_action_shape_meta": slots,
+                "max_state_shape_meta": slots,
+            },
+            "train_transforms": dict.fromkeys(cameras, pictures),
+        },
+    }
+    (path := WORK / "robot.yaml").write_text(yaml.safe_dump(config))
+    return path
+
+
+def our_rate(root, width, cameras, batch_size):
+    dataset = roboreel.from_config(config_for(root, width, cameras))
+    raw = roboreel.Dataset(roboreel.open(root), ["action"], {"action": range(32)})[77]["action"]
+    np.testing.assert_array_equal(dataset[77]["gt_action"][:, : width - 1], raw[:, :-1])
+    if cameras:
+        rate(roboreel.Loader(roboreel.Dataset(roboreel.open(root), image_size=SIZE), shuffle=False))
+    return max(rate(roboreel.Loader(dataset, batch_size), 3) for _ in range(REPEATS))
+
+
+def their_jitter_rate(root, workers):
+    import torch
+    from torchvision.transforms import v2
+
+    steps = [
+        v2.Resize(SIZE, antialias=True),
+        v2.ColorJitter(**JITTER),
+        v2.ToDtype(torch.float32, scale=True),
+    ]
+    return torch_rate(
+        lerobot_dataset(root, 32, v2.Compose([*steps, v2.Normalize([0.5], [0.5])])), workers
+    )
+
+
+def processor():
+    root = data.numbers_only()
+    peer = max(isolated(lerobot_rate, root, workers, 32, 256) for workers in WORKERS)
+    yield Row(
+        "full processor, no cameras",
+        isolated(our_rate, root, 14, (), 256),
+        "samples/s",
+        peer,
+        "LeRobot's bare reader",
+    )
+    root = data.three_cameras()
+    peer = max(isolated(their_jitter_rate, root, workers) for workers in WORKERS)
+    yield Row(
+        "full processor, cached cameras, colour jitter",
+        isolated(our_rate, root, 7, data.CAMERAS, 32),
+        "samples/s",
+        peer,
+        "LeRobot, torchvision",
+    )
+
+
+class MeasuredError(Exception):
+    pass
+
+
+def waits(root, original):
+    """Milliseconds for a batch from the trainer's own loader, with no model to hide behind."""
+    from lerobot.scripts import lerobot_train
+
+    from roboreel._integrations.lerobot.arguments import parse_arguments
+    from roboreel._integrations.lerobot.train import train
+
+    def measure(*arguments):
+        loader, _ = make(*arguments)
+        epochs = []
+        for _ in range(2):
+            stamps = [
+                time.perf_counter() for _ in itertools.islice(loader, 80 if original else None)
+            ]
+            epochs.append(1e3 * np.diff(stamps[10:]).mean())
+        raise MeasuredError(epochs)
+
+    empty_cache()
+    os.environ["XDG_DATA_HOME"] = str(WORK / "data-home")
+    make, lerobot_train.make_dataloaders = lerobot_train.make_dataloaders, measure
+    flags = [
+        f"--dataset.root={root}",
+        "--dataset.repo_id=local/bench",
+        "--num_workers=2",
+        f"--output_dir={WORK}/run",
+    ]
+    flags += [
+        "--policy.type=act",
+        "--policy.device=cpu",
+        "--policy.push_to_hub=false",
+        "--policy.pretrained_backbone_weights=null",
+    ]
+    try:
+        train(
+            parse_arguments([*flags, "--ori" if original else "--roboreel.image_size=224"]),
+            lambda _: contextlib.nullcontext(lambda *_: None),
+        )
+    except MeasuredError as result:
+        return result.args[0]
+
+
+def trainer():
+    ours, theirs = (isolated(waits, data.three_cameras(), original) for original in (False, True))
+    for name, wait, peer in zip(("first epoch", "later epochs"), ours, theirs, strict=True):
+        yield Row(
+            f"trainer's data wait for a batch of 8, {name}", wait, "ms", peer, "stock LeRobot"
+        )
+
+
+SUITES = [processor, trainer]

@@ -1,0 +1,67 @@
+"""The block shuffle: shuffled runs of whole GOPs, mixed within a window.
+
+It trades mixing for decoding. A block's samples all come within about a window of each other, so
+its frames can be held in memory from the first to the last, and are decoded once without a cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from roboreel._model.source import Ints, starts_of
+from roboreel._sampling.order import mix, shuffled, stream
+
+Deal = tuple[int, int]
+"""A number of ranks, and how many samples each of them has taken."""
+
+
+class BlockOrder:
+    """The blocks lie end to end in a shuffled order, and each rank has one stretch of that.
+
+    Stretches are equally long, so a block is split only where two of them meet.
+    """
+
+    def __init__(self, block_starts: Ints, count: int, window: int, seed: int, epoch: int) -> None:
+        order = shuffled(np.arange(len(block_starts)), len(block_starts), seed, epoch)
+        self._firsts = block_starts[order]
+        self._starts = starts_of(np.diff(block_starts, append=count)[order])
+        self._count, self._window, self._key = count, window, stream(seed, epoch, 1)
+
+    def samples(self, earlier: Sequence[Deal], world_size: int, rank: int, turns: Ints) -> Ints:
+        """A rank's samples at these turns. What `earlier` numbers of ranks left is dealt anew."""
+        left = [self._count]
+        for ranks, taken in earlier:
+            left.append(left[-1] - ranks * taken)
+        places = rank * (left.pop() // world_size) + turns
+        for (ranks, taken), count in zip(reversed(earlier), reversed(left), strict=True):
+            rest = count // ranks - taken
+            places = (
+                places + taken * np.minimum(places // rest + 1, ranks)
+                if rest
+                else places + ranks * taken
+            )
+        share = self._count // (earlier[0][0] if earlier else world_size)
+        samples = np.empty_like(places)
+        for stretch in np.unique(places // share).tolist():
+            chosen = places // share == stretch
+            samples[chosen] = self._mixed(
+                places[chosen], stretch * share, min(self._count, (stretch + 1) * share)
+            )
+        return samples
+
+    def _mixed(self, places: Ints, start: int, stop: int) -> Ints:
+        """Each sample is delayed at random by up to a window from its block's start.
+
+        No sample moves by two windows, so sorting the neighbourhood of `places` is enough.
+        """
+        low = max(start, int(places.min()) - 4 * self._window)
+        near = np.arange(low, min(stop, int(places.max()) + 4 * self._window))
+        blocks = self._starts.searchsorted(near, side="right") - 1
+        delays = mix(near.astype(np.uint64) ^ self._key) / 2.0**64 * self._window
+        order = np.argsort(
+            np.maximum(self._starts[blocks], near - self._window // 2) + delays, kind="stable"
+        )
+        samples: Ints = (self._firsts[blocks] + near - self._starts[blocks])[order[places - low]]
+        return samples

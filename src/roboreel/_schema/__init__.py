@@ -1,0 +1,1 @@
+"""`shape_meta` configs: from one file to a dataset and its fitted processors."""

@@ -1,0 +1,182 @@
+"""One directory's steps as samples of named parts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from roboreel._model.errors import UsageError
+from roboreel._model.source import Array, Ints
+from roboreel._sampling.dataset import Dataset
+from roboreel._sampling.samples import Batch, Numbers, Samples
+from roboreel._schema.directories import Directory
+from roboreel._schema.processor import Processor
+from roboreel._schema.sections import Part
+from roboreel._storage.cache_home import digest
+from roboreel.transforms import Parts
+from roboreel.transforms._base import KINDS
+
+
+class PartSamples(Samples):
+    """Without a processor, the form before one. `with_images` is false for statistics."""
+
+    def __init__(
+        self,
+        directory: Directory,
+        processor: Processor | None,
+        split: str,
+        seed: int,
+        *,
+        cache: bool = True,
+        with_images: bool = True,
+    ) -> None:
+        settings, source = directory.entry.settings, directory.source
+        self.directory, self.processor, self._split, self._seed = directory, processor, split, seed
+        self.family = directory.entry.type
+        self._meta, self._images = settings.shape_meta, directory.images if with_images else []
+        self._chunk = np.arange(settings.action_size or 1)
+        self._history = np.arange(1 - settings.obs_size, 1) * max(
+            1, round(settings.obs_stride_second * source.fps)
+        )
+        self._sizes = {
+            i.key: processor.pictures[split][i.key].size if processor else i.shape[1:]
+            for i in self._images
+        }
+        sizes: dict[str, tuple[int, int]] = {}
+        for image in self._images:
+            if (
+                image.column
+                and sizes.setdefault(directory.column(image.column), self._sizes[image.key])
+                != self._sizes[image.key]
+            ):
+                raise UsageError(
+                    f"{directory.entry.where}.shape_meta.images: {image.column} is read at two sizes. Give its parts one shape."
+                )
+        self._others = [
+            key
+            for key, feature in source.features.items()
+            if processor is None
+            and not feature.is_camera
+            and "observation" not in key
+            and "action" not in key
+        ]
+        columns = [
+            directory.column(column)
+            for part in (*self._meta.action, *self._meta.state)
+            for column, _, _ in part.slices
+        ]
+        self.dataset = Dataset(
+            source, [*columns, *sizes, *self._others], None, sizes, settings.resize, cache
+        )
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.dataset.fingerprint
+
+    def version(self) -> str:
+        steps = self._chunk.tolist(), self._history.tolist()
+        processing = self.processor and self.processor.definition.processing.model_dump(
+            include={"action_state_transforms", "action_state_merger"}
+        )
+        return digest(
+            self.dataset.version(), self._meta.action, self._meta.state, steps, processing
+        )
+
+    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
+        batch = self._numbers(indices)
+        batch["images"], is_pad = self._pictures(indices)
+        batch["image_is_pad"] = is_pad
+        batch["task"] = self.dataset.tasks(indices)
+        entry = self.directory.entry
+        batch["frequency"] = np.full(
+            len(indices), entry.settings.override_fps or self.dataset.source.fps, np.float32
+        )
+        batch["dataset_locator"] = [self.dataset.source.name] * len(indices)
+        if self.processor is None:
+            return {key: self.dataset.take(key, indices, None)[0] for key in self._others} | batch
+        batch = self.processor.process(
+            batch, self._split, (self._seed, epoch), indices if seeds is None else seeds
+        )
+        return batch | {
+            "embodiment": [entry.name] * len(indices),
+            "embodiment_type": [entry.type] * len(indices),
+        }
+
+    def numbers(self, indices: Ints) -> dict[str, Numbers]:
+        """After the transforms and before normalisation: each part, and all of them merged."""
+        batch, found = self._numbers(indices), dict[str, Numbers]()
+        parts = Parts(batch["action"], batch["state"])
+        parts = self.processor.numbers.transform(parts) if self.processor else parts
+        for kind, name in zip(KINDS, ("action", "proprio"), strict=True):
+            is_pad, own = batch[f"{kind}_is_pad"], parts.of(kind)
+            found |= {f"{kind}/{key}": Numbers(values, is_pad) for key, values in own.items()}
+            if own and self.processor:
+                slots = self.processor.numbers.arrangements[kind]._replace(is_merged=True)
+                found[name] = Numbers(slots.merge(own, is_pad.shape, np.float32), is_pad)
+            elif own:
+                found[name] = Numbers(np.concatenate(list(own.values()), axis=-1), is_pad)
+        return found
+
+    def block_starts(self) -> Ints:
+        return self.dataset.block_starts()
+
+    def prepare(self, indices: Ints, epoch: int) -> None:
+        self.dataset.prepare(indices, epoch)
+
+    def uncached_cost(self) -> float:
+        return self.dataset.uncached_cost()
+
+    def __repr__(self) -> str:
+        return f"{self.directory.entry.name} ({self.dataset.source.name})"
+
+    def _numbers(self, indices: Ints) -> Batch:
+        batch: Batch = {}
+        for kind, window in (("action", self._chunk), ("state", self._history)):
+            batch[kind], batch[f"{kind}_is_pad"] = self._parts(
+                getattr(self._meta, kind), indices, window
+            )
+        return batch
+
+    def _parts(
+        self, parts: Sequence[Part], indices: Ints, window: Ints
+    ) -> tuple[dict[str, Array], Array]:
+        """A step is padding if it is for any part."""
+        columns: dict[tuple[str, int], Array] = {}
+        found, is_pad = {}, np.zeros((len(indices), len(window)), bool)
+        for part in parts:
+            pieces = []
+            for column, start, width in part.slices:
+                if (column, part.time_offset) not in columns:
+                    values, pad = self.dataset.take(
+                        self.directory.column(column), indices, window + part.time_offset
+                    )
+                    columns[column, part.time_offset] = values.reshape(
+                        *is_pad.shape, math.prod(values.shape[2:])
+                    )
+                    is_pad |= pad
+                pieces.append(columns[column, part.time_offset][..., start : start + width])
+            found[part.key] = np.concatenate(pieces, axis=-1, dtype=np.float32, casting="unsafe")
+        return found, is_pad
+
+    def _pictures(self, indices: Ints) -> tuple[dict[str, Array], Array]:
+        """The padding is that of the first real camera."""
+        found, pads = {}, []
+        for image in self._images:
+            if image.column is None:
+                found[image.key] = np.zeros(
+                    (len(indices), len(self._history), image.shape[0], *self._sizes[image.key]),
+                    np.uint8,
+                )
+            else:
+                key, window = self.directory.column(image.column), self._history + image.time_offset
+                found[image.key], is_pad = self.dataset.take(key, indices, window)
+                pads.append(is_pad)
+        return found, next(
+            (pad for pad in pads if pad is not None),
+            np.zeros((len(indices), len(self._history)), bool),
+        )

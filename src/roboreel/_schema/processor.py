@@ -1,0 +1,186 @@
+"""`roboreel.Processor`: between a robot and a policy, in training and in deployment."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roboreel._media.resize import ResizeMode, resize
+from roboreel._model.errors import UsageError, suggest
+from roboreel._model.settings import Settings
+from roboreel._model.source import Array, Ints
+from roboreel._sampling.samples import Batch, pick
+from roboreel._schema.numbers import NumberPipeline, WidthCheck
+from roboreel._schema.pictures import PicturePipeline, require_matching_keys
+from roboreel._schema.sections import Image, Part, Processing, ShapeMeta
+from roboreel._storage.documents import read_json
+from roboreel._storage.durable import replacing, writing
+from roboreel._storage.files import File, PathLike
+from roboreel.transforms import Parts
+from roboreel.transforms._base import Kind
+
+FILE_VERSION = 1
+
+
+class Definition(Settings):
+    """All that a saved processor holds."""
+
+    version: int = FILE_VERSION
+    shape_meta: ShapeMeta
+    processing: Processing
+    action_size: int
+    obs_size: int
+    resize: ResizeMode
+    statistics: dict[str, dict[str, dict[str, Any]]] = {}  # noqa: RUF012
+
+
+class Processor:
+    """One embodiment's transforms, normalisation and merger, with the statistics that they use.
+
+    Get it from `from_config(...).processor`, or from `Processor.load`.
+    """
+
+    def __init__(
+        self, definition: Definition, where: str, check_widths: WidthCheck | None = None
+    ) -> None:
+        meta, processing = definition.shape_meta, definition.processing
+        require_matching_keys(meta.images, processing, where)
+        self.definition = definition
+        self.numbers = NumberPipeline(meta, processing, definition.action_size, where, check_widths)
+        self.pictures = {
+            split: {
+                image.key: PicturePipeline(image, processing, split, where) for image in meta.images
+            }
+            for split in ("train", "val")
+        }
+
+    @property
+    def statistics(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """By "action" or "state", part and name, as in dataset_stats.json."""
+        return self.definition.statistics
+
+    def fit(self, statistics: dict[str, dict[str, dict[str, Any]]], source: str) -> None:
+        self.numbers.fit(statistics, source)
+        self.definition = self.definition.model_copy(update={"statistics": statistics})
+
+    def save(self, path: PathLike) -> None:
+        """Write one JSON file, which `load` reads without the dataset or the config."""
+        with writing(path), replacing(Path(path).expanduser()) as staged:
+            staged.write_text(json.dumps(self.definition.model_dump(), indent=1))
+
+    @staticmethod
+    def load(path: PathLike) -> Processor:
+        saved = read_json(File.at(os.path.expanduser(path)))
+        if saved.get("version") != FILE_VERSION:
+            raise UsageError(
+                f"{path} has version {saved.get('version')!r}; expected a processor of version {FILE_VERSION}. A later one needs a later roboreel."
+            )
+        processor = Processor(Definition.parse(saved, f"{path}: "), f"{path}: processing")
+        processor.fit(processor.statistics, str(path))
+        return processor
+
+    def prepare(self, observation: Mapping[str, Any]) -> Batch:
+        """A live observation as the policy saw them in validation, without a batch axis.
+
+        Args:
+            observation: Each `lerobot_key` of the states and images. A value is one step, which is
+                repeated over the history, or has `obs_size` steps on a leading axis.
+
+        Returns:
+            `pixel_values`, `proprio` and `proprio_dim_is_pad`.
+        """
+        state = {key: part[None] for key, part in self._state(observation).items()}
+        batch = self.numbers(Parts(state=state), {"state": (1, self.definition.obs_size)})
+        batch["pixel_values"] = {
+            image.slot: self.pictures["val"][image.key](
+                self._live_pictures(observation, image)[None], [(0,)]
+            )
+            for image in self.definition.shape_meta.images
+        }
+        return pick(batch, 0)
+
+    def restore(
+        self, action: Any, observation: Mapping[str, Any], op_mask: Any = None
+    ) -> dict[str, Array]:
+        """A policy's output [..., steps, width] as the robot's commands, by part.
+
+        Args:
+            observation: The one that the policy was given. Only its states are read.
+            op_mask: With it, dimensions that are not in use come out as 0.
+        """
+        return self.numbers.restore(action, self._state(observation), op_mask)
+
+    def process(self, batch: Batch, split: str, seed: tuple[int, int], indices: Ints) -> Batch:
+        """From the form before the processor to the form after it."""
+        leads: dict[Kind, tuple[int, ...]] = {
+            "action": batch["action_is_pad"].shape,
+            "state": batch["state_is_pad"].shape,
+        }
+        seeds = [(*seed, index) for index in indices.tolist()] if batch["images"] else []
+        slots = {image.key: image.slot for image in self.definition.shape_meta.images}
+        return {
+            "pixel_values": {
+                slots[key]: self.pictures[split][key](found, seeds)
+                for key, found in batch["images"].items()
+            },
+            **self.numbers(Parts(batch["action"], batch["state"]), leads),
+            "action_is_pad": batch["action_is_pad"],
+            "proprio_is_pad": batch["state_is_pad"],
+            "task": self._tasks(batch["task"]),
+            "frequency": batch["frequency"],
+            "dataset_locator": batch["dataset_locator"],
+        }
+
+    def _tasks(self, tasks: list[str]) -> list[str]:
+        """A task may be written in two languages, as 中文@English."""
+        if (is_chinese := self.definition.processing.use_zh_instruction) is None:
+            return tasks
+        return [task.split("@", 1)[0 if is_chinese else -1] for task in tasks]
+
+    def _state(self, observation: Mapping[str, Any]) -> dict[str, Array]:
+        return {
+            part.key: self._live_part(observation, part)
+            for part in self.definition.shape_meta.state
+        }
+
+    def _live_part(self, observation: Mapping[str, Any], part: Part) -> Array:
+        pieces = []
+        for column, start, width in part.slices:
+            values = self._history(column, np.atleast_1d(_given(observation, column)), 1)
+            if values.shape[1] < start + width:
+                raise UsageError(
+                    f"{column} has {values.shape[1]} values, but part {part.key!r} reads up to {start + width}."
+                )
+            pieces.append(values[:, start : start + width])
+        return np.concatenate(pieces, axis=1, dtype=np.float32)
+
+    def _live_pictures(self, observation: Mapping[str, Any], image: Image) -> Array:
+        size, channels = self.pictures["val"][image.key].size, image.shape[0]
+        if image.column is None:
+            return np.zeros((self.definition.obs_size, channels, *size), np.uint8)
+        frames = self._history(image.column, np.atleast_3d(_given(observation, image.column)), 3)
+        planar = frames if frames.shape[1] == channels else frames.transpose(0, 3, 1, 2)
+        if channels == 1:
+            planar = planar.astype(np.float32)
+        return np.stack([resize(frame, size, self.definition.resize) for frame in planar])
+
+    def _history(self, key: str, values: Array, rank: int) -> Array:
+        steps = self.definition.obs_size
+        if values.ndim == rank:
+            return np.broadcast_to(values, (steps, *values.shape))
+        if values.ndim != rank + 1 or len(values) != steps:
+            raise UsageError(
+                f"{key} should be one step or {steps} steps, but has shape {list(values.shape)}."
+            )
+        return values
+
+
+def _given(observation: Mapping[str, Any], key: str) -> Array:
+    if key not in observation:
+        raise UsageError(f"The observation lacks {key!r}. {suggest(key, map(str, observation))}")
+    return np.asarray(observation[key])

@@ -1,0 +1,70 @@
+"""What transforms work on, and what they have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
+
+import pydantic
+
+from roboreel._model.errors import UsageError, suggest
+from roboreel._model.settings import Settings, explain
+from roboreel._model.source import Array
+
+Kind = Literal["action", "state"]
+KINDS: tuple[Kind, Kind] = ("action", "state")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A robot's named parts, each [..., steps, width]. A live observation has no actions.
+
+    Attributes:
+        mask: For each action part, which dimensions are in use: [..., width].
+    """
+
+    action: Mapping[str, Array] = field(default_factory=dict)
+    state: Mapping[str, Array] = field(default_factory=dict)
+    mask: Mapping[str, Array] = field(default_factory=dict)
+
+    def of(self, kind: Kind) -> Mapping[str, Array]:
+        return self.action if kind == "action" else self.state
+
+    def get(self, kind: Kind, key: str) -> Array:
+        if key not in (parts := self.of(kind)):
+            raise UsageError(f"there is no {kind} part {key!r}. {suggest(key, parts)}")
+        return parts[key]
+
+    def changed(
+        self, kind: Kind, keys: Iterable[str], change: Callable[[str, Array], Array]
+    ) -> Parts:
+        """These parts with `change(key, values)` in place of each of `keys`."""
+        if kind == "action" and not self.action:
+            return self
+        changed = {**self.of(kind), **{key: change(key, self.get(kind, key)) for key in keys}}
+        return replace(self, action=changed) if kind == "action" else replace(self, state=changed)
+
+
+class Configured(Settings):
+    """A frozen set of keyword arguments that is checked when it is made."""
+
+    def __init__(self, /, **arguments: Any) -> None:
+        try:
+            super().__init__(**arguments)
+        except pydantic.ValidationError as error:
+            raise UsageError(type(self).__name__ + explain(error, arguments)) from error
+
+
+class Transform(Configured):
+    """A step from a robot's parts towards a policy's. Subclass it to add your own."""
+
+    regroups: ClassVar[bool] = False
+    """Whether it only moves values between parts, so that `gt_action` must follow it too."""
+
+    def __call__(self, parts: Parts) -> Parts:
+        raise NotImplementedError
+
+    def inverse(self, parts: Parts) -> Parts:
+        """The parts as they were before. A transform that loses information leaves them."""
+        return parts

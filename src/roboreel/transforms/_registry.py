@@ -1,0 +1,106 @@
+"""The names that a config may use. A name is only ever looked up here, never imported."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from roboreel._model.errors import UsageError, suggest
+from roboreel.transforms import _filters, _images, _jitter, _mergers, _relative, _values
+
+ENTRY_POINTS = "roboreel.transforms"
+
+Factory = Callable[..., Any]
+F = TypeVar("F", bound=Factory)
+
+_G05: dict[str, Factory] = {
+    "RelativeJointTransform": _relative.RelativeJoints,
+    "DeltaPoseTransform": _relative.DeltaActions,
+    "RelativePoseTransform": _relative.RelativePoses,
+    "PartialRelativeTransform": _relative.PartlyRelative,
+    "PoseRotationTransform": _relative.PoseRotation,
+    "EulerPoseToQuaternionTransform": functools.partial(
+        _relative.PoseRotation, input_rotation_type="euler", rotation_type="quaternion"
+    ),
+    "ReorderLowerBodyTransform": _values.SwapHalves,
+    "BinarizeTransform": _values.Binarize,
+    "WrapStateAngle": _values.WrapAngles,
+    "ConcatKeysTransform": _values.Concatenate,
+    "ArcSinhTransform": _values.ArcSinh,
+    "LinearTailTransform": _values.LinearTail,
+    "BaseActionFilter": _filters.ActionFilter,
+    "DummyActionFilter": _filters.ActionFilter,
+    "R1LiteJointActionFilter": _filters.MovingActions,
+    "ConcatLeftAlign": _mergers.ConcatMerger,
+    "PaddingActionMerger": _mergers.PaddingMerger,
+    "GroupedPaddingMerger": _mergers.GroupedMerger,
+    "DummyActionStateMerger": _mergers.KeepParts,
+    "DummyImageTransform": _images.ImageTransform,
+}
+_PICTURES: dict[str, Factory] = {
+    name: getattr(_images, name)
+    for name in (
+        "CenterCrop",
+        "CenterScaleCrop",
+        "FlipChannels",
+        "Normalize",
+        "Pad",
+        "RandomCrop",
+        "RandomScaleCrop",
+        "Resize",
+        "ToTensor",
+    )
+} | {"ColorJitter": _jitter.ColorJitter}
+_BUILT_IN = _G05 | _PICTURES | {f.__name__: f for f in _G05.values() if isinstance(f, type)}
+_PACKAGES = ("g05", "torchvision", "roboreel")
+"""A built-in is known by its bare name, or by any module path below one of these."""
+_REFUSED = {
+    "BehaviorPerKeyTransform": "It is for one benchmark's robot; regroup with start_index and ConcatKeysTransform.",
+    "SmartResize": "It is for one model; write the size that it gives as the camera's shape.",
+}
+_HYDRA_KEYS = ("_convert_", "_recursive_")
+
+_registered: dict[str, Factory] = {}
+
+
+def register(name: str, factory: F) -> F:
+    """Let configs use `name` as a `_target_`, with its other keys as the factory's arguments.
+
+    A package can do the same with an entry point in the group "roboreel.transforms".
+    """
+    _registered[name] = factory
+    return factory
+
+
+def build(entry: Any, where: str) -> Any:
+    name = entry.get("_target_", entry.get("type")) if isinstance(entry, Mapping) else None
+    if not isinstance(name, str):
+        raise UsageError(f"{where}: expected a mapping with a _target_, found {entry!r:.80}.")
+    arguments = {
+        str(key): value
+        for key, value in entry.items()
+        if key not in ("_target_", "type", *_HYDRA_KEYS)
+    }
+    try:
+        return _find(name)(**arguments)
+    except (UsageError, TypeError) as error:
+        raise UsageError(f"{where}: {error}") from error
+
+
+def _find(name: str) -> Factory:
+    if name in _registered:
+        return _registered[name]
+    last = name.rpartition(".")[2]
+    if name == last or name.partition(".")[0] in _PACKAGES:
+        if last in _BUILT_IN:
+            return _BUILT_IN[last]
+        if last in _REFUSED:
+            raise UsageError(f"{last} is not offered. {_REFUSED[last]}")
+    for entry_point in importlib.metadata.entry_points(group=ENTRY_POINTS, name=name):
+        return register(name, entry_point.load())  # type: ignore[no-any-return]
+    raise UsageError(
+        f"{name!r} is not registered, and a config imports nothing. {suggest(last, [*_registered, *_BUILT_IN])} "
+        "Add your own with roboreel.transforms.register."
+    )

@@ -1,0 +1,183 @@
+"""Actions relative to the last observed state, and poses in another form of rotation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from roboreel._model.errors import DataError, UsageError
+from roboreel._model.source import Array
+from roboreel.transforms._base import Kind, Parts, Transform
+from roboreel.transforms._rotations import (
+    WIDTHS,
+    Frame,
+    Layout,
+    Order,
+    Rotation,
+    absolute_pose,
+    convert_rotation,
+    relative_pose,
+)
+
+_Against = Callable[[Array, Array], Array]
+
+
+def _against_state(parts: Parts, keys: list[str], change: _Against) -> Parts:
+    """Each action part changed by the same part's last observed state, [..., 1, width]."""
+
+    def one(key: str, action: Array) -> Array:
+        base = parts.get("state", key)[..., -1:, :]
+        if base.shape[-1] != action.shape[-1]:
+            raise UsageError(
+                f"part {key!r} has {action.shape[-1]} values as action, but {base.shape[-1]} as state."
+            )
+        try:
+            return change(action, base).astype(np.result_type(action, np.float32), copy=False)
+        except (DataError, UsageError) as error:
+            raise type(error)(f"part {key!r}: {error}") from error
+
+    return parts.changed("action", keys, one)
+
+
+class RelativeJoints(Transform):
+    """Each action minus the last observed state."""
+
+    keys: list[str]
+
+    def __call__(self, parts: Parts) -> Parts:
+        return _against_state(parts, self.keys, np.subtract)
+
+    def inverse(self, parts: Parts) -> Parts:
+        return _against_state(parts, self.keys, np.add)
+
+
+class PartlyRelative(Transform):
+    """`RelativeJoints` on some dimensions of one part."""
+
+    key: str
+    relative_dims: list[int]
+
+    def __call__(self, parts: Parts) -> Parts:
+        return _against_state(parts, [self.key], lambda action, base: action - self._chosen(base))
+
+    def inverse(self, parts: Parts) -> Parts:
+        return _against_state(parts, [self.key], lambda action, base: action + self._chosen(base))
+
+    def _chosen(self, base: Array) -> Array:
+        width, chosen = base.shape[-1], np.zeros_like(base)
+        if any(not -width <= dimension < width for dimension in self.relative_dims):
+            raise UsageError(
+                f"it has {width} values, so relative_dims cannot be {self.relative_dims}."
+            )
+        chosen[..., self.relative_dims] = base[..., self.relative_dims]
+        return chosen
+
+
+class DeltaActions(Transform):
+    """Each action minus the one before, and the first minus the state. Angles are not wrapped."""
+
+    keys: list[str]
+
+    def __call__(self, parts: Parts) -> Parts:
+        return _against_state(
+            parts, self.keys, lambda action, base: np.diff(action, axis=-2, prepend=base)
+        )
+
+    def inverse(self, parts: Parts) -> Parts:
+        return _against_state(
+            parts, self.keys, lambda action, base: base + action.cumsum(axis=-2, dtype=np.float64)
+        )
+
+
+class _OnPoses(Transform):
+    """A pose is a position and then a rotation."""
+
+    input_rotation_type: Rotation = "quaternion"
+    quaternion_order: Order = "xyzw"
+    euler_convention: str = "XYZ"
+    layout_6d: Layout = "rows"
+    layout_9d: Layout = "columns"
+
+    def _converted(self, pose: Array, source: Rotation, target: Rotation) -> Array:
+        if pose.shape[-1] - WIDTHS[source] not in (0, 3):
+            raise UsageError(
+                f"a pose with a {source} has {3 + WIDTHS[source]} values, but this has {pose.shape[-1]}."
+            )
+        if source == target:
+            return pose
+        conventions: dict[str, Any] = self.model_dump(
+            include={"quaternion_order", "euler_convention", "layout_6d", "layout_9d"}
+        )
+        turn = convert_rotation(pose[..., -WIDTHS[source] :], source, target, **conventions)
+        return np.concatenate([pose[..., : -WIDTHS[source]], turn], axis=-1)
+
+
+class RelativePoses(_OnPoses):
+    """Each action as seen from the last observed pose, in that pose's frame or the world's.
+
+    With `fast_forward` a quaternion keeps the sign that the product gives it; without, w >= 0.
+    """
+
+    keys: list[str]
+    frame: Frame = "local"
+    fast_forward: bool = True
+
+    def __call__(self, parts: Parts) -> Parts:
+        return _against_state(
+            parts, self.keys, lambda action, base: self._moved(relative_pose, action, base)
+        )
+
+    def inverse(self, parts: Parts) -> Parts:
+        return _against_state(
+            parts, self.keys, lambda action, base: self._moved(absolute_pose, action, base)
+        )
+
+    def _moved(self, move: Callable[..., Array], action: Array, base: Array) -> Array:
+        form = self.input_rotation_type
+        poses = (self._converted(each, form, "quaternion") for each in (action, base))
+        moved = move(*poses, frame=self.frame, quaternion_order=self.quaternion_order)
+        if not self.fast_forward:
+            moved[..., 3:] *= np.where(
+                moved[..., 3 + self.quaternion_order.index("w"), None] < 0, -1, 1
+            )
+        return self._converted(moved, "quaternion", form)
+
+
+class PoseRotation(_OnPoses):
+    """Poses, or bare rotations, in another form of rotation."""
+
+    rotation_type: Rotation
+    category_keys: dict[Literal["action", "state"], list[str]]
+
+    def __call__(self, parts: Parts) -> Parts:
+        return self._apply(parts, self.input_rotation_type, self.rotation_type)
+
+    def inverse(self, parts: Parts) -> Parts:
+        return self._apply(parts, self.rotation_type, self.input_rotation_type)
+
+    def _apply(self, parts: Parts, source: Rotation, target: Rotation) -> Parts:
+        def convert(key: str, pose: Array) -> Array:
+            try:
+                return self._converted(pose, source, target).astype(
+                    np.result_type(pose, np.float32), copy=False
+                )
+            except (DataError, UsageError) as error:
+                raise type(error)(f"part {key!r}: {error}") from error
+
+        def flags(mask: Array) -> Array:
+            turns = mask[..., -WIDTHS[source] :].any(axis=-1, keepdims=True)
+            return np.concatenate(
+                [mask[..., : -WIDTHS[source]], turns.repeat(WIDTHS[target], axis=-1)], axis=-1
+            )
+
+        kind: Kind
+        for kind, keys in self.category_keys.items():
+            parts = parts.changed(kind, keys, convert)
+        turned = self.category_keys.get("action", []) if source != target else []
+        return replace(
+            parts,
+            mask={key: flags(mask) if key in turned else mask for key, mask in parts.mask.items()},
+        )
