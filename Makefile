@@ -42,7 +42,7 @@ soak: .venv/ready
 	.venv/bin/python -m tests.soak
 
 constraints: .venv/ready
-	$(UV) pip compile -q pyproject.toml --extra test --extra lint --universal --python-version 3.10 \
+	$(UV) pip compile -q pyproject.toml --extra test --extra test-extras --extra lint --universal --python-version 3.10 \
 		--no-header --no-annotate --upgrade -o constraints.txt
 
 $(UV):
@@ -50,7 +50,7 @@ $(UV):
 	.venv/bin/pip install -q uv
 
 .venv/ready: pyproject.toml constraints.txt | $(UV)
-	$(UV) pip install -q --python .venv $(PINNED) -e '.[test,lint]'
+	$(UV) pip install -q --python .venv $(PINNED) -e '.[test,test-extras,lint]'
 	touch $@
 
 .venv-interop/ready: pyproject.toml | $(UV)
@@ -60,7 +60,7 @@ $(UV):
 
 .venv-legacy/ready: pyproject.toml | $(UV)
 	$(UV) venv -q --allow-existing --python .venv/bin/python .venv-legacy
-	$(UV) pip install -q --python .venv-legacy 'lerobot==$(or $(LEROBOT),0.4.4)' pytest -e .
+	$(UV) pip install -q --python .venv-legacy 'lerobot==$(or $(LEROBOT),0.4.4)' pytest pytest-xdist hypothesis -e .
 	touch $@
 
 .venv-lowest/ready: pyproject.toml | $(UV)

@@ -132,6 +132,7 @@ def waits(root, original):
         "--dataset.repo_id=local/bench",
         "--num_workers=2",
         f"--output_dir={WORK}/run",
+"--trackio.enable=false",
     ]
     flags += [
         "--policy.type=act",

@@ -4,7 +4,16 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ.update(HF_HUB_OFFLINE="1", SVT_LOG="1")
+# Tests talk to loopback only.
+os.environ.update(
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Makes Ray take 127.0.0.1 as its address.
+    RERUN_ANALYTICS="off",
+    SVT_LOG="1",
+)
 settings.register_profile(
     "repeatable",
     deadline=None,

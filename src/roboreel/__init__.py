@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from roboreel import mcap, transforms
+    from roboreel import mcap, ray, transforms
     from roboreel._formats.opening import open
     from roboreel._media.resize import resize
     from roboreel._model.errors import DataError, RoboreelError, UsageError, WriteError
@@ -42,6 +42,7 @@ __all__ = [
     "from_config",
     "mcap",
     "open",
+    "ray",
     "resize",
     "statistics",
     "transforms",
@@ -68,7 +69,7 @@ _HOMES = {
     "resize": "_media.resize",
     "statistics": "_statistics.api",
 }
-_MODULES = ("mcap", "transforms")
+_MODULES = ("mcap", "ray", "transforms")
 
 if not TYPE_CHECKING:
 

@@ -6,6 +6,9 @@ for episode in roboreel.mcap.episodes("bags/"):
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from roboreel._formats.mcap.attachment import Attachment
 from roboreel._formats.mcap.point_clouds import points
 from roboreel._formats.mcap.recording import Column, Message, Recording
@@ -16,14 +19,22 @@ from roboreel._formats.opening import Paths, folders_of
 __all__ = ["Attachment", "Column", "Message", "Recording", "Topic", "episodes", "files", "points"]
 
 
-def episodes(path: Paths, *, join: Paths | None = None) -> list[Recording]:
+def episodes(
+    path: Paths, *, join: Paths | None = None, storage_options: Mapping[str, Any] | None = None
+) -> list[Recording]:
     """The episodes of a file, a rosbag2 folder or a folder of them, in natural order."""
-    found = list_episodes(folders_of(path), folders_of(join) if join else [])
+    found = list_episodes(
+        folders_of(path, storage_options), folders_of(join, storage_options) if join else []
+    )
     for episode in found:
         episode.require_whole()
     return [Recording(episode.parts) for episode in found]
 
 
-def files(path: Paths) -> list[str]:
+def files(path: Paths, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
     """The paths of all their files, in the same order."""
-    return [file for episode in episodes(path) for file in episode.files]
+    return [
+        file
+        for episode in episodes(path, storage_options=storage_options)
+        for file in episode.files
+    ]

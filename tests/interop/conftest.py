@@ -9,5 +9,5 @@ def homes(tmp_path_factory, monkeypatch):
 
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", home / "datasets")
-    for name in ("XDG_DATA_HOME", "HF_LEROBOT_HOME", "HF_DATASETS_CACHE"):
+    for name in ("XDG_DATA_HOME", "HF_LEROBOT_HOME", "HF_DATASETS_CACHE", "TRACKIO_DIR"):
         monkeypatch.setenv(name, str(home / name))

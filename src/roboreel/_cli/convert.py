@@ -41,6 +41,7 @@ def convert(
     ] = None,
     image_size: options.ImageSize = "full",
     resize: options.Resize = "stretch",
+    ray: options.Ray = None,
 ) -> None:
     """Write any source as a LeRobot dataset, copying video where it can.
 
@@ -71,7 +72,7 @@ def convert(
         image_size=options.parse_size(image_size),
         resize=mode,
     )
-    with terminal.progress("Converting") as progress:
+    with options.engine(ray), terminal.progress("Converting") as progress:
         written = run(conversion, paths[-1], progress)
     for folder, source in written.items():
         terminal.say(

@@ -12,7 +12,20 @@ from typing import Any
 import typer
 
 from roboreel import __version__
-from roboreel._cli import bench, cache, convert, demo, inspect, poses, stats, terminal, train
+from roboreel._cli import (
+    bench,
+    cache,
+    check,
+    convert,
+    demo,
+    inspect,
+    poses,
+    sample,
+    stats,
+    terminal,
+    train,
+    view,
+)
 from roboreel._model.errors import RoboreelError, UsageError
 
 _MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
@@ -25,7 +38,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, inspect.inspect, stats.stats, convert.convert, poses.poses, bench.bench):
+for command in (
+    demo.demo,
+    inspect.inspect,
+    sample.sample,
+    stats.stats,
+    check.check,
+    convert.convert,
+    poses.poses,
+    view.view,
+    bench.bench,
+):
     app.command()(command)
 app.command(context_settings=train.CONTEXT)(train.train)
 app.add_typer(cache.app, name="cache")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -47,6 +48,9 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a shape_meta config."),
 ]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help='Work on a Ray cluster, or on a "local" one.')
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 ImageSize = Annotated[
     str | None,
@@ -86,6 +90,14 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
             f'A picture size is HEIGHTxWIDTH, such as 224x224, or "full"; not {text!r}.'
         )
     return int(match[1]), int(match[2] or match[1])
+
+
+def engine(ray: str | None) -> contextlib.AbstractContextManager[None]:
+    if ray is None:
+        return contextlib.nullcontext()
+    from roboreel._integrations.ray import connect
+
+    return connect(ray)
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ def stats(
             help="Replace the dataset's meta/stats.json, or write a config's dataset_stats.json.",
         ),
     ] = False,
+    ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
     """Exact statistics of a dataset."""
@@ -59,7 +60,7 @@ def stats(
         else data.source()
     )
     target = stored_statistics.require_writable(subject) if write and not data.is_config else None
-    with terminal.progress("Measuring") as progress:
+    with options.engine(ray), terminal.progress("Measuring") as progress:
         found = roboreel.statistics(
             subject,
             keys=options.parse_names(keys),

@@ -12,9 +12,9 @@ from roboreel._media.depth import UNITS
 from roboreel._model.concatenation import Concatenation
 from roboreel._model.errors import DataError, UsageError, require_choice
 from roboreel._model.progress import Progress, no_progress
-from roboreel._model.selection import select
+from roboreel._model.selection import exclude, select
 from roboreel._model.source import Source
-from roboreel._storage.files import Folder, PathLike
+from roboreel._storage.files import Folder, PathLike, is_url
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -23,10 +23,12 @@ def open(
     path: Paths,
     *,
     episodes: Iterable[int] | None = None,
+    exclude_episodes: Iterable[int] | None = None,
     mcap: Mapping[str, Any] | PathLike | None = None,
     join: Paths | None = None,
     on_mismatch: Literal["error", "trim"] = "error",
     depth_unit: Literal["mm", "m"] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> Source:
     """Open a dataset where it lies. Nothing is ever written into it.
@@ -35,12 +37,14 @@ def open(
         path: A LeRobot dataset (v2.0, v2.1 or v3.0), or MCAP: a file, a rosbag2 folder, or a
             folder of them. A list concatenates episodes.
         episodes: The `episode_index` values to keep. They stay in the dataset's order.
+        exclude_episodes: The `episode_index` values to leave out.
         mcap: Which topics become which features, or the path of a YAML file that says so.
         join: MCAP folders that add topics to the episodes of the same name.
         on_mismatch: "trim" keeps the common prefix of a LeRobot episode whose rows and frames
             differ in number. It reads every video's index on opening.
         depth_unit: The unit of depth pictures. By default LeRobot's is millimetres, and MCAP's
             is as recorded.
+        storage_options: For fsspec, where `path` is a URL: s3://, gs://, https:// or hf://.
         progress: Called with the work done and its total, while MCAP files are indexed.
     """
     members = open_members(
@@ -49,11 +53,13 @@ def open(
         join=join,
         on_mismatch=on_mismatch,
         depth_unit=depth_unit,
+        storage_options=storage_options,
         progress=progress,
     )
-    source = concatenated(members)
-    if episodes is not None:
-        source = select(source, episodes)
+    whole = concatenated(members)
+    source = whole if episodes is None else select(whole, episodes)
+    if exclude_episodes is not None:
+        source = exclude(source, exclude_episodes, among=whole)
     if any(not isinstance(member, LeRobotSource) or member.needs_settling for member in members):
         source.settle_all()
     return source
@@ -66,12 +72,16 @@ def open_members(
     join: Paths | None = None,
     on_mismatch: str = "error",
     depth_unit: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> list[Source]:
     """The sources that `open` concatenates, with no episode settled yet."""
     require_choice("on_mismatch", on_mismatch, ("error", "trim"))
     require_choice("depth_unit", depth_unit, (*UNITS, None))
-    folders, joined = folders_of(path), folders_of(join) if join else []
+    folders, joined = (
+        folders_of(path, storage_options),
+        folders_of(join, storage_options) if join else [],
+    )
     recordings = [folder for folder in folders if not is_lerobot(folder)]
     if not recordings and (mcap is not None or joined):
         raise UsageError(
@@ -91,19 +101,33 @@ def concatenated(members: Sequence[Source]) -> Source:
     return members[0] if len(members) == 1 else Concatenation(members)
 
 
-def folders_of(path: Paths) -> list[Folder]:
+def folders_of(path: Paths, storage_options: Mapping[str, Any] | None = None) -> list[Folder]:
     paths: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not paths:
         raise UsageError("The list of dataset paths is empty.")
-    folders = [Folder.at(each) for each in paths]
+    folders = [_folder(each, storage_options) for each in paths]
     for folder in folders:
         if not folder.has("."):
             raise UsageError(f"{folder.path} does not exist. Give the path of a dataset.")
     return folders
 
 
+def _folder(path: PathLike | Folder, storage_options: Mapping[str, Any] | None) -> Folder:
+    if isinstance(path, Folder):
+        return path
+    if not is_url(path):
+        return Folder.at(path)
+    from roboreel._storage.remote import RemoteFolder
+
+    return RemoteFolder.open(str(path), storage_options)
+
+
 def is_lerobot(folder: Folder) -> bool:
     return folder.has(INFO_PATH)
+
+
+def has_mcap(folder: Folder) -> bool:
+    return is_mcap(folder.path) or any(map(is_mcap, folder.walk()))
 
 
 def lerobot_version(path: PathLike) -> str | None:
@@ -120,7 +144,7 @@ def _open_mcap(
 ) -> Source:
     if mapping is None:
         folder = folders[0]
-        if not is_mcap(folder.path) and not any(map(is_mcap, folder.walk())):
+        if not has_mcap(folder):
             raise DataError(
                 f"{folder.locate(INFO_PATH)} is missing and there are no .mcap files, so this is "
                 "no dataset. Give the folder that holds meta/ and data/, or the recordings.",

@@ -47,10 +47,11 @@ class Camera:
         mode: ResizeMode = "stretch",
         *,
         like: int = 0,
+        any_size: bool = True,
     ) -> None:
-        """Without `size`, every picture must be as large as those of the episode at `like`."""
+        """Without `size` or `any_size`, all pictures must be as large as episode `like`'s."""
         self.source, self.key, self._mode = source, key, mode
-        self._resizes, self._like = size is not None, like
+        self._resizes, self._like = size is not None and any_size, like
         self.stored_format = self.format = source.picture_format(key, like)
         self.pictures = "full size"
         if size is not None:
@@ -119,17 +120,19 @@ class Camera:
             if (first := request.places.setdefault(int(frames[step]), place)) != place:
                 repeats.append((place, first))
 
-        busy = []
+        jobs, busy = [], []
         for request in requests.values():
             for group, wanted in _by_group(
                 request.clip, self._from_cache(request, request.places, out)
             ):
                 place = request.places[wanted[0]]
-                job = request, group, wanted, (positions[place], steps[place]), out
-                try:
-                    self._produce(*job, wait=False)
-                except BusyError:
-                    busy.append(job)
+                jobs.append((request, group, wanted, (positions[place], steps[place]), out))
+                request.clip.prefetch(group)
+        for job in jobs:
+            try:
+                self._produce(*job, wait=False)
+            except BusyError:
+                busy.append(job)
         for job in busy:
             self._produce(*job, wait=True)
         for place, first in repeats:
@@ -232,10 +235,10 @@ class Camera:
                 f"{self.source.label(self._like)} have {len(target)} of {target.dtype}.",
                 "picture-format",
             )
-        if not self._resizes and (size := size_of(picture)) != target.shape[1:]:
+        if not self._resizes and (size := size_of(picture)) != (expected := self.stored_format[:2]):
             raise DataError(
                 f"a picture is {size[0]}x{size[1]}, but those of {self.source.label(self._like)} "
-                f"are {target.shape[1]}x{target.shape[2]}. Set image_size to give them one size.",
+                f"are {expected[0]}x{expected[1]}. Set image_size to give them one size.",
                 "picture-size",
             )
         fit(picture, target, self._mode)

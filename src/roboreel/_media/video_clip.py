@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from roboreel._media.container import VideoFile
 from roboreel._media.decoder import Decoder, Video
 from roboreel._media.depth import DepthCoding
 from roboreel._model.clip import Clip, Picture, PictureFormat, Workspace
@@ -42,6 +43,15 @@ class VideoClip(Clip):
         index = self.video.index
         number = index.group_number(frame)
         return range(*index.group_starts[number : number + 2].tolist())
+
+    def prefetch(self, group: range) -> None:
+        if isinstance(self.video, VideoFile):
+            index = self.video.index
+            first, last = index.packet_of[group.start], index.packet_of[group.stop - 1]
+            start = int(index.offsets[first])
+            self.video.file.prefetch(
+                self.video.offset + start, int(index.offsets[last] + index.sizes[last]) - start
+            )
 
     def cost(self) -> float:
         sizes = np.diff(self.video.index.group_starts)

@@ -69,6 +69,9 @@ class Clip(ABC):
         """About how many pictures must be decoded to get one at random."""
         return 1.0
 
+    def prefetch(self, group: range) -> None:  # noqa: B027
+        """Say that a group will be decoded soon, so that remote bytes can be on their way."""
+
     def encoded(self, frame: int) -> bytes | None:
         """A frame as the PNG, JPEG or TIFF that it is stored as, if that is all there is to it."""
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import DataError
 from roboreel._model.feature import STANDARD_FEATURES, Feature
-from roboreel._model.notices import Notice, Notices
+from roboreel._model.notices import Notices
 from roboreel._model.selection import cut_like
 from roboreel._model.source import Array, Columns, Ints, Source, starts_of, steps_of
 
@@ -75,9 +75,6 @@ class Concatenation(Source):
     def origin(self, position: int) -> tuple[Source, int]:
         member, inner = self._find(position)
         return member.origin(inner)
-
-    def all_notices(self) -> list[Notice]:
-        return [notice for member in self._members for notice in member.all_notices()]
 
     def label(self, position: int) -> str:
         member, inner = self._find(position)

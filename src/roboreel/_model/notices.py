@@ -27,16 +27,23 @@ class Notice:
 class Notices:
     """The notices of one source. Only the first of each code and feature becomes a warning."""
 
-    seen: dict[Notice, None] = field(default_factory=dict)
+    _seen: dict[int | None, dict[Notice, None]] = field(default_factory=dict)
     _warned: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
 
     def add(
         self, code: str, message: str, *, episode: int | None = None, feature: str | None = None
     ) -> None:
         notice = Notice(code, message, episode, feature)
-        self.seen[notice] = None
+        self._seen.setdefault(episode, {})[notice] = None
         if self._warned.setdefault((code, feature), notice) is notice:
             warn(message)
+
+    def about(self, episode: int | None) -> list[Notice]:
+        """With None, those about no one episode."""
+        return list(self._seen.get(episode, ()))
+
+    def everything(self) -> list[Notice]:
+        return [notice for episode in list(self._seen) for notice in self.about(episode)]
 
 
 def warn(message: str) -> None:

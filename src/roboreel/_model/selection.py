@@ -8,7 +8,6 @@ import numpy as np
 
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import OutOfRangeError, UsageError, require_whole
-from roboreel._model.notices import Notice
 from roboreel._model.source import Array, Columns, Ints, Source
 
 
@@ -51,9 +50,6 @@ class Selection(Source):
     def origin(self, position: int) -> tuple[Source, int]:
         return self._whole.origin(int(self._positions[position]))
 
-    def all_notices(self) -> list[Notice]:
-        return self._whole.all_notices()
-
     def label(self, position: int) -> str:
         return self._whole.label(int(self._positions[position]))
 
@@ -69,6 +65,12 @@ def cut_like(positions: Sequence[int], parts: Iterable[Sequence[int]]) -> list[S
         runs.append(positions[start : start + len(part)])
         start += len(part)
     return runs
+
+
+def exclude(source: Source, episodes: Iterable[int], *, among: Source) -> Selection:
+    """`source` without these episodes, which must be episodes of `among`."""
+    left_out = select(among, episodes).episode_indices
+    return Selection(source, np.flatnonzero(~np.isin(source.episode_indices, left_out)))
 
 
 def select(source: Source, episodes: Iterable[int]) -> Selection:

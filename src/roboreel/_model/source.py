@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import DataError, OutOfRangeError, UsageError, suggest
 from roboreel._model.feature import Feature
-from roboreel._model.notices import Notice, Notices
+from roboreel._model.notices import Notices
 
 Array = NDArray[Any]
 Ints = NDArray[np.int64]
@@ -101,9 +101,6 @@ class Source(ABC):
     def origin(self, position: int) -> tuple[Source, int]:
         """The format's own source behind an episode, and its position there."""
         return self, position
-
-    def all_notices(self) -> list[Notice]:
-        return list(self.notices.seen)
 
     def label(self, position: int) -> str:
         """An episode as messages name it."""

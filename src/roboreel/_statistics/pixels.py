@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from roboreel._media.camera import Camera
+from roboreel._model.engine import engine
 from roboreel._model.source import Array, Ints, starts_of
-from roboreel._model.threads import core_count, map_ahead
 from roboreel._statistics.summary import QUANTILES, Statistics, Summary, interpolate, quantile_name
 
 _DEPTH_STRIDE = 4
@@ -80,9 +80,7 @@ def sample_camera(camera: Camera, positions: Sequence[int]) -> PixelSummary:
         return camera.read([positions[e] for e in episodes], (some - starts[episodes]).tolist())
 
     summary = PixelSummary()
-    for pictures in map_ahead(
-        read, range(0, len(rows), _FRAMES_AT_ONCE), threads=min(8, core_count())
-    ):
+    for pictures in engine(8).map(read, range(0, len(rows), _FRAMES_AT_ONCE)):
         for picture in pictures:
             summary.add(picture.transpose(1, 2, 0))
     return summary

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from roboreel._media.camera import Camera
+from roboreel._model.engine import engine
 from roboreel._model.errors import UsageError, suggest
 from roboreel._model.source import Episode, Source
-from roboreel._model.threads import core_count, map_ahead
 from roboreel._sampling.dataset import Dataset
 from roboreel._sampling.samples import Numbers, Samples
 
 _SAMPLES_AT_ONCE = 8192
+_READERS = 4
 
 
 class Subject(ABC):
@@ -57,9 +59,8 @@ class EpisodeSubject(Subject):
         return self.source.version(self.positions)
 
     def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
-        parts = self.source.parts(self.positions)
-        threads = min(core_count(), 4) if len(parts) > 1 else 0
-        for columns in map_ahead(lambda part: self.source.read(part, keys), parts, threads=threads):
+        read = functools.partial(self.source.read, keys=keys)
+        for columns in engine(_READERS).map(read, self.source.parts(self.positions)):
             yield {key: Numbers(values) for key, values in columns.items()}
 
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
@@ -82,11 +83,13 @@ class SampleSubject(Subject):
         return self._samples.version()
 
     def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
-        for start in range(0, self.rows, _SAMPLES_AT_ONCE):
+        def read(start: int) -> dict[str, Numbers]:
             found = self._samples.numbers(
                 np.arange(start, min(start + _SAMPLES_AT_ONCE, self.rows))
             )
-            yield {key: found[key] for key in keys}
+            return {key: found[key] for key in keys}
+
+        return engine(_READERS).map(read, range(0, self.rows, _SAMPLES_AT_ONCE))
 
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
         assert isinstance(self._samples, Dataset)

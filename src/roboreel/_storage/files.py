@@ -73,6 +73,13 @@ class File:
             raise FileChangedError(f"{self.path} changed while it was read. Open it again.")
         return data
 
+    def prefetch(self, offset: int, size: int) -> None:
+        """Say that a range will be read soon. A local file has no use for that."""
+
+    def again(self) -> File:
+        """The file as it is now."""
+        return File.at(self.path)
+
     def open(self, offset: int = 0, size: int | None = None) -> BinaryIO:
         """A range of the file as a file object, for libraries that want one."""
         return io.BufferedReader(_Range(self, offset, self.size - offset if size is None else size))
@@ -114,8 +121,11 @@ class Folder:
 
     @staticmethod
     def at(path: PathLike) -> Folder:
+        """A local folder."""
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"Expected the path of a dataset, found {path!r}.")
+        if is_url(path):
+            raise UsageError("Only a local folder can be written to. Upload it afterwards.")
         return Folder(os.path.abspath(os.path.expanduser(path)))
 
     def locate(self, relative: str) -> str:
@@ -142,6 +152,10 @@ class Folder:
         """The visible files below a subfolder, in natural order. None if it does not exist."""
         found = _walk(self.locate(relative), frozenset())
         return sorted((path[len(self.path) + 1 :] for path in found), key=natural_key)
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and re.match(r"[a-z0-9]+://", path) is not None
 
 
 def natural_key(name: str) -> list[tuple[str, int]]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,10 +18,11 @@ import numpy as np
 from xxhash import xxh3_64_digest
 
 from roboreel._model.source import Array
-from roboreel._storage.cache_home import cache_home, digest
+from roboreel._storage.cache_home import cache_budget, cache_home, digest
 from roboreel._storage.durable import replacing
 
 RECORDS = "records"
+_PRUNE_EVERY = 64 << 20
 
 
 class Record(NamedTuple):
@@ -56,6 +58,34 @@ def save_record(subject: str, version: str, record: Record) -> None:
     body = b"".join([len(head).to_bytes(8, "little"), head, *arrays])
     with contextlib.suppress(OSError), replacing(_path(subject), sync=False) as staged:
         staged.write_bytes(xxh3_64_digest(body) + body)
+        _pruner.note(len(body))
+
+
+class _Pruner:
+    """Holds all records to an eighth of the cache's budget, by deleting the oldest now and then."""
+
+    def __init__(self) -> None:
+        self._allowance = _PRUNE_EVERY
+
+    def note(self, written: int) -> None:
+        self._allowance -= written
+        if self._allowance > 0:
+            return
+        self._allowance = _PRUNE_EVERY
+        files = sorted(
+            (e.stat().st_mtime, e.stat().st_size, e.path)
+            for e in os.scandir(cache_home() / RECORDS)
+        )
+        used = sum(size for _, size, _ in files)
+        room = max(_PRUNE_EVERY, cache_budget(cache_home(), used) // 8)
+        self._allowance = max(_PRUNE_EVERY, room // 10)
+        for _, size, path in files:
+            if used > room:
+                used -= size
+                os.unlink(path)
+
+
+_pruner = _Pruner()
 
 
 def remembered(subject: str, version: str, make: Callable[[], Record]) -> Record:

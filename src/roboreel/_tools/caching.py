@@ -13,7 +13,7 @@ from roboreel._sampling.loader import Loader
 from roboreel._sampling.samples import Samples
 from roboreel._storage.cache_home import cache_budget, cache_home
 from roboreel._storage.durable import writing
-from roboreel._storage.files import Folder
+from roboreel._storage.files import Folder, is_url
 from roboreel._storage.records import RECORDS
 from roboreel._tools.timing import time_pass
 
@@ -52,7 +52,13 @@ def warm_cache(dataset: Samples, progress: Progress) -> None:
 def clear_cache(dataset: str | None = None) -> Cleared:
     """Remove one dataset's frames, or everything. Frames that are in use stay."""
     home = cache_home()
-    wanted = None if dataset is None else Folder.at(dataset).path
+    wanted = (
+        None
+        if dataset is None
+        else dataset.rstrip("/")
+        if is_url(dataset)
+        else Folder.at(dataset).path
+    )
     with writing(home):
         sizes = {s: s.size() for s in list_shelves(home) if wanted in (None, s.dataset)}
         in_use = [shelf for shelf in sizes if not shelf.remove()]

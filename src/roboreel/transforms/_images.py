@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field
 
+from roboreel._media.buffers import BufferPool
 from roboreel._media.resize import fit
 from roboreel._model.errors import UsageError
 from roboreel._model.source import Array
@@ -22,6 +23,9 @@ _Square = Annotated[
     tuple[_Side, _Side], BeforeValidator(lambda size: [size] * 2 if isinstance(size, int) else size)
 ]
 _Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+_floats = BufferPool()
 
 
 class ImageTransform(Configured):
@@ -35,6 +39,7 @@ class ImageTransform(Configured):
 
 def to_float(pictures: Array, out: Array | None = None) -> Array:
     scale = np.float32(255 if pictures.dtype == np.uint8 else 1)
+    out = _floats.empty(pictures.shape, "float32") if out is None else out
     return np.asarray(np.divide(pictures, scale, out=out, dtype=np.float32))
 
 

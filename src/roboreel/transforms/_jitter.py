@@ -8,6 +8,7 @@ import numpy as np
 import pydantic
 from pydantic import Field
 
+from roboreel._media.buffers import BufferPool
 from roboreel._model.errors import UsageError
 from roboreel._model.source import Array
 from roboreel.transforms._images import ImageTransform, drawing, to_float
@@ -16,44 +17,56 @@ _Amount = Annotated[float, Field(ge=0)] | tuple[float, float] | None
 _LUMA = np.array([0.2989, 0.587, 0.114], np.float32)
 
 
-def _grey(picture: Array) -> Array:
-    red, green, blue = picture
-    return np.asarray(_LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue)
+_scratch = BufferPool()
+"""Temporaries of this size would be faulted in anew each time, which costs more than the sums."""
 
 
 def _blend(picture: Array, other: Array | float, factor: float) -> None:
+    """`other` is weighted already."""
     picture *= factor
-    picture += (1 - factor) * other
+    picture += other
     picture.clip(0, 1, out=picture)
 
 
-def adjust_brightness(picture: Array, factor: float) -> None:
+def adjust_brightness(picture: Array, factor: float, spare: Array) -> None:
     picture *= factor
     picture.clip(0, 1, out=picture)
 
 
-def adjust_contrast(picture: Array, factor: float) -> None:
-    _blend(picture, float(picture.mean(axis=(1, 2)) @ _LUMA), factor)
+def adjust_contrast(picture: Array, factor: float, spare: Array) -> None:
+    grey = np.einsum("chw->c", picture) @ _LUMA / picture[0].size
+    _blend(picture, (1 - factor) * float(grey), factor)
 
 
-def adjust_saturation(picture: Array, factor: float) -> None:
-    _blend(picture, _grey(picture), factor)
+def adjust_saturation(picture: Array, factor: float, spare: Array) -> None:
+    grey, green, blue = np.multiply(picture, (1 - factor) * _LUMA[:, None, None], out=spare[:3])
+    grey += green
+    grey += blue
+    _blend(picture, grey, factor)
 
 
-def adjust_hue(picture: Array, turns: float) -> None:
-    """Value and chroma stay, so only the hue, in sixths of a turn, is worked out."""
-    red, green, blue = picture
-    value = np.maximum(np.maximum(red, green), blue)
-    chroma = value - np.minimum(np.minimum(red, green), blue)
+def adjust_hue(picture: Array, turns: float, spare: Array) -> None:
+    """Value and chroma stay, so only the hue is worked out, in sixths of a turn."""
+    (red, green, blue), (value, chroma, hue, other) = picture, spare
+    picture.max(axis=0, out=value)
+    picture.min(axis=0, out=other)
+    np.subtract(value, other, out=chroma)
     # Each channel is a trapezoid over the hue, so the distance from red needs no branches.
-    distance = (
-        np.maximum(green, blue) + chroma - red + np.minimum(green, blue) - (value - chroma)
-    ) / np.maximum(chroma, 1e-12)
-    hue = np.copysign(distance, green - blue) + np.float32(6 * turns)
+    np.add(green, blue, out=hue)
+    hue -= red
+    hue -= other
+    hue += chroma
+    hue /= np.add(chroma, 1e-12, out=other)
+    np.copysign(hue, np.subtract(green, blue, out=other), out=hue)
     for plane, centre in zip(picture, (0, 2, 4), strict=True):
-        offset = hue - centre
-        offset -= 6 * np.rint(offset * np.float32(1 / 6))
-        np.subtract(value, chroma * (np.abs(offset) - 1).clip(0, 1), out=plane)
+        # Within a turn of its centre, a channel's distance round the circle is a fold.
+        np.abs(np.add(hue, (6 * turns - centre + 3) % 6 - 3, out=plane), out=plane)
+        plane -= 3
+        np.abs(plane, out=plane)
+    picture -= 2
+    picture.clip(-1, 0, out=picture)
+    picture *= chroma
+    picture += value
 
 
 _ADJUSTMENTS = {
@@ -84,10 +97,10 @@ class ColorJitter(ImageTransform):
             if getattr(self, name)
         ]
         factors = {name: float(drawing(rng).uniform(*self._range(name))) for name in names}
-        jittered = to_float(pictures)
+        jittered, spare = to_float(pictures), _scratch.empty((4, *pictures.shape[-2:]), "float32")
         for place in np.ndindex(pictures.shape[:-3]):
             for name, factor in factors.items():
-                _ADJUSTMENTS[name](jittered[place], factor)
+                _ADJUSTMENTS[name](jittered[place], factor, spare)
         return jittered
 
     def _range(self, name: str) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -57,6 +58,12 @@ class Catalog:
 def listing_files(folder: Folder, info: Info) -> list[str]:
     """The files that list the episodes, those with the usual names first."""
     tables = [path for path in folder.walk(EPISODES_FOLDER) if path.endswith(".parquet")]
+    if not tables:  # A web server may have no listing.
+        usual = (
+            f"{EPISODES_FOLDER}/chunk-{n // 1000:03d}/file-{n % 1000:03d}.parquet"
+            for n in itertools.count()
+        )
+        tables = list(itertools.takewhile(folder.has, usual))
     if not tables and folder.has(f"{EPISODES_FOLDER}.parquet"):
         tables = [f"{EPISODES_FOLDER}.parquet"]
     if folder.has(EPISODES_JSONL) and not (info.is_v3 and tables):

@@ -35,7 +35,7 @@ class VideoCamera:
         path = self.files.layout[position]
         if refresh:
             self._clips.forget(path)
-        return self._clips.get(path, lambda: self._open(path))
+        return self._clips.get(path, lambda: self._open(path, refresh))
 
     def match(self, position: int, rows: int, row_times: Callable[[], Array]) -> Footage:
         """The frames for an episode's rows; or, where they do not match, all of its stretch."""
@@ -56,8 +56,8 @@ class VideoCamera:
         )
         return Footage(clip, frames)
 
-    def _open(self, path: str) -> VideoClip:
-        file = self._folder.file(path)
+    def _open(self, path: str, refresh: bool) -> VideoClip:
+        file = self._folder.file(path).again() if refresh else self._folder.file(path)
         return VideoClip(
             VideoFile.whole(file),
             dataset=self._folder.path,

@@ -24,7 +24,6 @@ from roboreel._model.notices import Notices
 from roboreel._model.progress import Progress, no_progress
 from roboreel._model.source import Array, Columns, Ints, Source, starts_of
 from roboreel._storage.cache_home import digest
-from roboreel._storage.files import File
 from roboreel._storage.memo import Memo
 from roboreel._storage.records import Record, remembered
 
@@ -165,7 +164,7 @@ class McapSource(Source):
 
     def _look_again(self, position: int) -> None:
         parts = [
-            dataclasses.replace(part, files=tuple(File.at(file.path) for file in part.files))
+            dataclasses.replace(part, files=tuple(file.again() for file in part.files))
             for part in self._episodes[position].parts
         ]
         self._episodes[position] = Joined(tuple(parts))

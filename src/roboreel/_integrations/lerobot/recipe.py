@@ -20,7 +20,7 @@ from roboreel._model.selection import select
 from roboreel._model.settings import Settings
 from roboreel._model.source import Source
 from roboreel._storage.documents import read_json
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File, Folder, is_url
 from roboreel._storage.yaml import parse_value
 
 RECIPE_PATH = "meta/roboreel.json"
@@ -110,17 +110,21 @@ def make_recipe(
     names = _listed(repo_id)
     if mcap is None:
         paths = [_find(name, root, revision) for name in names]
-        return Recipe(paths=[Folder.at(path).path for path in paths], loading=settings)
+        return Recipe(paths=[_absolute(path) for path in paths], loading=settings)
     mapping = McapMapping.parse(mcap, f"{where}mcap")
     roots = (
         _listed(mapping.data_root)
         if mapping.data_root
         else [os.path.join(root or ".", name) for name in names]
     )
-    first, *others = (Folder.at(path).path for path in roots)
+    first, *others = (_absolute(path) for path in roots)
     if mapping.concatenate:
         return Recipe(paths=[first, *others], mcap=mapping, loading=settings)
     return Recipe(paths=[first], join=others, mcap=mapping, loading=settings)
+
+
+def _absolute(path: str) -> str:
+    return path if is_url(path) else Folder.at(path).path
 
 
 def _find(name: str, root: str | None, revision: str | None) -> str:

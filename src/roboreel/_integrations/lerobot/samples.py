@@ -45,25 +45,28 @@ class LeRobotSamples:
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
-        batch = self.dataset.batch(indices)
-        colour = []
-        for key, feature in self.dataset.features.items():
-            if feature.is_numeric and feature.dtype != "bool":
-                batch[key] = batch[key].astype(
-                    np.float32 if "float" in feature.dtype else np.int64, copy=False
-                )
-            if feature.dtype == "video" and len(self.dataset.windows.get(key, ())) == 1:
-                batch[key] = batch[key][:, 0]
-            if feature.is_camera and batch[key].dtype == np.uint8:
-                colour.append(key)
-                if feature.dtype not in self._uint8:
-                    batch[key] = np.divide(batch[key], np.float32(255), dtype=np.float32)
-        batch = to_torch(batch)
+        batch = to_torch(as_lerobot(self.dataset, self.dataset.batch(indices), self._uint8))
+        colour = [key for key, camera in self.dataset.cameras.items() if camera.format.is_colour]
         samples = [pick(batch, place) for place in range(len(indices))]
         if self.image_transforms is not None:
             for sample in samples:
                 sample.update({key: self.image_transforms(sample[key]) for key in colour})
         return samples
+
+
+def as_lerobot(dataset: Dataset, batch: Batch, uint8: Sequence[str] = ()) -> Batch:
+    """A batch with LeRobot's types, and without the time axis of a one-frame video window."""
+    batch = dict(batch)
+    for key, feature in dataset.features.items():
+        if feature.is_numeric and feature.dtype != "bool":
+            batch[key] = batch[key].astype(
+                np.float32 if "float" in feature.dtype else np.int64, copy=False
+            )
+        if feature.dtype == "video" and len(dataset.windows.get(key, ())) == 1:
+            batch[key] = batch[key][:, 0]
+        if feature.is_camera and batch[key].dtype == np.uint8 and feature.dtype not in uint8:
+            batch[key] = np.divide(batch[key], np.float32(255), dtype=np.float32)
+    return batch
 
 
 def _offsets(key: str, deltas: Sequence[float], fps: float, tolerance_s: float) -> list[int]:

@@ -6,7 +6,11 @@ import dataclasses
 import io
 import math
 import shutil
+import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -15,20 +19,37 @@ from PIL import Image
 from roboreel._formats.lerobot.writing.layout import encoding_of, with_video_info
 from roboreel._media.camera import Camera
 from roboreel._media.container import VideoFile
+from roboreel._media.depth import convert_depth
+from roboreel._media.encoder import Encoder
 from roboreel._media.remux import Cut, cut, join
 from roboreel._media.stills import encode_still
 from roboreel._media.video_clip import VideoClip
 from roboreel._model.errors import DataError, UsageError
 from roboreel._model.source import Array, Source
 from roboreel._model.threads import checkpoint
+from roboreel._statistics.pixels import PixelSummary
 from roboreel._tools.convert.options import Conversion
-from roboreel._tools.writing.episode import EpisodeSink
 
+_IN_MP4 = ("av1", "h264", "hevc", "mpeg4", "vp9")
 _FRAMES_AT_ONCE = 16
 _MEASURED_FRAMES = 100
-"""Of a copied camera about this many are decoded for its statistics, and one an episode at least."""
+"""Of a camera about this many are decoded for its statistics, and one an episode at least."""
 _FAITHFUL_CRF = 18
 """For an episode that has to be encoded again though nobody asked for that."""
+
+
+class Carried(NamedTuple):
+    content: Path | bytes
+    """An MP4 file, or encoded pictures of these `sizes` end to end."""
+    pixels: PixelSummary
+    is_reencoded: bool = False
+    sizes: Sequence[int] = ()
+
+    def file_in(self, scratch: str) -> Path:
+        if isinstance(self.content, Path):
+            return self.content
+        (path := Path(scratch) / uuid.uuid4().hex).write_bytes(self.content)
+        return path
 
 
 class CameraCarrier:
@@ -48,7 +69,6 @@ class CameraCarrier:
             self._is_resized or (bool(conversion.encoding) and found.is_colour)
         )
         """Whether the options call for encoding every episode."""
-        self.reencoded = 0
         self._share = _MEASURED_FRAMES / source.num_frames
         info = dict(feature.info) | (
             {"is_depth_map": True, "depth_unit": feature.unit} if feature.unit else {}
@@ -65,21 +85,44 @@ class CameraCarrier:
                 self.feature, source.fps, self._encoding if self.is_asked else None
             )
 
-    def carry_video(self, position: int, sink: EpisodeSink) -> None:
-        length = int(self._source.lengths[position])
-        if (packets := self._cut(position)) is None:
-            self.reencoded += 1
-            for picture in self._pictures(position, range(length)):
-                sink.encode(self.key, np.ascontiguousarray(picture), self._encoding)
-            return
-        self._measure(position, sink)
-        path, video = sink.draft.video_path(self.key), packets.video
-        if isinstance(video, VideoFile) and _is_regular(video, length, self._source.fps):
+    def carry(self, position: int, scratch: str | None) -> Carried:
+        """One episode as a file in `scratch`; or, with none, as bytes."""
+        if scratch is None:
+            with tempfile.TemporaryDirectory(prefix="roboreel-") as folder:
+                carried = self.carry(position, folder)
+                return carried._replace(content=Path(str(carried.content)).read_bytes())
+        path, pixels = Path(scratch) / uuid.uuid4().hex, self._measure(position)
+        steps = range(self._source.lengths[position])
+        if not self.is_video:
+            with path.open("wb") as file:
+                return Carried(
+                    path, pixels, sizes=list(map(file.write, self._stills(position, steps)))
+                )
+        if (packets := self._cut(position)) is not None:
+            self._copy(position, packets, path)
+            return Carried(path, pixels)
+        encoder, unit = (
+            Encoder(path, self._encoding, self._source.fps, *self.feature.shape[:2]),
+            self.feature.unit,
+        )
+        try:
+            for picture in self._pictures(position, steps):
+                encoder.add(
+                    convert_depth(picture, unit, "m") if unit else np.ascontiguousarray(picture)
+                )
+            encoder.finish()
+        finally:
+            encoder.abandon()
+        return Carried(path, pixels, is_reencoded=True)
+
+    def _copy(self, position: int, packets: Cut, path: Path) -> None:
+        video, fps = packets.video, self._source.fps
+        if isinstance(video, VideoFile) and _is_regular(video, len(packets.packets), fps):
             with video.file.open() as original, path.open("wb") as copy:
                 shutil.copyfileobj(original, copy, 1 << 20)
             return
         try:
-            join(path, [packets], self._source.fps)
+            join(path, [packets], fps)
         except av.FFmpegError as error:
             if isinstance(error, OSError):
                 raise
@@ -89,17 +132,17 @@ class CameraCarrier:
                 "undecodable",
             ) from error
 
-    def stills(self, position: int, steps: range, sink: EpisodeSink) -> list[bytes]:
-        """Pictures for the parquet file. A stored JPEG or PNG is taken as it is."""
-        if steps.start == 0:
-            self._measure(position, sink)
+    def _stills(self, position: int, steps: range) -> Iterator[bytes]:
+        """A stored JPEG or PNG is taken as it is."""
         clip, frames = self._source.footage(self.key, position)
-        stored = [None if self._is_resized else clip.encoded(int(frames[step])) for step in steps]
-        copied = [data if data and self._is_plain(data) else None for data in stored]
-        others = self._pictures(
-            position, [s for s, data in zip(steps, copied, strict=True) if not data]
-        )
-        return [data or encode_still(self._compact(next(others))) for data in copied]
+        for step in steps:
+            stored = None if self._is_resized else clip.encoded(int(frames[step]))
+            is_plain = stored is not None and self._is_plain(stored)
+            yield (
+                stored
+                if stored and is_plain
+                else encode_still(self._compact(*self._pictures(position, [step])))
+            )
 
     def _cut(self, position: int) -> Cut | None:
         clip, frames = self._source.footage(self.key, position)
@@ -107,13 +150,14 @@ class CameraCarrier:
             return None
         return cut(clip.video, frames) if clip.video.index.codec.name in _IN_MP4 else None
 
-    def _measure(self, position: int, sink: EpisodeSink) -> None:
-        length = int(self._source.lengths[position])
+    def _measure(self, position: int) -> PixelSummary:
+        length, pixels = int(self._source.lengths[position]), PixelSummary()
         count = min(length, math.ceil(length * self._share))
         for picture in self._pictures(
             position, [(2 * n + 1) * length // (2 * count) for n in range(count)]
         ):
-            sink.pixels[self.key].add(picture)
+            pixels.add(picture)
+        return pixels
 
     def _pictures(self, position: int, steps: Sequence[int]) -> Iterator[Array]:
         for start in range(0, len(steps), _FRAMES_AT_ONCE):
@@ -135,9 +179,6 @@ class CameraCarrier:
                 whole = picture.astype(np.uint16)
             return whole if np.array_equal(whole, picture) else picture
         return picture
-
-
-_IN_MP4 = ("av1", "h264", "hevc", "mpeg4", "vp9")
 
 
 def _is_regular(video: VideoFile, length: int, fps: float) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,17 +15,17 @@ from typing import Any
 import numpy as np
 
 from roboreel._formats.lerobot.info import UNFINISHED
-from roboreel._formats.lerobot.writing.layout import Layout, writable_features
+from roboreel._formats.lerobot.writing.layout import STAGING, Layout, writable_features
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
+from roboreel._model.engine import engine
 from roboreel._model.errors import UsageError
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.progress import Progress, no_progress
 from roboreel._model.source import Source, steps_of
-from roboreel._model.threads import core_count, map_ahead
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import Folder, PathLike
-from roboreel._tools.convert.cameras import CameraCarrier
+from roboreel._tools.convert.cameras import CameraCarrier, Carried
 from roboreel._tools.convert.heritage import Heritage
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.writing.episode import EpisodeSink
@@ -33,6 +35,7 @@ RECORDED_TIME = "recorded_timestamp"
 _LEROBOT_TOLERANCE = 5e-5
 """Half the seconds by which LeRobot lets a row's timestamp miss its frame."""
 _PICTURE_ROWS = 64
+_CARRIERS = 8
 
 log = logging.getLogger("roboreel")
 
@@ -112,21 +115,31 @@ class _Converter:
         recording.store.add_tasks([text for _, text in sorted(source.tasks.items())])
         extras = self._heritage.episodes(as_arrow=self._layout.is_v3)
         advance(int(source.lengths[:done].sum()))
-        for position in range(done, len(source.episodes)):
-            with self._sink(recording) as sink:
-                self._fill(sink, position)
-                tasks = list(dict.fromkeys([*extras[position].get("tasks", []), *sink.draft.tasks]))
-                recording.save(sink, extras[position] | {"tasks": tasks})
-            advance(sink.draft.length)
+        scratch, reencoded = str(folder / STAGING), Counter[str]()
+        positions, cameras = range(done, len(source.episodes)), self._cameras
+        shared = scratch if engine().shares_files else None
+        tasks = itertools.product(positions, range(len(cameras)))
+        results = engine(_CARRIERS).map(lambda task: cameras[task[1]].carry(task[0], shared), tasks)
+        with contextlib.closing(results):
+            for position in positions:
+                with self._sink(recording) as sink:
+                    carried = {camera.key: next(results) for camera in cameras}
+                    self._fill(sink, position, carried, scratch)
+                    texts = list(
+                        dict.fromkeys([*extras[position].get("tasks", []), *sink.draft.tasks])
+                    )
+                    recording.save(sink, extras[position] | {"tasks": texts})
+                reencoded.update(key for key, each in carried.items() if each.is_reencoded)
+                advance(sink.draft.length)
         recording.close()
         with writing(folder, UNHARMED):
             self._heritage.copy_side_files(folder)
         for camera in self._cameras:
-            if camera.reencoded and not camera.is_asked:
+            if reencoded[camera.key] and not camera.is_asked:
                 log.warning(
                     "%s was re-encoded in %d episodes, whose frames could not be cut out at a keyframe.",
                     camera.key,
-                    camera.reencoded,
+                    reencoded[camera.key],
                 )
 
     def _announce(self, folder: Path, done: int) -> None:
@@ -157,18 +170,10 @@ class _Converter:
             yield sink
             on_failure.pop_all()
 
-    def _fill(self, sink: EpisodeSink, position: int) -> None:
+    def _fill(
+        self, sink: EpisodeSink, position: int, carried: dict[str, Carried], scratch: str
+    ) -> None:
         source = self._source
-        videos = [camera for camera in self._cameras if camera.is_video]
-        stills = [camera for camera in self._cameras if not camera.is_video]
-        list(
-            map_ahead(
-                lambda camera: camera.carry_video(position, sink),
-                videos,
-                threads=min(core_count(), len(videos)),
-                wait=True,
-            )
-        )
         columns = source.read([position], self._keys)
         tasks = [source.tasks[index] for index in columns["task_index"].tolist()]
         if self._moves_times:
@@ -178,14 +183,24 @@ class _Converter:
             for key, values in columns.items()
             if key == "timestamp" or key not in STANDARD_FEATURES
         }
-        size = _PICTURE_ROWS if stills else len(tasks)
-        for start in range(0, len(tasks), size):
-            steps = range(start, min(start + size, len(tasks)))
-            rows: dict[str, Any] = {
-                key: values[start : steps.stop] for key, values in columns.items()
-            }
-            rows |= {camera.key: camera.stills(position, steps, sink) for camera in stills}
-            sink.add_rows(rows, tasks[start : steps.stop])
+        with contextlib.ExitStack() as stack:
+            stills = {}
+            for key, each in carried.items():
+                sink.pixels[key], path = each.pixels, each.file_in(scratch)
+                if key in self._layout.video_keys:
+                    path.rename(sink.draft.video_path(key))
+                else:
+                    stack.callback(path.unlink)
+                    stills[key] = map(stack.enter_context(path.open("rb")).read, each.sizes)
+            size = _PICTURE_ROWS if stills else len(tasks)
+            for start in range(0, len(tasks), size):
+                rows: dict[str, Any] = {
+                    key: values[start : start + size] for key, values in columns.items()
+                }
+                rows |= {
+                    key: list(itertools.islice(pictures, size)) for key, pictures in stills.items()
+                }
+                sink.add_rows(rows, tasks[start : start + size])
 
     def _is_off_grid(self) -> bool:
         source = self._source

@@ -10,6 +10,7 @@ from typing import Any
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, Store
+from roboreel._model.engine import using
 from roboreel._model.notices import RoboreelWarning
 from roboreel._statistics.api import statistics
 from roboreel._statistics.pixels import PixelSummary
@@ -49,7 +50,7 @@ class Recording:
         self.store.close(self._measure() if self.store.tally.episodes else None)
 
     def _measure(self) -> dict[str, Statistics]:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), using(None):
             warnings.simplefilter("ignore", RoboreelWarning)
             source = LeRobotSource(Folder(str(self.store.root)), depth_unit=None)
             unseen = [key for key in source.camera_keys if key not in self._pixels]

@@ -73,7 +73,7 @@ def _require_regular(source: LeRobotSource, layout: Layout) -> None:
     """New episodes can only be numbered and placed in a dataset that follows the format."""
     faults = [
         notice.message
-        for notice in source.notices.seen
+        for notice in source.notices.everything()
         if notice.code not in ("stale-totals", "unfinished")
     ]
     if not np.array_equal(source.episode_indices, np.arange(len(source.episodes))):

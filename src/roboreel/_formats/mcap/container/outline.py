@@ -121,6 +121,7 @@ class Outline:
         self.blocks.append(PendingBlock(Block(at, size, size, 0)))
 
     def _chunk(self, at: int, length: int, *, is_cut: bool) -> None:
+        self._file.prefetch(at, 4 * length)
         fields = Fields(self._read(at, min(length, 128)))
         fields.take(16)
         size, crc, compression, stored = (

@@ -1,0 +1,92 @@
+"""roboreel check"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from roboreel._cli import options, terminal
+
+_MOST_LISTED = 100
+
+
+def check(
+    path: options.DataPath,
+    config: options.Config = None,
+    join: options.Join = None,
+    episodes: options.Episodes = None,
+    overrides: options.Overrides = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Read indexes only; decode nothing.")
+    ] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a report with pictures.")
+    ] = None,
+    ray: options.Ray = None,
+    json: options.Json = False,
+) -> None:
+    """Load every sample, and report all that is wrong. Exits with 1 for errors only."""
+    from roboreel._tools.check.page import write_page
+    from roboreel._tools.check.targets import check_config, check_path
+
+    with options.engine(ray), terminal.progress("Checking") as progress:
+        settings = {"quick": quick, "with_preview": html is not None}
+        if options.Data(path, config, join, episodes, overrides).is_config:
+            reports = check_config(path, overrides or (), progress, **settings)
+        else:
+            reports = [
+                check_path(
+                    path, config, join, options.parse_episodes(episodes), progress, **settings
+                )
+            ]
+    if html is not None:
+        write_page(html, reports)
+        terminal.note(f"Wrote {html}.")
+    summaries = [report.summary() for report in reports]
+    if json:
+        terminal.print_json(summaries[0] if len(summaries) == 1 else _together(path, summaries))
+    for summary in () if json else summaries:
+        _print(summary)
+    raise typer.Exit(int(any(report.errors for report in reports)))
+
+
+def _together(path: str, summaries: list[dict[str, Any]]) -> dict[str, Any]:
+    totals = {
+        name: sum(each[name] for each in summaries)
+        for name in ("episodes", "frames", "errors", "warnings")
+    }
+    findings = [
+        finding | {"dataset": each["path"]} for each in summaries for finding in each["findings"]
+    ]
+    return {
+        "path": path,
+        "ok": not totals["errors"],
+        **totals,
+        "findings": findings,
+        "datasets": summaries,
+    }
+
+
+def _print(summary: dict[str, Any]) -> None:
+    for finding in summary["findings"]:
+        terminal.say(
+            f"{finding['severity']} [{finding['code']}] {finding['message']}",
+            "red" if finding["severity"] == "error" else None,
+        )
+        terminal.say(f"    {finding['remedy']}", "dim")
+    counts = ", ".join(
+        f"{summary[name]:,} {name}" for name in ("episodes", "frames", "errors", "warnings")
+    )
+    terminal.say(f"{summary['path']}: {counts}", "bold")
+    if summary["leave_out"] and summary["keep"]:
+        name, listed = (
+            ("episodes", summary["keep"])
+            if len(summary["keep"]) <= _MOST_LISTED
+            else ("exclude_episodes", summary["leave_out"])
+        )
+        terminal.say("To leave the faulty episodes out:")
+        terminal.say(f"    roboreel.open(..., {name}={listed})")
+        terminal.say(f"    roboreel train ... --dataset.{name}='{listed}'")
+        terminal.say(f"    roboreel convert ... --drop {','.join(map(str, summary['leave_out']))}")

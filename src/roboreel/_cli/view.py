@@ -1,0 +1,46 @@
+"""roboreel view"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from roboreel._cli import options, terminal
+
+
+def view(
+    path: options.DataPath,
+    config: options.Config = None,
+    join: options.Join = None,
+    overrides: options.Overrides = None,
+    episode: Annotated[
+        int,
+        typer.Option(min=0, help="Its episode_index; in a config, counted over all directories."),
+    ] = 0,
+    save: Annotated[
+        Path | None,
+        typer.Option(
+            "--save", "--output", "-o", metavar="FILE.rrd", help="Save instead of showing."
+        ),
+    ] = None,
+) -> None:
+    """Look at an episode's cameras, curves and task in Rerun."""
+    from roboreel._integrations.rerun import view_episode
+    from roboreel._model.errors import OutOfRangeError
+
+    data = options.Data(path, config, join, None, overrides)
+    if data.is_config:
+        episodes = [each for source in data.sources() for each in source.episodes]
+        if episode >= len(episodes):
+            raise OutOfRangeError(
+                f"{path} has {len(episodes)} episodes, so none numbered {episode}."
+            )
+        chosen = episodes[episode]
+    else:
+        chosen = options.Data(path, config, join, str(episode)).source().episodes[0]
+    with terminal.progress("Sending") as progress:
+        view_episode(chosen, save, progress)
+    if save is not None:
+        terminal.say(f"Wrote {save}. Open it with: rerun {save}")

@@ -1,0 +1,98 @@
+"""Ray as an `Engine`."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import itertools
+import logging
+import os
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, TypeVar
+
+from roboreel._model.engine import using
+from roboreel._model.errors import RoboreelError, UsageError
+from roboreel._model.notices import RoboreelWarning, warn
+from roboreel._storage.memo import Memo
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_RETRIES = 3
+_received: Memo[Any] = Memo(2)
+
+
+def import_ray() -> Any:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        return importlib.import_module("ray")
+    except ImportError as error:
+        raise UsageError("This needs Ray. Install it with \"pip install 'ray[data]'\".") from error
+
+
+def received(wrapped: list[Any]) -> Any:
+    """The object behind a reference, unpickled once in each worker and not once for each task."""
+    return _received.get(wrapped[0].hex(), lambda: import_ray().get(wrapped[0]))
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[None]:
+    """Within this, jobs run on the cluster at `address`, or on a new one if it is "local"."""
+    if address == "local":  # Keeps the cluster on loopback.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    ray = import_ray()
+    local = (
+        {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+    )
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"No Ray cluster answers at {address} ({error}). Start one, or pass --ray local."
+        ) from error
+    try:
+        with using(RayEngine()):
+            yield
+    finally:
+        ray.shutdown()
+
+
+class RayEngine:
+    """One task for each item. Ray runs it again if its worker dies."""
+
+    shares_files = False
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+        ray, items, said = import_ray(), iter(items), set[str]()
+        task, wrapped = ray.remote(max_retries=_RETRIES)(_run), [ray.put(work)]
+        ahead = 2 * int(ray.cluster_resources().get("CPU", 1))
+        pending = deque(task.remote(wrapped, item) for item in itertools.islice(items, ahead))
+        try:
+            while pending:
+                result, error, messages = ray.get(pending.popleft())
+                for message in set(messages) - said:
+                    said.add(message)
+                    warn(message)
+                if error is not None:
+                    raise error
+                pending.extend(task.remote(wrapped, item) for item in itertools.islice(items, 1))
+                yield result
+        except ray.exceptions.RayError as failure:
+            raise RoboreelError(
+                f"A Ray task failed. Every node needs roboreel and the data, at the same path. {failure}"
+            ) from failure
+        finally:
+            for reference in pending:
+                ray.cancel(reference)
+
+
+def _run(wrapped: list[Any], item: Any) -> tuple[Any, RoboreelError | None, list[str]]:
+    """Our own errors and warnings travel back as values, so that they arrive as themselves."""
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            result, error = received(wrapped)(item), None
+        except RoboreelError as failure:
+            result, error = None, failure
+    return result, error, [str(each.message) for each in caught if each.category is RoboreelWarning]

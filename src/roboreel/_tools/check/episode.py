@@ -1,0 +1,142 @@
+"""Checking one episode. The same function runs on a thread or as a Ray task."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from roboreel._formats.mcap.source import McapSource
+from roboreel._media.camera import Camera
+from roboreel._model.errors import DataError
+from roboreel._model.feature import STANDARD_FEATURES
+from roboreel._model.source import Array, Source
+from roboreel._model.threads import map_ahead
+from roboreel._storage.cache_home import digest
+from roboreel._tools.check import preview
+from roboreel._tools.check.findings import Finding
+from roboreel._tools.check.pictures import picture_problems, watch
+from roboreel._tools.check.streams import examine_streams, usual_rate
+from roboreel._tools.check.values import Problem, value_problems
+
+
+@dataclass
+class EpisodeReport:
+    episode: int
+    length: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    content: str | None = None
+    """The same for episodes with the same numbers."""
+    tasks: list[str] = field(default_factory=list)
+    rates: dict[str, float] = field(default_factory=dict)
+    is_readable: bool = False
+    """Whether all its columns could be read."""
+    preview: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class EpisodeCheck:
+    source: Source
+    cameras: dict[str, Camera]
+    quick: bool
+    with_preview: bool
+    threads: int = 0
+
+    def __call__(self, position: int) -> EpisodeReport:
+        source = self.source
+        report = EpisodeReport(int(source.episode_indices[position]))
+        with _noting(report, None):
+            source.settle([position])
+            report.length = int(source.lengths[position])
+            if not report.length:
+                _add(report, None, [("empty-episode", "warning", "it has no frames.")])
+                return report
+            columns = {} if self.quick else self._read(report, position)
+            list(
+                map_ahead(
+                    lambda key: self._camera(report, position, key, columns),
+                    self.cameras,
+                    threads=self.threads,
+                )
+            )
+            origin, inner = source.origin(position)
+            if isinstance(origin, McapSource) and not self.quick:
+                self._streams(report, origin, inner)
+        report.findings += [Finding.of(notice) for notice in source.notices.about(report.episode)]
+        return report
+
+    def _read(self, report: EpisodeReport, position: int) -> dict[str, Array]:
+        source, columns = self.source, {}
+        keys = [key for key, feature in source.features.items() if not feature.is_camera]
+        try:
+            columns = source.read([position], keys)
+        except DataError:  # Key by key, to find every one that fails.
+            for key in keys:
+                with _noting(report, key):
+                    columns |= source.read([position], [key])
+        report.is_readable = len(columns) == len(keys)
+        for key, column in columns.items():
+            _add(report, key, value_problems(key, source.features[key], column))
+        report.tasks = [
+            source.tasks[index]
+            for index in dict.fromkeys(columns.get("task_index", np.empty(0)).tolist())
+        ]
+        own = {
+            key: column
+            for key, column in columns.items()
+            if key not in STANDARD_FEATURES and column.dtype.kind == "f"
+        }
+        if any((column != column[:1]).any() for column in own.values()):
+            report.content = digest(
+                [(key, digest(column.tobytes())) for key, column in own.items()]
+            )
+        if self.with_preview:
+            report.preview["curves"] = preview.curves(own)
+        return columns
+
+    def _camera(
+        self, report: EpisodeReport, position: int, key: str, columns: dict[str, Array]
+    ) -> None:
+        with _noting(report, key):
+            self.source.footage(key, position)
+            if not self.quick:
+                watched, motion = (
+                    watch(self.cameras[key], position),
+                    columns.get("observation.state", columns.get("action")),
+                )
+                is_usable = motion is not None and motion.dtype.kind == "f" and motion.size
+                _add(
+                    report,
+                    key,
+                    picture_problems(key, watched, self.source.fps, motion if is_usable else None),
+                )
+                if self.with_preview:
+                    report.preview.setdefault("strips", {})[key] = preview.film_strip(watched.strip)
+
+    def _streams(self, report: EpisodeReport, source: McapSource, position: int) -> None:
+        stamps, problems = examine_streams(source, position)
+        for code, stream, sentence in problems:
+            _add(report, stream, [(code, "warning", sentence)])
+        report.rates = {stream: rate for stream, own in stamps.items() if (rate := usual_rate(own))}
+        if self.with_preview:
+            report.preview["timing"] = preview.timing(stamps)
+
+
+def _add(report: EpisodeReport, feature: str | None, problems: Iterable[Problem]) -> None:
+    for code, severity, sentence in problems:
+        report.findings.append(
+            Finding(
+                code, severity, f"episode {report.episode}: {sentence}", report.episode, feature
+            )
+        )
+
+
+@contextlib.contextmanager
+def _noting(report: EpisodeReport, feature: str | None) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        report.findings.append(Finding.of(error, report.episode, feature))

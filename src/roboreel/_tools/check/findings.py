@@ -1,0 +1,58 @@
+"""A finding, and the remedy for each stable code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from roboreel._model.errors import LEAVE_OUT, DataError
+from roboreel._model.notices import Notice
+
+_CONVERT = '"roboreel convert" writes a regular copy.'
+_LEAVE = "Leave the episode out."
+_COPY = "Copy the file again, or leave the episode out."
+_LOOK = 'Look at it with "roboreel view", and leave the episode out if it is a fault.'
+
+_REMEDIES = {
+    _COPY: "unreadable missing-file empty-file lfs-pointer cut-off damaged checksum undecodable missing-rows over-limit unreadable-data-file",
+    "Correct the metadata.": "bad-metadata path-escapes column-shape column-type missing-column unknown-task absent-feature",
+    _CONVERT: "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index wrong-picture-size unlisted-rows duplicate-listing video-rate trimmed",
+    "Leave the episode out, or keep the common part with --trim.": "frame-count",
+    "Set image_size, or leave the episode out.": "picture-size",
+    _LEAVE: "non-finite null-values repeated-rows picture-format duplicate-episode bad-message zero-rotation no-partner empty-episode",
+    "Change the mapping, or leave the episode out.": "missing-topic no-messages no-such-field not-a-number not-a-picture missing-name width bad-schema unknown-encoding ambiguous-topic no-initial too-old short-stream",
+    "Choose another clock or an offset in the mapping.": "clock clock-skew",
+    "Set fps in the mapping, or leave the episode out.": "rate uneven-rate episode-rate rate-drift",
+    "Set max_age to refuse such steps, or leave the episode out.": "gap stall",
+    _LOOK: "jump black-frames frozen-camera stale-values time-order",
+    "Train on 6D rotations, which have no sign.": "quaternion-flip",
+    "Slice it out, or expect it to normalise to a constant.": "constant-dimension",
+    "Give it a task, unless the policy takes no language.": "empty-task",
+    'Run "roboreel stats --write".': "stored-statistics",
+    'Repeat its "roboreel convert" command.': "unfinished",
+}
+REMEDIES = {code: remedy for remedy, codes in _REMEDIES.items() for code in codes.split()}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An "error" keeps samples from loading or spoils training; a "warning" is worth a look."""
+
+    code: str
+    severity: str
+    message: str
+    episode: int | None = None
+    feature: str | None = None
+
+    @property
+    def remedy(self) -> str:
+        return REMEDIES.get(self.code, _LEAVE)
+
+    @staticmethod
+    def of(
+        found: DataError | Notice, episode: int | None = None, feature: str | None = None
+    ) -> Finding:
+        if isinstance(found, Notice):
+            return Finding(found.code, "warning", found.message, found.episode, found.feature)
+        return Finding(
+            found.code, "error", str(found).replace(LEAVE_OUT, "").strip(), episode, feature
+        )

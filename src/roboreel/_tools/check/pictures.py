@@ -1,0 +1,80 @@
+"""Decoding every frame of an episode as a thumbnail, and what can be seen in those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from roboreel._media.camera import Camera
+from roboreel._model.source import Array
+from roboreel._model.threads import checkpoint
+from roboreel._tools.check.values import Problem, longest_run
+
+THUMBNAIL_HEIGHT = 60
+STRIP_FRAMES = 8
+
+_FRAMES_AT_ONCE = 64
+_BLACK, _UNCHANGED = 10, 2
+"""In levels of 255. Compression alone moves a still picture by a level or two."""
+
+
+class Watched(NamedTuple):
+    is_black: Array
+    is_unchanged: Array
+    """Whether each frame is like the one before, and like that of some steps ago."""
+    strip: Array
+
+
+def watch(camera: Camera, position: int) -> Watched:
+    length = int(camera.source.lengths[position])
+    shown = np.rint(np.linspace(0, length - 1, STRIP_FRAMES)).astype(int)
+    is_black, is_unchanged = np.zeros((2, length), bool)
+    strip = np.empty((STRIP_FRAMES, *camera.format.planar_shape), camera.format.dtype)
+    black, tolerance = (_BLACK, _UNCHANGED) if camera.format.is_colour else (0, 0)
+    reference = None
+    for start in range(0, length, _FRAMES_AT_ONCE):
+        checkpoint()
+        steps = range(start, min(start + _FRAMES_AT_ONCE, length))
+        pictures = camera.read([position] * len(steps), steps)
+        is_black[start : steps.stop] = pictures.reshape(len(steps), -1).max(axis=1) <= black
+        for step, picture in zip(steps, pictures, strict=True):
+            change = (
+                None
+                if reference is None
+                else (np.maximum(picture, reference) - np.minimum(picture, reference)).max()
+            )
+            is_unchanged[step] = change is not None and change <= tolerance
+            reference = reference if is_unchanged[step] else picture
+        here = (shown >= start) & (shown < steps.stop)
+        strip[here] = pictures[shown[here] - start]
+    return Watched(is_black, is_unchanged, strip)
+
+
+def picture_problems(
+    key: str, watched: Watched, fps: float, motion: Array | None
+) -> Iterator[Problem]:
+    """`motion` is the robot's state: a picture may rightly stand still while that does."""
+    length = len(watched.is_black)
+    if watched.is_black.any():
+        yield (
+            "black-frames",
+            "warning",
+            f"{key} is black in {watched.is_black.sum()} of {length} frames, first at step {watched.is_black.argmax()}.",
+        )
+    run = longest_run(watched.is_unchanged & ~watched.is_black)
+    if len(run) + 1 >= max(5, min(length, max(10, fps))):
+        moved = (
+            motion is None
+            or (
+                np.ptp(motion[run.start - 1 : run.stop], axis=0) > np.ptp(motion, axis=0) / 10
+            ).mean()
+            > 0.3
+        )
+        if moved or len(run) + 1 == length:
+            yield (
+                "frozen-camera",
+                "warning",
+                f"{key} shows one picture from step {run.start - 1} to {run.stop - 1} of {length}.",
+            )

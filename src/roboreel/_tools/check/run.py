@@ -1,0 +1,150 @@
+"""Checking a whole source."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._media.camera import Camera
+from roboreel._model.engine import engine
+from roboreel._model.errors import DataError
+from roboreel._model.notices import RoboreelWarning
+from roboreel._model.progress import Progress, no_progress
+from roboreel._model.selection import Selection
+from roboreel._model.source import Source
+from roboreel._model.threads import core_count
+from roboreel._statistics.api import statistics
+from roboreel._statistics.summary import Statistics
+from roboreel._tools.check import overall
+from roboreel._tools.check.episode import EpisodeCheck, EpisodeReport
+from roboreel._tools.check.findings import Finding
+from roboreel._tools.check.pictures import THUMBNAIL_HEIGHT
+
+DISTRIBUTION = tuple(np.round(np.linspace(0.05, 0.95, 19), 2).tolist())
+"""The quantiles from which the report draws each dimension's distribution."""
+
+
+@dataclass
+class Report:
+    path: str
+    findings: list[Finding]
+    source: Source | None = None
+    episodes: list[EpisodeReport] = field(default_factory=list)
+    statistics: dict[str, Statistics] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> int:
+        return sum(finding.severity == "error" for finding in self.findings)
+
+    @property
+    def leave_out(self) -> list[int]:
+        return sorted(
+            {f.episode for f in self.findings if f.severity == "error" and f.episode is not None}
+        )
+
+    def summary(self) -> dict[str, Any]:
+        leave_out = set(self.leave_out)
+        return {
+            "path": self.path,
+            "ok": not self.errors,
+            "episodes": len(self.episodes),
+            "frames": sum(episode.length for episode in self.episodes),
+            "errors": self.errors,
+            "warnings": len(self.findings) - self.errors,
+            "findings": [asdict(finding) | {"remedy": finding.remedy} for finding in self.findings],
+            "leave_out": self.leave_out,
+            "keep": [
+                episode.episode for episode in self.episodes if episode.episode not in leave_out
+            ],
+        }
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """They become findings instead."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RoboreelWarning)
+        yield
+
+
+def check_source(
+    source: Source,
+    *,
+    quick: bool = False,
+    with_preview: bool = False,
+    any_size: bool = False,
+    progress: Progress = no_progress,
+) -> Report:
+    """With `any_size`, episodes may differ in picture size, as they may for a config that resizes."""
+    positions = range(len(source.episodes))
+    with without_warnings():
+        with contextlib.suppress(DataError):  # Each episode's own check will say what is wrong.
+            source.settle_all()
+        cameras = {
+            key: camera for key in source.camera_keys if (camera := _camera(source, key, any_size))
+        }
+        check = EpisodeCheck(
+            source, cameras, quick, with_preview, core_count() // max(1, len(positions))
+        )
+        report = Report(source.name, [], source)
+        for done, episode in enumerate(engine().map(check, positions), 1):
+            report.episodes.append(episode)
+            progress(done, len(positions))
+        found = [finding for episode in report.episodes for finding in episode.findings]
+        found += _unopened(
+            source, [key for key in source.camera_keys if key not in cameras], report.episodes
+        )
+        if report.episodes and not quick:
+            found += [
+                *overall.across_episodes(source, report.episodes),
+                *_measure(source, report, with_preview),
+            ]
+    found += [Finding.of(notice) for notice in source.notices.about(None)]
+    report.findings = sorted(
+        set(found),
+        key=lambda f: (f.severity, -1 if f.episode is None else f.episode, f.code, f.message),
+    )
+    return report
+
+
+def _camera(source: Source, key: str, any_size: bool) -> Camera | None:
+    """At the size of a thumbnail, like the first episode whose pictures open."""
+    for position in range(len(source.episodes)):
+        with contextlib.suppress(DataError):
+            source.settle([position])
+            if source.lengths[position] and key in source.features:
+                found = source.picture_format(key, position)
+                size = (
+                    THUMBNAIL_HEIGHT,
+                    min(
+                        4 * THUMBNAIL_HEIGHT, max(2, THUMBNAIL_HEIGHT * found.width // found.height)
+                    ),
+                )
+                return Camera(source, key, size, like=position, any_size=any_size)
+    return None
+
+
+def _unopened(source: Source, keys: list[str], episodes: list[EpisodeReport]) -> Iterator[Finding]:
+    for position, episode in enumerate(episodes):
+        for key in keys if episode.length else ():
+            try:
+                source.picture_format(key, position)
+            except DataError as error:
+                yield Finding.of(error, episode.episode, key)
+
+
+def _measure(source: Source, report: Report, with_preview: bool) -> Iterator[Finding]:
+    readable = [position for position, episode in enumerate(report.episodes) if episode.is_readable]
+    if readable:
+        report.statistics = statistics(
+            Selection(source, readable), quantiles=DISTRIBUTION if with_preview else ()
+        )
+        yield from overall.constant_dimensions(source, report.statistics)
+    if isinstance(source, LeRobotSource) and len(readable) == len(report.episodes):
+        yield from overall.stored_statistics(source, report.statistics)

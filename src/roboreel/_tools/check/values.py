@@ -1,0 +1,101 @@
+"""What can be wrong in one episode's numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from roboreel._model.feature import Feature, describe_dimensions, flat_names
+from roboreel._model.source import Array
+
+Problem = tuple[str, str, str]
+"""A code, a severity and a sentence."""
+
+_JUMP_FACTOR = 25
+_FEWEST_STEPS = 10
+
+
+def value_problems(key: str, feature: Feature, column: Array) -> Iterator[Problem]:
+    if column.dtype.kind != "f" or not column.size:
+        return
+    values = column.reshape(len(column), -1).astype(np.float64)
+    if (is_bad := ~np.isfinite(values)).any():
+        where = describe_dimensions(key, is_bad.sum(axis=0) > 0, feature.names)
+        yield (
+            "non-finite",
+            "error",
+            f"{where} has {is_bad.sum()} NaN or infinite values, the first at step {is_bad.any(axis=1).argmax()}.",
+        )
+    elif key == "timestamp":
+        if (falls := np.flatnonzero(np.diff(values[:, 0]) <= 0)).size:
+            yield (
+                "time-order",
+                "warning",
+                f"timestamp does not rise at {len(falls)} steps, the first being {falls[0] + 1}.",
+            )
+    elif len(feature.shape) == 1 and not key.startswith("next."):
+        flipped = np.zeros(values.shape[1], bool)
+        for start, steps in _quaternion_flips(values):
+            flipped[start : start + 4] = True
+            yield (
+                "quaternion-flip",
+                "warning",
+                f"the quaternion {key}[{start}:{start + 4}] changes sign {len(steps)} times, first at step {steps[0]}.",
+            )
+        yield from _jumps(key, feature, values, flipped)
+
+
+def _quaternion_flips(values: Array) -> Iterator[tuple[int, Array]]:
+    """A quaternion is four neighbours whose length is always 1."""
+    if values.shape[1] < 4 or len(values) < 2:
+        return
+    windows, taken = np.lib.stride_tricks.sliding_window_view(values, 4, axis=1), -4
+    for start in np.flatnonzero(
+        (np.abs(np.einsum("tnk,tnk->tn", windows, windows) - 1) < 0.01).all(axis=0)
+    ).tolist():
+        turns = windows[:, start]
+        steps = np.flatnonzero((turns[1:] * turns[:-1]).sum(axis=1) < -0.8) + 1
+        is_switch = (
+            len(np.unique(turns)) <= 3
+            and np.isin(turns, (-1, 0, 1)).all()
+            and len(steps) > len(values) // 4
+        )
+        if steps.size and start >= taken + 4 and not is_switch:
+            yield (taken := start), steps
+
+
+def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Iterator[Problem]:
+    """A step far larger than the usual, in a dimension that otherwise moves all the time."""
+    if len(values) < _FEWEST_STEPS:
+        return
+    moves, names = np.abs(np.diff(values, axis=0)), flat_names(feature.names)
+    usual, largest = np.quantile(moves, 0.85, axis=0, method="lower"), moves.max(axis=0)
+    is_gripper = (
+        np.array(["grip" in name or "finger" in name for name in names])
+        if len(names) == len(usual)
+        else False
+    )
+    is_smooth = ((moves > 0).mean(axis=0) > 0.6) & ~(is_gripper | passed_over) & ("grip" not in key)
+    is_alone = (moves > largest / 5).sum(axis=0) <= 4
+    is_jump = (
+        is_smooth
+        & is_alone
+        & (largest > _JUMP_FACTOR * usual)
+        & (largest > np.ptp(values, axis=0) / 3)
+    )
+    # Not the settling of the first steps, or a twitch of a joint that stands still.
+    is_jump &= (moves.argmax(axis=0) > 0) & (largest > np.median(np.ptp(values, axis=0)) / 2)
+    if is_jump.any():
+        worst = int((largest * is_jump).argmax())
+        where = describe_dimensions(key, is_jump, feature.names)
+        yield (
+            "jump",
+            "warning",
+            f"{where} jumps by {largest[worst]:.3g} at step {moves[:, worst].argmax() + 1}; it usually moves by {usual[worst]:.2g} or less.",
+        )
+
+
+def longest_run(flags: Array) -> range:
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    return range(*edges[np.diff(edges).argmax()]) if len(edges) else range(0)

@@ -1,0 +1,42 @@
+"""Samples as a Ray Data dataset. It needs the `ray` extra."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from roboreel._integrations.ray import import_ray, received
+from roboreel._model.errors import require_whole
+from roboreel._sampling.order import shuffled
+from roboreel._sampling.samples import Samples, flatten
+
+__all__ = ["dataset"]
+
+
+def dataset(
+    samples: Samples, *, shuffle: bool = False, seed: int = 0, epoch: int = 0, block_size: int = 256
+) -> Any:
+    """One row for each sample, with nested keys flattened as in "action/left_arm".
+
+    Args:
+        samples: A `Dataset`, a `Mixture`, or the result of `from_config`. Every node must see its
+            files at the same path.
+        shuffle: Whether rows follow the exact shuffle of `Loader` for this `seed` and `epoch`.
+            Ray keeps that order only if its `preserve_order` option is set.
+        block_size: Samples in each of Ray's blocks.
+    """
+    wrapped, count = [import_ray().put(samples)], len(samples)
+    blocks = max(1, -(-count // require_whole("block_size", block_size, 1)))
+
+    def read(places: dict[str, Any]) -> dict[str, Any]:
+        indices = np.asarray(places["id"], np.int64)
+        return flatten(
+            received(wrapped).gather(
+                shuffled(indices, count, seed, epoch) if shuffle else indices, epoch
+            )
+        )
+
+    places = importlib.import_module("ray.data").range(count, override_num_blocks=blocks)
+    return places.map_batches(read, batch_size=None, batch_format="numpy")

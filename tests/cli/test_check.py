@@ -1,0 +1,184 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import roboreel
+from roboreel._tools.check.findings import REMEDIES
+from roboreel._tools.check.targets import check_path
+from tests.fixtures.configs import write_config
+from tests.fixtures.lerobot import (
+    DATA,
+    FRONT,
+    add_column,
+    build,
+    set_columns,
+    set_info,
+    state,
+    vectors,
+    write_lines,
+)
+from tests.fixtures.mcap import AIRBOT, MS, START, TELEOP, airbot, joints, teleop, write_mcap
+from tests.fixtures.reading import command, everything
+from tests.fixtures.video import numbered, write_video
+
+
+def findings(path, mcap=None, **options):
+    report = check_path(str(path), mcap, None, None, lambda *_: None, **options)
+    assert {finding.code for finding in report.findings} <= REMEDIES.keys()
+    return {(finding.code, finding.episode) for finding in report.findings}
+
+
+def test_healthy_data_gives_no_noise(tmp_path):
+    assert findings(build(tmp_path / "a", [30, 40], gop=5)) == set()
+    assert findings(write_mcap(tmp_path / "b.mcap", teleop()), TELEOP) == set()
+    assert findings(airbot(tmp_path / "c.mcap"), AIRBOT) == {("constant-dimension", None)}
+
+
+def test_real_recordings_have_no_errors_and_no_false_alarms(shared):
+    for root in (shared / "lerobot").iterdir():
+        report = check_path(str(root), None, None, None, lambda *_: None)
+        assert not report.errors
+        assert not {finding.code for finding in report.findings} & {
+            "frozen-camera",
+            "black-frames",
+            "quaternion-flip",
+            "jump",
+        }, report.findings
+
+
+def test_every_finding_is_reported_and_the_rest_loads(tmp_path):
+    build(tmp_path, [20] * 8, "v2.1")
+    rows, videos = sorted(tmp_path.glob("data/*/*")), sorted(tmp_path.rglob("*.mp4"))
+    values = state(range(20))
+    write_video(videos[0], range(19), 10)
+    videos[1].write_bytes(b"junk" * 500)
+    set_columns(rows[2], {"action": vectors(np.where(values == 3, np.nan, values))})
+    set_columns(rows[3], {"action": vectors(np.where(values == 9, 900, values))})
+    write_video(videos[4], [0 * numbered(0)] * 20, 10)
+    write_video(videos[5], [7] * 20, 10)
+    set_columns(
+        rows[7],
+        {
+            "observation.state": vectors(state(range(120, 140))),
+            "action": vectors(-state(range(120, 140))),
+            "task_index": [2] * 20,
+        },
+    )
+    write_lines(
+        tmp_path / "meta/tasks.jsonl",
+        [{"task_index": n, "task": text} for n, text in enumerate("ab ")],
+    )
+    (tmp_path / "meta/stats.json").write_text(json.dumps({"action": {"q99": [1, 2, 3]}}))
+    set_info(tmp_path, total_frames=1)
+    codes = ["frame-count", "undecodable", "non-finite", "jump", "black-frames", "frozen-camera"]
+    others = {
+        ("duplicate-episode", 7),
+        ("empty-task", 7),
+        ("stored-statistics", None),
+        ("stale-totals", None),
+    }
+    assert findings(tmp_path) == {*zip(codes, range(6), strict=True), *others}
+    assert findings(tmp_path, quick=True) == {
+        ("frame-count", 0),
+        ("undecodable", 1),
+        ("stale-totals", None),
+    }
+
+    result = command("check", tmp_path)
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "--drop 0,1,2" in result.stdout
+    with pytest.warns(roboreel.RoboreelWarning):
+        kept = roboreel.open(
+            tmp_path, episodes=json.loads(command("check", tmp_path, "--json").stdout)["keep"]
+        )
+    assert len(everything(kept)["index"]) == 100
+    assert command("check", tmp_path, "--episodes", "3-7").returncode == 0
+
+
+def test_quaternion_flips(tmp_path):
+    half = np.linspace(0.1, 1, 30)
+    pose = np.c_[half, np.outer(np.sin(half), [0.48, 0.6, 0.64]), np.cos(half)]
+    pose[17:, 1:] *= -1
+    add_column(build(tmp_path, [30], cameras=[]), "pose", "float32", [5], pose.tolist())
+    assert findings(tmp_path) == {("quaternion-flip", 0)}
+
+
+def test_mcap_timing(tmp_path):
+    def episode(number, times=range(0, 3000, 10), lag=0, value=lambda time: time):
+        entries = [
+            joints("/j", START + t * MS, [number + value(t) / 1000], stamp=START + (t - lag) * MS)
+            for t in times
+        ]
+        return write_mcap(tmp_path / f"{number}.mcap", entries, chunk_size=5000)
+
+    episode(0)
+    episode(1, [*range(0, 1000, 10), *range(1200, 3000, 10)])
+    episode(2, [*range(0, 2000, 10), *range(2000, 4000, 14)])
+    episode(3, lag=700)
+    episode(4, value=lambda time: 1000 if 1000 < time < 1600 else time)
+    os.truncate(path := episode(5), path.stat().st_size // 2)
+    write_mcap(tmp_path / "6.mcap", [joints("/other", START, [1])])
+    expected = {
+        ("gap", 1),
+        ("rate-drift", 2),
+        ("clock-skew", 3),
+        ("stale-values", 4),
+        ("cut-off", 5),
+        ("missing-topic", 6),
+    }
+    assert findings(tmp_path, {"actions": ["/j.position"], "fps": 25}) - {("jump", 4)} == expected
+
+
+def test_configs_and_datasets_that_do_not_open(tmp_path):
+    assert (
+        command("check", write_config(tmp_path, {"norm_default_mode": "z-score"})).returncode == 0
+    )
+    (tmp_path / "data" / DATA).write_bytes(b"")
+    assert "empty-file" in command("check", tmp_path / "robot.yaml").stdout
+    (tmp_path / "data/meta/info.json").write_text("{")
+    assert findings(tmp_path / "data") == {("bad-metadata", None)}
+
+
+HOSTILE = "</script><img src=x onerror=\"document.title='run'\">\x1b[2J[bold]"
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_report_draws_itself_and_text_stays_text(tmp_path):
+    root, page = build(tmp_path / "data", version="v2.1"), tmp_path / "report.html"
+    write_lines(
+        root / "meta/tasks.jsonl", [{"task_index": n, "task": HOSTILE + "!" * n} for n in (0, 1)]
+    )
+    assert command("check", root, "--html", page).returncode == 0
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+        "--no-first-run",
+    ]
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        *quiet,
+        f"--user-data-dir={tmp_path}/profile",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
+    drawn = subprocess.run(
+        ["chromium", *flags, "--virtual-time-budget=3000", "--dump-dom", page.as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    ).stdout
+    assert "<title>roboreel check</title>" in drawn
+    assert drawn.count("&lt;/script&gt;&lt;img src=x") == 3
+    assert len(re.findall(r"<h3>Episode \d", drawn)) == 3
+    assert f'alt="{FRONT}"' in drawn
+    for result in (command("inspect", root), command("sample", root)):
+        assert "\x1b" not in result.stdout
+        assert "[bold]" in result.stdout

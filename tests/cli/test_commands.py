@@ -1,0 +1,162 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.fixtures.configs import write_config
+from tests.fixtures.lerobot import FRONT, TASKS, WRIST, build
+from tests.fixtures.mcap import teleop, write_mcap
+from tests.fixtures.reading import command
+from tests.fixtures.video import shown
+
+PROJECT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    result = command("demo", "--keep", "demo", cwd=folder)
+    assert (result.stdout.count("second epoch"), result.stdout.count("[32, 3, 224, 224]")) == (2, 4)
+    return folder
+
+
+@pytest.mark.xdist_group("demo")
+def test_the_two_robot_example(demo):
+    output = subprocess.check_output(
+        [sys.executable, PROJECT / "examples/two_robots/run.py"], cwd=demo, text=True
+    )
+    assert "commands: {'arm': (16, 2), 'gripper': (16, 1)}" in output
+
+
+@pytest.mark.xdist_group("demo")
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{path.name}" for path in sorted(PROJECT.glob("docs/*.md")))]
+)
+def test_the_docs_examples(demo, page):
+    """Those on the demo's data, apart from training, which the interop suite has."""
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
+    if script := "\n".join(
+        code
+        for kind, code in blocks
+        if kind == "python" and "demo/" in code and "torch" not in code
+    ):
+        subprocess.run([sys.executable, "-c", script], cwd=demo, check=True)
+    for line in (line for kind, code in blocks if kind == "sh" for line in code.splitlines()):
+        if re.match(r"roboreel (?!train|view|demo).*demo/", line):
+            result = command(*line.partition("#")[0].split()[1:], cwd=demo)
+            assert result.returncode == 0, (line, result.stderr)
+
+
+def test_sample(tmp_path):
+    root = build(tmp_path / "data", cameras=[FRONT, WRIST])
+    result = command(
+        "sample",
+        root,
+        "--index",
+        5,
+        "--chunk",
+        16,
+        "--cameras",
+        WRIST,
+        "observation.images.base",
+        "--json",
+        "--png",
+        tmp_path / "a.png",
+    )
+    report = json.loads(result.stdout)
+    assert list(report) == [
+        "camera_keys_present",
+        "camera_order",
+        "keys",
+        "sample_index",
+        "task",
+        "task_index",
+        "values",
+    ]
+    assert report["camera_keys_present"] == {WRIST: True, "observation.images.base": False}
+    assert (report["task"], report["task_index"]) == (TASKS[1], {"preview": [1], "shape": []})
+    preview = {"preview": [-5, -5.125, -5.25, -6, -6.125], "shape": [16, 3]}
+    assert report["values"]["action"] == {
+        "dtype": "torch.float32",
+        "preview": preview,
+        "shape": [16, 3],
+        "type": "Tensor",
+    }
+    assert report["values"][FRONT]["preview"]["preview"][0] == pytest.approx(1, abs=0.05)
+    assert shown(np.asarray(Image.open(tmp_path / "a.png"))[16:].transpose(2, 0, 1)) == 1005
+    assert "images/head" in command("sample", write_config(tmp_path)).stdout
+
+
+def test_inspect_prints_a_mapping_that_the_other_commands_take(tmp_path):
+    path = write_mcap(tmp_path / "a.mcap", teleop(10))
+    printed = command("inspect", path).stdout
+    (tmp_path / "map.yaml").write_text(printed[printed.index("mcap:") :])
+    described = json.loads(command("inspect", path, "-c", tmp_path / "map.yaml", "--json").stdout)
+    assert (described["fps"], described["frames"], described["features"]["action"]["shape"]) == (
+        25,
+        10,
+        [3],
+    )
+    assert (
+        json.loads(command("bench", path, "-c", tmp_path / "map.yaml", "--json").stdout)["passes"][
+            1
+        ]["samples"]
+        == 10
+    )
+
+
+def test_cache(tmp_path):
+    def listed():
+        return [
+            (each["dataset"], each["pictures"])
+            for each in json.loads(command("cache", "list", "--json").stdout)["datasets"]
+        ]
+
+    command("cache", "warm", build(tmp_path), "--image-size", "32x48")
+    assert listed() == [(str(tmp_path), "32x48 stretch")]
+    command("cache", "clear")
+    assert listed() == []
+
+
+def test_view_saves_a_recording(tmp_path):
+    pytest.importorskip("rerun")
+    assert (
+        command(
+            "view", build(tmp_path / "data"), "--episode", 1, "--save", tmp_path / "a.rrd"
+        ).returncode
+        == 0
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "rerun", "rrd", "print", tmp_path / "a.rrd"], text=True
+    )
+    assert all(f"/{name}" in printed for name in ("action", "task", FRONT))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["stats", "nowhere"], 2),
+        (["sample", ".", "--index", "99"], 2),
+        (["convert", "."], 2),
+        (["train"], 2),
+        (["bench", "meta"], 1),
+    ],
+)
+def test_mistakes_show_no_traceback(tmp_path, arguments, code):
+    result = command(*arguments, cwd=build(tmp_path))
+    assert (result.returncode, result.stdout, result.stderr[:7]) == (code, "", "error: ")
+
+
+def test_help_imports_nothing_heavy():
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "roboreel", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stderr
+    assert not re.search(r"\| +(numpy|av|pyarrow|pydantic)$", imports, re.MULTILINE)

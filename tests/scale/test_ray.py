@@ -1,0 +1,83 @@
+"""A cluster of two nodes on loopback."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+
+import roboreel
+from roboreel._integrations.ray import RayEngine
+from roboreel._model.engine import using
+from roboreel._tools.check.run import check_source
+from roboreel._tools.convert.options import Conversion
+from roboreel._tools.convert.run import convert
+from tests.fixtures.lerobot import build
+from tests.fixtures.reading import assert_rows, command, everything
+
+ray = pytest.importorskip("ray")
+pytestmark = pytest.mark.xdist_group("ray")
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    from ray.cluster_utils import Cluster
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROBOREEL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        # Without a cluster config in HOME, Ray asks the clouds' metadata services where it runs,
+        # even with usage reports off.
+        patch.setenv("HOME", str(home := tmp_path_factory.mktemp("home")))
+        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        cluster.add_node(**node)
+    ray.init(cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
+    yield cluster.address
+    ray.shutdown()
+    cluster.shutdown()
+
+
+class Murderous(RayEngine):
+    """The worker that gets the first item kills itself, once for each job."""
+
+    def __init__(self, folder):
+        self.folder, self.jobs = folder, 0
+
+    def map(self, work, items):
+        items, self.jobs = list(items), self.jobs + 1
+        mark = self.folder / f"killed-{self.jobs}"
+
+        def dying(item):
+            if item == items[len(items) // 2] and not mark.exists():
+                mark.touch()
+                os.kill(os.getpid(), 9)
+            return work(item)
+
+        return super().map(dying, items)
+
+
+def test_jobs_give_the_same_results_though_a_worker_dies(tmp_path, address):
+    root = build(tmp_path / "data", [5, 6, 7, 8], gop=4)
+
+    def jobs(name):
+        convert(Conversion(root), tmp_path / name)
+        statistics = roboreel.statistics(roboreel.open(root), cache=False, cameras=True)
+        return everything(tmp_path / name), statistics, check_source(roboreel.open(root)).summary()
+
+    with using(Murderous(tmp_path)):
+        on_ray = jobs("ray")
+    np.testing.assert_equal(on_ray, jobs("threads"))
+    assert len(list(tmp_path.glob("killed-*"))) >= 4
+
+
+def test_the_command(tmp_path, address):
+    result = command("stats", build(tmp_path), "--json", "--ray", address)
+    assert json.loads(result.stdout)["index"]["q50"] == [5.5]
+
+
+def test_ray_data(tmp_path, address):
+    dataset = roboreel.Dataset(roboreel.open(build(tmp_path)))
+    batch = roboreel.ray.dataset(dataset, shuffle=True, block_size=5).take_batch(100)
+    assert sorted(batch["index"]) == list(range(12))
+    assert_rows(batch, batch["index"].tolist())
