@@ -31,7 +31,7 @@ test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest -q -n auto
 
 bench: .venv-interop/ready
-	$(UV) pip install -q --python .venv-interop 'lerobot[lancedb-convert]'
+	$(UV) pip install -q --python .venv-interop 'lerobot[lancedb-convert]' s3fs 'moto[server]'
 	.venv-interop/bin/python -m benchmarks $(ONLY)
 
 fuzz: .venv/ready

@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-MODULES = ["loading", "recordings", "writing", "processing"]
+MODULES = ["loading", "recordings", "writing", "processing", "scale"]
 
 
 def number(value):

@@ -19,6 +19,7 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     HF_DATASETS_CACHE=str(WORK / "hf"),
     TQDM_DISABLE="1",
+    AWS_EC2_METADATA_DISABLED="true",
     PYTHONWARNINGS="ignore",
     SVT_LOG="1",
     ROBOREEL_CACHE_DIR=str(WORK / "cache"),

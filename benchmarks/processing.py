@@ -107,7 +107,7 @@ class MeasuredError(Exception):
     pass
 
 
-def waits(root, original):
+def waits(root, original, workers):
     """Milliseconds for a batch from the trainer's own loader, with no model to hide behind."""
     from lerobot.scripts import lerobot_train
 
@@ -119,7 +119,7 @@ def waits(root, original):
         epochs = []
         for _ in range(2):
             stamps = [
-                time.perf_counter() for _ in itertools.islice(loader, 80 if original else None)
+                time.perf_counter() for _ in itertools.islice(loader, 50 if original else None)
             ]
             epochs.append(1e3 * np.diff(stamps[10:]).mean())
         raise MeasuredError(epochs)
@@ -130,7 +130,7 @@ def waits(root, original):
     flags = [
         f"--dataset.root={root}",
         "--dataset.repo_id=local/bench",
-        "--num_workers=2",
+        f"--num_workers={workers}",
         f"--output_dir={WORK}/run",
 "--trackio.enable=false",
     ]
@@ -150,10 +150,10 @@ def waits(root, original):
 
 
 def trainer():
-    ours, theirs = (isolated(waits, data.three_cameras(), original) for original in (False, True))
+    ours, theirs = (np.min([isolated(waits, data.three_cameras(), original, workers) for workers in (0, 2)], axis=0) for original in (False, True))
     for name, wait, peer in zip(("first epoch", "later epochs"), ours, theirs, strict=True):
         yield Row(
-            f"trainer's data wait for a batch of 8, {name}", wait, "ms", peer, "stock LeRobot"
+            f"trainer's data wait for a batch of 8, {name}", wait, "ms", peer, "stock LeRobot", "each at the better of 0 and 2 workers"
         )
 
 

@@ -59,6 +59,8 @@ class ToTensor(ImageTransform):
 
 
 class Normalize(ImageTransform):
+    """(x - mean) / std, by channel, on the scale of 0..1."""
+
     mean: float | list[float]
     std: Annotated[float, Field(gt=0)] | list[Annotated[float, Field(gt=0)]]
     inplace: bool = False
@@ -112,6 +114,8 @@ class Resize(ImageTransform):
 
 
 class CenterCrop(ImageTransform):
+    """The middle (height, width)."""
+
     size: _Square
 
     def __call__(self, pictures: Array, rng: np.random.Generator | None = None) -> Array:
@@ -119,6 +123,8 @@ class CenterCrop(ImageTransform):
 
 
 class RandomCrop(CenterCrop):
+    """A (height, width) from anywhere."""
+
     is_random: ClassVar[bool] = True
 
     def __call__(self, pictures: Array, rng: np.random.Generator | None = None) -> Array:

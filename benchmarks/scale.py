@@ -1,0 +1,124 @@
+"""Large datasets, small caches, object stores, and the check."""
+
+import multiprocessing
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+import roboreel
+from benchmarks import data
+from benchmarks.harness import REPEATS, WORK, Row, empty_cache, isolated, once, rate, seconds
+from benchmarks.loading import SIZE, decoder_rate, our_loader
+from roboreel._tools.check.run import check_source
+from tests.fixtures import servers
+
+
+def private_megabytes(dataset, pipe):
+    rate((dataset.batch(np.random.randint(len(dataset), size=256)) for _ in range(200)))
+    status = Path("/proc/self/status").read_text()
+    pipe.send(int(status.split("RssAnon:")[1].split()[0]) / 1e3)
+
+
+def opening_figures(root):
+    assert roboreel.Loader and roboreel.Dataset and roboreel.open  # Imports are not timed.
+    start = time.perf_counter()
+    source = roboreel.open(root)
+    opened = time.perf_counter() - start
+    dataset = roboreel.Dataset(source, windows={"action": range(50)})
+    batch = next(iter(roboreel.Loader(dataset, 256)))
+    first = time.perf_counter() - start
+    np.testing.assert_array_equal(batch["action"][:, 0], -batch["observation.state"])
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=private_megabytes, args=(dataset, theirs)).start()
+    return opened, first, ours.recv()
+
+
+def rows():
+    for episodes in (10_000, 100_000):
+        opened, first, worker = isolated(opening_figures, data.numbers_only(episodes, 300))
+        size = f"{episodes:,} episodes, {episodes * 300 / 1e6:.0f}M rows"
+        yield Row(f"{size}: open", opened, "s")
+        yield Row(f"{size}: first batch", first, "s")
+        yield Row(f"{size}: each further worker", worker, "MB")
+
+
+def block_rate(root):
+    empty_cache()
+    source = roboreel.open(root)
+    os.environ["ROBOREEL_CACHE_SIZE"] = str(source.num_frames * 3 * 3 * SIZE[0] * SIZE[1] // 4)
+    return rate(roboreel.Loader(roboreel.Dataset(source, image_size=SIZE), shuffle="blocks"))
+
+
+def blocks():
+    root = once("long-gop", lambda folder: data.record(folder, 12, 500, codec="h264", crf=23, keyframe_interval=250))
+    ours = max(isolated(block_rate, root) for _ in range(REPEATS))
+    yield Row('H.264, GOP 250, four times the cache, "blocks"', ours, "samples/s", decoder_rate(root) / 3, "bare decoder, in order")
+
+
+def mixing_of(order, length):
+    """Distinct episodes in a batch of 32, and the median batches between a step and the next."""
+    episodes = np.mean([len(set(batch)) for batch in order[: len(order) // 32 * 32].reshape(-1, 32) // length])
+    return episodes, np.median(np.abs(np.diff(np.argsort(order)))) / 32
+
+
+def our_order(root, shuffle):
+    loader = roboreel.Loader(roboreel.Dataset(roboreel.open(root)), 32, shuffle)
+    loader._block_starts = np.arange(0, len(loader.dataset), 250)  # As with keyframes every 250.
+    return np.concatenate([batch["index"] for batch in loader])
+
+
+def streaming_order(root):
+    from lerobot.datasets.streaming_dataset import StreamingLeRobotDataset
+
+    return np.array([int(sample["index"]) for sample in StreamingLeRobotDataset("local/bench", root)])
+
+
+def mixing():
+    root = data.numbers_only(100, 500)
+    orders = {"exact": our_order(root, True), "blocks": our_order(root, "blocks"), "LeRobot's streaming": isolated(streaming_order, root)}
+    for name, order in orders.items():
+        episodes, distance = mixing_of(order, 500)
+        yield Row(f"mixing, {name}", episodes, "episodes in 32", note=f"neighbours {distance:,.0f} batches apart")
+
+
+def first_epoch(path, options=None):
+    empty_cache()
+    start = time.perf_counter()
+    dataset = roboreel.Dataset(roboreel.open(path, storage_options=options), None, {"action": range(16)}, SIZE)
+    rate(roboreel.Loader(dataset))
+    return len(dataset) / (time.perf_counter() - start)
+
+
+def s3():
+    root = data.three_cameras()
+    stored = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
+    with servers.s3_server() as port, servers.serving(servers.forwarding(port), delay=0.03) as proxy:
+        ours = isolated(first_epoch, servers.upload(port, root, "bench"), servers.s3_options(proxy.url))
+    note = f"{sum(size for _, size in proxy.sent) / stored:.2f}x the stored bytes fetched"
+    yield Row("first epoch from S3, 30 ms away", ours, "samples/s", isolated(first_epoch, root), "local files", note)
+
+
+def from_disk(root):
+    loader = our_loader(root)
+    rate(loader)
+    os.sync()
+    for path in WORK.glob("cache/*/frames/*/*"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return rate(loader)
+
+
+def disk():
+    yield Row("later epochs, cache read from disk", isolated(from_disk, data.three_cameras()), "samples/s")
+
+
+def check():
+    root = data.three_cameras()
+    ours = min(seconds(lambda: check_source(roboreel.open(root))) for _ in range(REPEATS))
+    yield Row("check of three AV1 cameras", ours, "s", 9000 / decoder_rate(root), "bare decoder")
+
+
+SUITES = [rows, blocks, mixing, s3, disk, check]
