@@ -132,7 +132,7 @@ def waits(root, original, workers):
         "--dataset.repo_id=local/bench",
         f"--num_workers={workers}",
         f"--output_dir={WORK}/run",
-"--trackio.enable=false",
+        "--trackio.enable=false",
     ]
     flags += [
         "--policy.type=act",
@@ -150,10 +150,20 @@ def waits(root, original, workers):
 
 
 def trainer():
-    ours, theirs = (np.min([isolated(waits, data.three_cameras(), original, workers) for workers in (0, 2)], axis=0) for original in (False, True))
+    ours, theirs = (
+        np.min(
+            [isolated(waits, data.three_cameras(), original, workers) for workers in (0, 2)], axis=0
+        )
+        for original in (False, True)
+    )
     for name, wait, peer in zip(("first epoch", "later epochs"), ours, theirs, strict=True):
         yield Row(
-            f"trainer's data wait for a batch of 8, {name}", wait, "ms", peer, "stock LeRobot", "each at the better of 0 and 2 workers"
+            f"trainer's data wait for a batch of 8, {name}",
+            wait,
+            "ms",
+            peer,
+            "stock LeRobot",
+            "each at the better of 0 and 2 workers",
         )
 
 

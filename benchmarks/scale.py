@@ -16,13 +16,13 @@ from tests.fixtures import servers
 
 
 def private_megabytes(dataset, pipe):
-    rate((dataset.batch(np.random.randint(len(dataset), size=256)) for _ in range(200)))
+    rate(dataset.batch(np.random.randint(len(dataset), size=256)) for _ in range(200))
     status = Path("/proc/self/status").read_text()
     pipe.send(int(status.split("RssAnon:")[1].split()[0]) / 1e3)
 
 
 def opening_figures(root):
-    assert roboreel.Loader and roboreel.Dataset and roboreel.open  # Imports are not timed.
+    assert all([roboreel.Loader, roboreel.Dataset, roboreel.open])  # Imports are not timed.
     start = time.perf_counter()
     source = roboreel.open(root)
     opened = time.perf_counter() - start
@@ -53,14 +53,25 @@ def block_rate(root):
 
 
 def blocks():
-    root = once("long-gop", lambda folder: data.record(folder, 12, 500, codec="h264", crf=23, keyframe_interval=250))
+    root = once(
+        "long-gop",
+        lambda folder: data.record(folder, 12, 500, codec="h264", crf=23, keyframe_interval=250),
+    )
     ours = max(isolated(block_rate, root) for _ in range(REPEATS))
-    yield Row('H.264, GOP 250, four times the cache, "blocks"', ours, "samples/s", decoder_rate(root) / 3, "bare decoder, in order")
+    yield Row(
+        'H.264, GOP 250, four times the cache, "blocks"',
+        ours,
+        "samples/s",
+        decoder_rate(root) / 3,
+        "bare decoder, in order",
+    )
 
 
 def mixing_of(order, length):
     """Distinct episodes in a batch of 32, and the median batches between a step and the next."""
-    episodes = np.mean([len(set(batch)) for batch in order[: len(order) // 32 * 32].reshape(-1, 32) // length])
+    episodes = np.mean(
+        [len(set(batch)) for batch in order[: len(order) // 32 * 32].reshape(-1, 32) // length]
+    )
     return episodes, np.median(np.abs(np.diff(np.argsort(order)))) / 32
 
 
@@ -73,21 +84,34 @@ def our_order(root, shuffle):
 def streaming_order(root):
     from lerobot.datasets.streaming_dataset import StreamingLeRobotDataset
 
-    return np.array([int(sample["index"]) for sample in StreamingLeRobotDataset("local/bench", root)])
+    return np.array(
+        [int(sample["index"]) for sample in StreamingLeRobotDataset("local/bench", root)]
+    )
 
 
 def mixing():
     root = data.numbers_only(100, 500)
-    orders = {"exact": our_order(root, True), "blocks": our_order(root, "blocks"), "LeRobot's streaming": isolated(streaming_order, root)}
+    orders = {
+        "exact": our_order(root, True),
+        "blocks": our_order(root, "blocks"),
+        "LeRobot's streaming": isolated(streaming_order, root),
+    }
     for name, order in orders.items():
         episodes, distance = mixing_of(order, 500)
-        yield Row(f"mixing, {name}", episodes, "episodes in 32", note=f"neighbours {distance:,.0f} batches apart")
+        yield Row(
+            f"mixing, {name}",
+            episodes,
+            "episodes in 32",
+            note=f"neighbours {distance:,.0f} batches apart",
+        )
 
 
 def first_epoch(path, options=None):
     empty_cache()
     start = time.perf_counter()
-    dataset = roboreel.Dataset(roboreel.open(path, storage_options=options), None, {"action": range(16)}, SIZE)
+    dataset = roboreel.Dataset(
+        roboreel.open(path, storage_options=options), None, {"action": range(16)}, SIZE
+    )
     rate(roboreel.Loader(dataset))
     return len(dataset) / (time.perf_counter() - start)
 
@@ -95,10 +119,22 @@ def first_epoch(path, options=None):
 def s3():
     root = data.three_cameras()
     stored = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
-    with servers.s3_server() as port, servers.serving(servers.forwarding(port), delay=0.03) as proxy:
-        ours = isolated(first_epoch, servers.upload(port, root, "bench"), servers.s3_options(proxy.url))
+    with (
+        servers.s3_server() as port,
+        servers.serving(servers.forwarding(port), delay=0.03) as proxy,
+    ):
+        ours = isolated(
+            first_epoch, servers.upload(port, root, "bench"), servers.s3_options(proxy.url)
+        )
     note = f"{sum(size for _, size in proxy.sent) / stored:.2f}x the stored bytes fetched"
-    yield Row("first epoch from S3, 30 ms away", ours, "samples/s", isolated(first_epoch, root), "local files", note)
+    yield Row(
+        "first epoch from S3, 30 ms away",
+        ours,
+        "samples/s",
+        isolated(first_epoch, root),
+        "local files",
+        note,
+    )
 
 
 def from_disk(root):
@@ -112,7 +148,9 @@ def from_disk(root):
 
 
 def disk():
-    yield Row("later epochs, cache read from disk", isolated(from_disk, data.three_cameras()), "samples/s")
+    yield Row(
+        "later epochs, cache read from disk", isolated(from_disk, data.three_cameras()), "samples/s"
+    )
 
 
 def check():

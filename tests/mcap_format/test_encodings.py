@@ -68,7 +68,8 @@ def test_idl(record):
     line = "=" * 80
     idl = f"""{line}\nIDL: custom/msg/Thing\n#include "custom/msg/Part.idl"
 module custom {{ module msg {{ typedef double double__2[2];
-  struct Thing {{ @verbatim (language="comment", text="x") custom::msg::Part part; double__2 pair; sequence<float> rest; }}; }}; }};
+  struct Thing {{ @verbatim (language="comment", text="x") custom::msg::Part part;
+  double__2 pair; sequence<float> rest; }}; }}; }};
 {line}\nIDL: custom/msg/Part\nmodule custom {{ module msg {{ struct Part {{ octet id; }}; }}; }};"""
     data = CDR + struct.pack("<B7x2dIf", 9, 1, 2, 1, 3)
     episode = record(Kind("custom/msg/Thing", "ros2idl", idl.encode(), "cdr"), data)

@@ -20,14 +20,20 @@ pytestmark = pytest.mark.xdist_group("ray")
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def home(tmp_path_factory):
+    """Where the cluster keeps its token."""
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory, home):
     from ray.cluster_utils import Cluster
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROBOREEL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         # Without a cluster config in HOME, Ray asks the clouds' metadata services where it runs,
         # even with usage reports off.
-        patch.setenv("HOME", str(home := tmp_path_factory.mktemp("home")))
+        patch.setenv("HOME", str(home))
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
         cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
@@ -71,8 +77,10 @@ def test_jobs_give_the_same_results_though_a_worker_dies(tmp_path, address):
     assert len(list(tmp_path.glob("killed-*"))) >= 4
 
 
-def test_the_command(tmp_path, address):
+def test_the_command(tmp_path, address, home, monkeypatch):
+    monkeypatch.setenv("HOME", str(home))
     result = command("stats", build(tmp_path), "--json", "--ray", address)
+    assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["index"]["q50"] == [5.5]
 
 

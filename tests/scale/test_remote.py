@@ -54,8 +54,10 @@ def test_both_formats_read_as_they_do_locally(tmp_path, on_s3, kind):
     if mapping is None:
         build(tmp_path, version=kind)
     else:
-        airbot_folder(tmp_path, 6) if kind == "attachments" else write_mcap(
-            tmp_path / "0.mcap", teleop(9)
+        (
+            airbot_folder(tmp_path, 6)
+            if kind == "attachments"
+            else write_mcap(tmp_path / "0.mcap", teleop(9))
         )
     source = pickle.loads(pickle.dumps(on_s3(tmp_path, mcap=mapping)))
     np.testing.assert_equal(
@@ -87,7 +89,7 @@ def test_faults_are_retried_within_bounds(tmp_path, on_s3, proxy):
     assert_rows(everything(on_s3(build(tmp_path, [5]))), range(5))
     proxy.faults = itertools.chain(["error"], itertools.repeat("short"))
     with pytest.raises(
-        DataError, match=r"info.json could not be read in 5 attempts \(a short reply\)"
+        DataError, match=r"info.json could not be read in 5 attempts \(.+\)\. Check"
     ):
         on_s3(build(tmp_path, [6]))
 
@@ -118,7 +120,8 @@ def test_a_web_server_without_listings_and_a_signed_url(tmp_path, monkeypatch):
 ON_THE_HUB = """
 import roboreel
 from roboreel._integrations.lerobot.hub import find_dataset
-for path in ("hf://datasets/team/robot", find_dataset("team/robot"), find_dataset("team/robot", revision="v2.1")):
+found = find_dataset("team/robot"), find_dataset("team/robot", revision="v2.1")
+for path in ("hf://datasets/team/robot", *found):
     print(roboreel.Dataset(roboreel.open(path))[11]["observation.state"][0])
 """
 

@@ -229,9 +229,10 @@ def test_anchors_loads_and_references(tmp_path, monkeypatch):
         "merger: {_target_: ConcatLeftAlign, action_target_dim: '${width}'}\nwidth: 5\n"
     )
     (tmp_path / "robot.yaml").write_text(
-        "Robot:\n  action_size: 2\n  dataset_groups: [{dataset_dirs: [data]}]\n  shape_meta: &meta\n"
-        "    action: [{key: arm, lerobot_key: action, raw_shape: 3, shape: '${.raw_shape}'}]\n"
-        "processor:\n  shape_meta: *meta\n  action_state_merger: ${oc.load:shared.yaml,merger}\n  norm_tail_scale: 1e-4\n  vlm_x: 1\n"
+        "Robot:\n  action_size: 2\n  dataset_groups: [{dataset_dirs: [data]}]\n  shape_meta:"
+        " &meta\n    action: [{key: arm, lerobot_key: action, raw_shape: 3, shape:"
+        " '${.raw_shape}'}]\nprocessor:\n  shape_meta: *meta\n  action_state_merger:"
+        " ${oc.load:shared.yaml,merger}\n  norm_tail_scale: 1e-4\n  vlm_x: 1\n"
     )
     with pytest.warns(RoboreelWarning, match="passed over: vlm_x"):
         assert from_config(tmp_path / "robot.yaml", overrides=["Robot.action_size=4"])[0][

@@ -76,7 +76,8 @@ def convert(
         written = run(conversion, paths[-1], progress)
     for folder, source in written.items():
         terminal.say(
-            f"{folder}: LeRobot {to}, {len(source.episodes):,} episodes, {source.num_frames:,} frames"
+            f"{folder}: LeRobot {to}, {len(source.episodes):,} episodes, {source.num_frames:,}"
+            " frames"
         )
 
 

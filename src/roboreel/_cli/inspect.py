@@ -37,7 +37,8 @@ def _print_features(source: dict[str, Any]) -> None:
     terminal.say(source["path"], "bold")
     lengths = " ({} to {} each)".format(*source["lengths"][::2]) if source["lengths"] else ""
     terminal.say(
-        f"{source['format']}: {source['episodes']:,} episodes, {source['frames']:,} frames{lengths}, {source['fps']:g} fps"
+        f"{source['format']}: {source['episodes']:,} episodes, {source['frames']:,}"
+        f" frames{lengths}, {source['fps']:g} fps"
     )
     terminal.say(f"tasks: {_some([repr(task) for task in source['tasks']])}")
     terminal.say()

@@ -81,7 +81,8 @@ class RayEngine:
                 yield result
         except ray.exceptions.RayError as failure:
             raise RoboreelError(
-                f"A Ray task failed. Every node needs roboreel and the data, at the same path. {failure}"
+                "A Ray task failed. Every node needs roboreel and the data, at the same path."
+                f" {failure}"
             ) from failure
         finally:
             for reference in pending:

@@ -10,7 +10,7 @@ from roboreel._model.source import Array
 from roboreel._storage.memo import Memo
 
 _WINDOWS_HELD = 3
-"""Blocks of one window are being served, those of the next are decoded ahead, and each straddles."""
+"""One window's blocks are served while the next's are decoded, and each may straddle."""
 
 _current: contextvars.ContextVar[HeldFrames | None] = contextvars.ContextVar("held", default=None)
 

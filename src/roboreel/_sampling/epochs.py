@@ -130,7 +130,8 @@ class Epochs:
             or ours.keys() - state
         ):
             raise UsageError(
-                f"Expected the result of Loader.state_dict(), version {STATE_VERSION}, but found {state!r:.200}."
+                f"Expected the result of Loader.state_dict(), version {STATE_VERSION}, but found"
+                f" {state!r:.200}."
             )
         if any(state.get(name) != ours.get(name) for name in ("fingerprint", "blocks")):
             raise UsageError(

@@ -67,9 +67,10 @@ class Loader(Epochs):
         self._output, self._uploader = output, None if device is None else Uploader(device)
         if shuffle is True and (cost := dataset.uncached_cost()) >= _COSTLY_DECODES:
             warn(
-                f"Not all frames fit the cache, and an exact shuffle decodes about {cost:.0f} frames for each "
-                'that it uses. Raise ROBOREEL_CACHE_SIZE, set a smaller image_size, pass shuffle="blocks", '
-                'or run "roboreel convert --keyframe-interval 2".'
+                f"Not all frames fit the cache, and an exact shuffle decodes about {cost:.0f}"
+                " frames for each that it uses. Raise ROBOREEL_CACHE_SIZE, set a smaller"
+                ' image_size, pass shuffle="blocks", or run "roboreel convert'
+                ' --keyframe-interval 2".'
             )
 
     def __len__(self) -> int:

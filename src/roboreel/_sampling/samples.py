@@ -78,7 +78,7 @@ class Samples(ABC):
 
     @abstractmethod
     def uncached_cost(self) -> float:
-        """Decodes for each frame in an exact shuffle, of the costliest camera that the cache cuts short."""
+        """Decodes for each frame in an exact shuffle, of the costliest camera not fully cached."""
 
     def batch(self, indices: Indices, epoch: int = 0) -> Batch:
         """These samples with a leading axis, text as lists. `epoch` seeds random transforms."""
@@ -117,11 +117,13 @@ class Samples(ABC):
 def pick(batch: Batch, place: int) -> Batch:
     """One sample of a batch."""
     return {
-        key: pick(value, place)
-        if isinstance(value, dict)
-        else value[place]
-        if isinstance(value, list)
-        else value[place, ...]
+        key: (
+            pick(value, place)
+            if isinstance(value, dict)
+            else value[place]
+            if isinstance(value, list)
+            else value[place, ...]
+        )
         for key, value in batch.items()
     }
 

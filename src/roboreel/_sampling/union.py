@@ -54,7 +54,8 @@ class Union:
             path[0] for path in self._leaves if not path[1:]
         }:
             raise UsageError(
-                f"{min(clash)} is merged for some embodiments and a dict of parts for others. Give them one kind of merger."
+                f"{min(clash)} is merged for some embodiments and a dict of parts for others. Give"
+                " them one kind of merger."
             )
         self._groups = [
             key for each in examples for key, value in each.items() if isinstance(value, dict)
@@ -121,8 +122,8 @@ def _widest(path: Path, found: dict[str, _Leaf]) -> _Leaf:
         )
         if ours != theirs:
             raise UsageError(
-                f"{'.'.join(path)} has shape {first.shape} in {first_name} but {leaf.shape} in {name}, "
-                "so they cannot share a batch. Give them one size."
+                f"{'.'.join(path)} has shape {first.shape} in {first_name} but {leaf.shape} in"
+                f" {name}, so they cannot share a batch. Give them one size."
             )
     if first.shape is None:
         return first

@@ -30,7 +30,10 @@ _MODEL_ONLY = re.compile(
 _DATASET_TYPES = ("BaseLerobotDataset", "BaseLerobotDatasetV3")
 _SINGLE_ROBOTS = {
     "GalaxeaLerobotDataset": "It pads a chunk where the task changes, which is not done here.",
-    "DroidLerobotDataset": "It turns grippers to 1 - x: use BinarizeTransform with max: 0 and min: 1, or a registered transform.",
+    "DroidLerobotDataset": (
+        "It turns grippers to 1 - x: use BinarizeTransform with max: 0 and min: 1, or a registered"
+        " transform."
+    ),
     "SO100CanonicalLerobotDatasetV3": "It guesses cameras: name each in lerobot_key.",
 }
 
@@ -61,7 +64,8 @@ def read_shape_config(path: str, overrides: Overrides = ()) -> Config:
     entries = reader.entries()
     if reader.passed_over:
         warn(
-            f"{path}: these keys are not about loading data, and are passed over: {', '.join(reader.passed_over)}."
+            f"{path}: these keys are not about loading data, and are passed over:"
+            f" {', '.join(reader.passed_over)}."
         )
     stats = reader.top.get("dataset_stats")
     seed = require_whole(f"{path}: seed", reader.top.get("seed", 0), 0)
@@ -126,7 +130,8 @@ class _Reader:
         }
         if not found:
             raise UsageError(
-                f"{self._path} is no shape_meta config: it has no embodiment_datasets, and no section with dataset_groups."
+                f"{self._path} is no shape_meta config: it has no embodiment_datasets, and no"
+                " section with dataset_groups."
             )
         return found
 
@@ -143,12 +148,14 @@ class _Reader:
         ).rpartition(".")[2]
         if name in _SINGLE_ROBOTS:
             raise UsageError(
-                f"{self._path}: {where}.type: {name} is for one robot, and is not offered. Write "
-                f"g05.data.base_lerobot_datasetV3.BaseLerobotDatasetV3 instead. {_SINGLE_ROBOTS[name]}"
+                f"{self._path}: {where}.type: {name} is for one robot, and is not offered. Write"
+                " g05.data.base_lerobot_datasetV3.BaseLerobotDatasetV3 instead."
+                f" {_SINGLE_ROBOTS[name]}"
             )
         if name not in _DATASET_TYPES:
             raise UsageError(
-                f"{self._path}: {where}.type: there is no dataset type {name!r}. {suggest(name, _DATASET_TYPES)}"
+                f"{self._path}: {where}.type: there is no dataset type {name!r}."
+                f" {suggest(name, _DATASET_TYPES)}"
             )
         embodiment = Embodiment.parse(
             {**shared, **self._for_loading(section)}, f"{self._path}: {where}"
@@ -172,7 +179,8 @@ class _Reader:
             listed = self._mapping("processors", self.top["processors"])
             for name in [*(listed.keys() - declared), *(used - listed.keys())]:
                 raise UsageError(
-                    f"{self._path}: processors has {list(listed)}, but the embodiment types are {sorted(used)}: {name!r} is in only one."
+                    f"{self._path}: processors has {list(listed)}, but the embodiment types are"
+                    f" {sorted(used)}: {name!r} is in only one."
                 )
             sections = {name: (f"processors.{name}", listed[name]) for name in used}
         overrides = self._mapping("processor_overrides", self.top.get("processor_overrides") or {})

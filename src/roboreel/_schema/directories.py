@@ -49,7 +49,8 @@ def open_group(
     group = entry.settings.dataset_groups[number]
     if not group.dataset_dirs or (group.join and len(group.join) != len(group.dataset_dirs)):
         raise UsageError(
-            f"{entry.where}.dataset_groups[{number}] needs dataset_dirs, and with join one folder for each."
+            f"{entry.where}.dataset_groups[{number}] needs dataset_dirs, and with join one folder"
+            " for each."
         )
     directories = []
     for place, path in enumerate(group.dataset_dirs[: entry.settings.n_datasets]):
@@ -66,7 +67,8 @@ def open_group(
         stated = (entry.settings.lerobot_ds_version or "").lstrip("v")
         if stated and directory.version and stated[0] != directory.version[1]:
             warn(
-                f"{entry.where}.lerobot_ds_version is {stated}, but {directory.source.name} is {directory.version}. It is read as what it is."
+                f"{entry.where}.lerobot_ds_version is {stated}, but {directory.source.name} is"
+                f" {directory.version}. It is read as what it is."
             )
         _check_numbers(directory)
         if checked:
@@ -166,8 +168,8 @@ def _check_numbers(directory: Directory) -> None:
                     )
                 if start + width > (size := math.prod(feature.shape)):
                     raise UsageError(
-                        f"{where}: start_index {start} and raw_shape {width} reach to {start + width}, "
-                        f"but {column} has {size} values in {name}."
+                        f"{where}: start_index {start} and raw_shape {width} reach to"
+                        f" {start + width}, but {column} has {size} values in {name}."
                     )
 
 
@@ -182,7 +184,8 @@ def _check_images(directory: Directory) -> None:
         found = source.picture_format(directory.column(image.column), 0).planar_shape
         if image.raw_shape not in (None, found):
             raise UsageError(
-                f"{where}: raw_shape is {list(image.raw_shape or ())}, but the pictures in {source.name} are {list(found)}. Correct it, or leave it out."
+                f"{where}: raw_shape is {list(image.raw_shape or ())}, but the pictures in"
+                f" {source.name} are {list(found)}. Correct it, or leave it out."
             )
         if image.shape[0] != found[0]:
             raise UsageError(

@@ -55,9 +55,9 @@ def measure(members: Sequence[PartSamples], progress: Progress, *, stepwise: boo
             own |= {f"stepwise_{name}": [found[name].tolist()] for name in _NAMES}
         elif key in by_step:  # A step that no episode is long enough for is only ever padding.
             own |= {
-                f"stepwise_{n}": np.where(
-                    np.isnan(by_step[key][n]), found[n], by_step[key][n]
-                ).tolist()
+                f"stepwise_{n}": (
+                    np.where(np.isnan(by_step[key][n]), found[n], by_step[key][n]).tolist()
+                )
                 for n in _NAMES
             }
     return fitted
@@ -93,11 +93,13 @@ def read_dataset_stats(path: Path, name: str, processor: Processor) -> Fitted:
     )
     if not isinstance(made_for, dict) or digest(fitted) not in made_for:
         warn(
-            f"{path} does not say which transforms it was made for. It is taken to fit those of {name}."
+            f"{path} does not say which transforms it was made for. It is taken to fit those of"
+            f" {name}."
         )
     elif made_for[digest(fitted)] != _purpose(processor):
         raise UsageError(
-            f"{path} was made for other parts or transforms than {name} has now. Write it again, or leave dataset_stats out."
+            f"{path} was made for other parts or transforms than {name} has now. Write it again, or"
+            " leave dataset_stats out."
         )
     return fitted
 

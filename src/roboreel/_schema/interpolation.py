@@ -75,9 +75,11 @@ class _Resolver:
             node[key] = (
                 value
                 if place == len(steps)
-                else self.resolve(node[key], root, self._config, path, 0)
-                if is_reference
-                else node[key]
+                else (
+                    self.resolve(node[key], root, self._config, path, 0)
+                    if is_reference
+                    else node[key]
+                )
             )
             node = node[key]
 
@@ -85,7 +87,8 @@ class _Resolver:
         self._size += 1 + (len(value) // 64 if isinstance(value, str) else 0)
         if depth > 2 * limits.NESTING or self._size > limits.YAML_NODES:
             raise UsageError(
-                f"{file}: {path:.200} refers to itself, or grows past the limit of {limits.YAML_NODES:,} values."
+                f"{file}: {path:.200} refers to itself, or grows past the limit of"
+                f" {limits.YAML_NODES:,} values."
             )
         if isinstance(value, dict):
             return {
@@ -133,7 +136,8 @@ class _Resolver:
             )
         elif colon:
             raise UsageError(
-                f"{where}: only oc.load and oc.env are resolved; a config evaluates nothing. Write the value out."
+                f"{where}: only oc.load and oc.env are resolved; a config evaluates nothing. Write"
+                " the value out."
             )
         elif dots := len(reference) - len(reference.lstrip(".")):
             steps = _steps(path)[:-dots] + steps

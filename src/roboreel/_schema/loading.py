@@ -71,7 +71,8 @@ class ConfigDataset(Mixture):
         self.members: list[PartSamples] = [member for group in groups for member in group]
         if not self.members:
             raise UsageError(
-                f"{config.path} has no {split} episodes. Set val_set_proportion so that some are left for it."
+                f"{config.path} has no {split} episodes. Set val_set_proportion so that some are"
+                " left for it."
             )
         weights = [
             group.weight if split == "train" and entry.settings.use_weight_for_sampling else None
@@ -89,7 +90,8 @@ class ConfigDataset(Mixture):
         """The processor, where there is one embodiment type."""
         if len(self.processors) != 1:
             raise UsageError(
-                f"{self.config.path} has processors for {list(self.processors)}. Choose from dataset.processors."
+                f"{self.config.path} has processors for {list(self.processors)}. Choose from"
+                " dataset.processors."
             )
         return next(iter(self.processors.values()))
 
@@ -173,7 +175,8 @@ def make_processors(config: Config) -> dict[str, Processor]:
         ours, theirs = settings.shape_meta.outline(), (known or settings.shape_meta).outline()
         for name in (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)):
             raise UsageError(
-                f"{entry.where}.shape_meta differs from {entry.processing_where}.shape_meta in {name}. Use one anchor for both."
+                f"{entry.where}.shape_meta differs from {entry.processing_where}.shape_meta in"
+                f" {name}. Use one anchor for both."
             )
         steps = max(
             other.settings.action_size or 1 for other in config.entries if other.type == entry.type
@@ -194,7 +197,8 @@ def make_processors(config: Config) -> dict[str, Processor]:
             )
         if (settings.action_size or 1) != steps and entry.processing.use_stepwise_action_norm:
             raise UsageError(
-                f"{entry.where}.action_size is {settings.action_size}, but stepwise statistics need one for all of type {entry.type}."
+                f"{entry.where}.action_size is {settings.action_size}, but stepwise statistics need"
+                f" one for all of type {entry.type}."
             )
     return processors
 
@@ -204,8 +208,9 @@ def _require_true_shapes(entry: Entry, widths: Mapping[Kind, Mapping[str, int]])
         for number, part in enumerate(getattr(entry.settings.shape_meta, kind)):
             if (width := widths[kind].get(part.key, part.shape)) != part.shape:
                 raise UsageError(
-                    f"{entry.where}.shape_meta.{kind}[{number}] (part {part.key!r}): shape is {part.shape}, but "
-                    f"raw_shape {part.raw_shape} gives {width} values after the transforms. Write shape: {width}."
+                    f"{entry.where}.shape_meta.{kind}[{number}] (part {part.key!r}): shape is"
+                    f" {part.shape}, but raw_shape {part.raw_shape} gives {width} values after the"
+                    f" transforms. Write shape: {width}."
                 )
 
 

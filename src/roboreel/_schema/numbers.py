@@ -137,7 +137,7 @@ class NumberPipeline:
     def restore(
         self, merged: Any, state: Mapping[str, Array], op_mask: Any = None
     ) -> dict[str, Array]:
-        """Each inverse gets the state that its transform gave, not one that was clamped and restored."""
+        """Each inverse gets the state that its transform gave, not a clamped and restored one."""
         states = [Parts(state=state)]
         for transform in self._transforms:
             states.append(transform(states[-1]))
@@ -181,7 +181,8 @@ class NumberPipeline:
             made, "arrange" if is_merger else "inverse"
         ):
             raise UsageError(
-                f"{self._where}.{name}: {type(made).__name__} is no {'merger' if is_merger else 'transform of parts'}."
+                f"{self._where}.{name}: {type(made).__name__} is no"
+                f" {'merger' if is_merger else 'transform of parts'}."
             )
         return made
 
@@ -192,7 +193,8 @@ class NumberPipeline:
                 kind
             ]:
                 raise UsageError(
-                    f"{self._where}.{name}.{kind}: there is no part {stray!r}. {suggest(stray, self.widths[kind])}"
+                    f"{self._where}.{name}.{kind}: there is no part {stray!r}."
+                    f" {suggest(stray, self.widths[kind])}"
                 )
         own = ((processing.norm_exception_mode or {}).get(kind) or {}).get(key)
         with _at(
@@ -203,11 +205,13 @@ class NumberPipeline:
 
 
 def _masks(parts: Parts) -> dict[str, Array]:
-    """A user's transform may change a part's width and forget its mask; then all of it is in use."""
+    """A user's transform may change a part's width but not its mask; then all of it is in use."""
     return {
-        key: parts.mask[key]
-        if key in parts.mask and parts.mask[key].shape[-1] == part.shape[-1]
-        else np.ones(1, bool)
+        key: (
+            parts.mask[key]
+            if key in parts.mask and parts.mask[key].shape[-1] == part.shape[-1]
+            else np.ones(1, bool)
+        )
         for key, part in parts.action.items()
     }
 

@@ -52,7 +52,8 @@ class PartSamples(Samples):
                 != self._sizes[image.key]
             ):
                 raise UsageError(
-                    f"{directory.entry.where}.shape_meta.images: {image.column} is read at two sizes. Give its parts one shape."
+                    f"{directory.entry.where}.shape_meta.images: {image.column} is read at two"
+                    " sizes. Give its parts one shape."
                 )
         self._others = [
             key

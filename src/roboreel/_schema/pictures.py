@@ -97,6 +97,6 @@ def require_matching_keys(images: Sequence[Image], processing: Processing, where
         if listed := getattr(processing, name):
             for key in sorted(listed.keys() - keys) + sorted(needed - listed.keys()):
                 raise UsageError(
-                    f"{where}.{name} has {sorted(listed)}, but shape_meta.images has {sorted(keys)}: "
-                    f"{key!r} is in only one. They must match; [] is no transform."
+                    f"{where}.{name} has {sorted(listed)}, but shape_meta.images has"
+                    f" {sorted(keys)}: {key!r} is in only one. They must match; [] is no transform."
                 )

@@ -78,7 +78,8 @@ class Processor:
         saved = read_json(File.at(os.path.expanduser(path)))
         if saved.get("version") != FILE_VERSION:
             raise UsageError(
-                f"{path} has version {saved.get('version')!r}; expected a processor of version {FILE_VERSION}. A later one needs a later roboreel."
+                f"{path} has version {saved.get('version')!r}; expected a processor of version"
+                f" {FILE_VERSION}. A later one needs a later roboreel."
             )
         processor = Processor(Definition.parse(saved, f"{path}: "), f"{path}: processing")
         processor.fit(processor.statistics, str(path))
@@ -154,7 +155,8 @@ class Processor:
             values = self._history(column, np.atleast_1d(_given(observation, column)), 1)
             if values.shape[1] < start + width:
                 raise UsageError(
-                    f"{column} has {values.shape[1]} values, but part {part.key!r} reads up to {start + width}."
+                    f"{column} has {values.shape[1]} values, but part {part.key!r} reads up to"
+                    f" {start + width}."
                 )
             pieces.append(values[:, start : start + width])
         return np.concatenate(pieces, axis=1, dtype=np.float32)

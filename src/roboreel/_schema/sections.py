@@ -73,7 +73,8 @@ class Part(Settings):
                 len(self.lerobot_key)
             } or self.start_index:
                 raise ValueError(
-                    "with a list as lerobot_key, give one of source_start_indices and of source_raw_shapes for each, and start_index 0."
+                    "with a list as lerobot_key, give one of source_start_indices and of"
+                    " source_raw_shapes for each, and start_index 0."
                 )
             if sum(widths) != self.raw_shape:
                 raise ValueError(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 import fsspec
+import fsspec.asyn
 
 from roboreel._model.errors import DataError, UsageError
 from roboreel._model.threads import checkpoint
@@ -114,9 +115,7 @@ class ObjectStore:
 
         def ask(system: Any) -> bytes:
             if self._scheme in ("s3", "s3a"):
-                with system.open(path, cache_type="none", size=stat.size) as file:
-                    file.req_kw = {**file.req_kw, "IfMatch": stat.version}
-                    data = file._fetch_range(start, stop)
+                data = fsspec.asyn.sync(system.loop, _from_s3, system, path, stat, start, stop)
             else:
                 data = system.cat_file(path, start, stop)
             if self.is_web and len(data) == stat.size:  # The server knows no ranges.
@@ -147,7 +146,8 @@ class ObjectStore:
                 else "Use s3://, gs://, https:// or hf://"
             )
             raise UsageError(
-                f"{self.label} cannot be opened ({type(error).__name__}). {remedy}, and check storage_options."
+                f"{self.label} cannot be opened ({type(error).__name__}). {remedy}, and check"
+                " storage_options."
             ) from None
         return system, root.rstrip("/")
 
@@ -173,9 +173,11 @@ class ObjectStore:
                 failure = (
                     f"HTTP {status}"
                     if status
-                    else "a short reply"
-                    if isinstance(error, EOFError)
-                    else type(error.__cause__ or error).__name__
+                    else (
+                        "a short reply"
+                        if isinstance(error, EOFError)
+                        else type(error.__cause__ or error).__name__
+                    )
                 )
                 if status == 412 or type(error).__name__ == "FileExpired":
                     raise _changed(where) from None
@@ -191,15 +193,29 @@ class ObjectStore:
                     or "Credentials" in type(error).__name__
                 ):
                     raise DataError(
-                        f"{where} cannot be read ({failure}). Check your credentials and storage_options."
+                        f"{where} cannot be read ({failure}). Check your credentials and"
+                        " storage_options."
                     ) from None
         raise DataError(
-            f"{where} could not be read in {ATTEMPTS} attempts ({failure}). Check the connection, and try again."
+            f"{where} could not be read in {ATTEMPTS} attempts ({failure}). Check the connection,"
+            " and try again."
         )
 
 
 class _MissingError(DataError):
     pass
+
+
+async def _from_s3(system: Any, path: str, stat: Stat, start: int, stop: int) -> bytes:
+    """The server itself refuses if the object has another version."""
+    bucket, key, _ = system.split_path(path)
+    client = await system.get_s3(bucket)
+    span = f"bytes={start}-{stop - 1}"
+    reply = await client.get_object(
+        Bucket=bucket, Key=key, Range=span, IfMatch=stat.version, **system.req_kw
+    )
+    async with reply["Body"]:
+        return bytes(await reply["Body"].read())
 
 
 def _changed(where: str) -> DataError:

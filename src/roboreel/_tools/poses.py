@@ -52,7 +52,8 @@ def derive_poses(
     for file, recording in outputs.items():
         if file.exists() and (not overwrite or file.samefile(recording.files[0])):
             raise UsageError(
-                f"{file} exists. Pass --overwrite to replace derived files, or give another --out_dir."
+                f"{file} exists. Pass --overwrite to replace derived files, or give another"
+                " --out_dir."
             )
     topics: dict[str, None] = {}
     for done, (file, recording) in enumerate(outputs.items(), 1):
@@ -64,7 +65,8 @@ def derive_poses(
         series = {name: each for name, each in series.items() if name not in recording.topics}
         if not series:
             raise UsageError(
-                f"{recording.files[0]} has nothing to derive {list(targets)} from. Name its poses with --keys."
+                f"{recording.files[0]} has nothing to derive {list(targets)} from. Name its poses"
+                " with --keys."
             )
         with writing(file), replacing(file) as staged:
             write_float_arrays(staged, series, recording)
@@ -149,7 +151,8 @@ def _read(recording: Recording, key: str, kind: str) -> tuple[Array, Array]:
         )
         if (bad := np.flatnonzero(~(lengths > 1e-8))).size:
             raise DataError(
-                f"{where}: step {bad[0]} is {values[bad[0]].tolist()}, which is no rotation (a zero quaternion).",
+                f"{where}: step {bad[0]} is {values[bad[0]].tolist()}, which is no rotation (a zero"
+                " quaternion).",
                 "zero-rotation",
             )
     if kind == "rotation_6d":

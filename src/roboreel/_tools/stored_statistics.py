@@ -27,7 +27,8 @@ def read_stored(source: LeRobotSource) -> dict[str, Any]:
 def require_writable(source: Source) -> LeRobotSource:
     if not isinstance(source, LeRobotSource):
         raise UsageError(
-            "--write is for one whole LeRobot dataset. For anything else, save the output of --json."
+            "--write is for one whole LeRobot dataset. For anything else, save the output of"
+            " --json."
         )
     return source
 

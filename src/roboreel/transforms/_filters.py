@@ -32,7 +32,7 @@ class ActionFilter(Transform):
 class MovingActions(ActionFilter):
     """A dimension is in use if it moves by its threshold in the first half of the chunk.
 
-    A part is taken by its name: "torso" and "chassis" are velocities, and a "hand" is always in use.
+    A part is taken by its name: "torso" and "chassis" are velocities; a "hand" is always in use.
     """
 
     joint_threshold: float | None = None

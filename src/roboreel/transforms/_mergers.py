@@ -61,7 +61,8 @@ class Arrangement(NamedTuple):
             whole = np.asarray(merged)
             if whole.ndim == 0 or whole.shape[-1] < self.width:
                 raise UsageError(
-                    f"Expected {self.width} values in the last axis, found shape {list(whole.shape)}."
+                    f"Expected {self.width} values in the last axis, found shape"
+                    f" {list(whole.shape)}."
                 )
             starts = np.cumsum([0, *(slot.width for slot in self.slots)])
             merged = {
@@ -102,7 +103,8 @@ class ConcatMerger(Merger):
         total, target = sum(widths.values()), getattr(self, f"{kind}_target_dim")
         if target is not None and total > target:
             raise UsageError(
-                f"the {kind} parts {dict(widths)} have {total} values, but {kind}_target_dim is {target}. Raise it."
+                f"the {kind} parts {dict(widths)} have {total} values, but {kind}_target_dim is"
+                f" {target}. Raise it."
             )
         return Arrangement(_own_slots(widths), 0 if target is None else target - total)
 
@@ -152,11 +154,13 @@ def _filled(
         )
         if len(present) > 1:
             raise UsageError(
-                f"{kind} parts {present} all belong in slot {name!r}, which takes one. Keep one in shape_meta."
+                f"{kind} parts {present} all belong in slot {name!r}, which takes one. Keep one in"
+                " shape_meta."
             )
         if present and widths[present[0]] > width:
             raise UsageError(
-                f"{kind} part {present[0]!r} has {widths[present[0]]} values, but its slot in {setting} has {width}. Widen it."
+                f"{kind} part {present[0]!r} has {widths[present[0]]} values, but its slot in"
+                f" {setting} has {width}. Widen it."
             )
         slots.append(
             Slot(name, width, present[0], widths[present[0]]) if present else Slot(name, width)

@@ -36,7 +36,8 @@ def statistics_for(mode: str) -> list[str]:
         return []
     if mode not in MODES:
         raise UsageError(
-            f'{mode!r} is no normalisation mode. Choose from {", ".join(MODES)}, or a range such as "-2/2".'
+            f"{mode!r} is no normalisation mode. Choose from {', '.join(MODES)}, or a range such as"
+            ' "-2/2".'
         )
     base = {"tanh": "q01/q99", "z-score": "mean/std", "dummy": "", "none": ""}.get(
         name := mode.removesuffix("-tail"), name
@@ -151,6 +152,7 @@ class Normalizer:
             statistic.ndim == 2 and (values.ndim < 2 or values.shape[-2] > len(statistic))
         ):
             raise UsageError(
-                f"statistics of shape {list(statistic.shape)} do not cover values of shape {list(values.shape[-2:])}."
+                f"statistics of shape {list(statistic.shape)} do not cover values of shape"
+                f" {list(values.shape[-2:])}."
             )
         return statistic[: values.shape[-2]] if statistic.ndim == 2 else statistic

@@ -57,7 +57,9 @@ _BUILT_IN = _G05 | _PICTURES | {f.__name__: f for f in _G05.values() if isinstan
 _PACKAGES = ("g05", "torchvision", "roboreel")
 """A built-in is known by its bare name, or by any module path below one of these."""
 _REFUSED = {
-    "BehaviorPerKeyTransform": "It is for one benchmark's robot; regroup with start_index and ConcatKeysTransform.",
+    "BehaviorPerKeyTransform": (
+        "It is for one benchmark's robot; regroup with start_index and ConcatKeysTransform."
+    ),
     "SmartResize": "It is for one model; write the size that it gives as the camera's shape.",
 }
 _HYDRA_KEYS = ("_convert_", "_recursive_")
@@ -101,6 +103,7 @@ def _find(name: str) -> Factory:
     for entry_point in importlib.metadata.entry_points(group=ENTRY_POINTS, name=name):
         return register(name, entry_point.load())  # type: ignore[no-any-return]
     raise UsageError(
-        f"{name!r} is not registered, and a config imports nothing. {suggest(last, [*_registered, *_BUILT_IN])} "
-        "Add your own with roboreel.transforms.register."
+        f"{name!r} is not registered, and a config imports nothing."
+        f" {suggest(last, [*_registered, *_BUILT_IN])} Add your own with"
+        " roboreel.transforms.register."
     )

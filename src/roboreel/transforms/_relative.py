@@ -32,7 +32,8 @@ def _against_state(parts: Parts, keys: list[str], change: _Against) -> Parts:
         base = parts.get("state", key)[..., -1:, :]
         if base.shape[-1] != action.shape[-1]:
             raise UsageError(
-                f"part {key!r} has {action.shape[-1]} values as action, but {base.shape[-1]} as state."
+                f"part {key!r} has {action.shape[-1]} values as action, but {base.shape[-1]} as"
+                " state."
             )
         try:
             return change(action, base).astype(np.result_type(action, np.float32), copy=False)
@@ -104,7 +105,8 @@ class _OnPoses(Transform):
     def _converted(self, pose: Array, source: Rotation, target: Rotation) -> Array:
         if pose.shape[-1] - WIDTHS[source] not in (0, 3):
             raise UsageError(
-                f"a pose with a {source} has {3 + WIDTHS[source]} values, but this has {pose.shape[-1]}."
+                f"a pose with a {source} has {3 + WIDTHS[source]} values, but this has"
+                f" {pose.shape[-1]}."
             )
         if source == target:
             return pose

@@ -170,7 +170,8 @@ def _axes(convention: str) -> list[int]:
     """The axes in the order of the matrix product."""
     if sorted(convention) not in (list("XYZ"), list("xyz")):
         raise UsageError(
-            f'euler_convention must be three distinct axes, such as "XYZ" or "zyx", not {convention!r}.'
+            'euler_convention must be three distinct axes, such as "XYZ" or "zyx", not'
+            f" {convention!r}."
         )
     axes = ["xyz".index(axis) for axis in convention.lower()]
     return axes if convention.isupper() else axes[::-1]

@@ -63,7 +63,8 @@ class Aligner:
         width = len(dimensions.names)
         if numbers.initial and len(numbers.initial) not in (1, width):
             raise DataError(
-                f"{numbers.selector} has {width} values, but its initial has {len(numbers.initial)}.",
+                f"{numbers.selector} has {width} values, but its initial has"
+                f" {len(numbers.initial)}.",
                 "width",
             )
         if (field := self._streams.field(numbers)) is None:
@@ -91,7 +92,8 @@ class Aligner:
             self._note(
                 "clock",
                 timeline.stream,
-                "does not say when it starts. It is taken to start with the first message; set its offset if it does not.",
+                "does not say when it starts. It is taken to start with the first message; set its"
+                " offset if it does not.",
             )
         return timeline
 
@@ -145,7 +147,8 @@ class Aligner:
         if chosen[0] < 0 and not numbers.initial:
             late = (timeline.stamps[0] - self._steps[0]) / SECOND
             raise DataError(
-                f"{timeline.stream} is held, but first speaks {late:.3f} s after the first step. Give it initial.",
+                f"{timeline.stream} is held, but first speaks {late:.3f} s after the first step."
+                " Give it initial.",
                 "no-initial",
             )
         initial = np.broadcast_to(numbers.initial or 0.0, (1, values.shape[1]))
@@ -158,8 +161,8 @@ class Aligner:
         ages = np.abs(steps - stamps[chosen])
         if self._mapping.max_age is not None and ages.max() > round(self._mapping.max_age * SECOND):
             raise DataError(
-                f"at step {ages.argmax()}, {timeline.stream} is {ages.max() / SECOND:.3f} s old, but "
-                f"max_age is {self._mapping.max_age:g}.",
+                f"at step {ages.argmax()}, {timeline.stream} is {ages.max() / SECOND:.3f} s old,"
+                f" but max_age is {self._mapping.max_age:g}.",
                 "too-old",
             )
         moves = np.diff(chosen)

@@ -67,7 +67,7 @@ def require_set(stream: str, clock: str, stamps: Ints) -> None:
         others = " or ".join(other for other in CLOCKS if other != clock)
         rest_at = f", while the others start at {rest[0] / SECOND:,.3f} s" if len(rest) else ""
         raise DataError(
-            f"{zeros} of the {len(stamps)} stamps of {stream} are zero on the {clock} clock{rest_at}. "
-            f"Use clock: {others}.",
+            f"{zeros} of the {len(stamps)} stamps of {stream} are zero on the {clock}"
+            f" clock{rest_at}. Use clock: {others}.",
             "clock",
         )

@@ -126,8 +126,8 @@ class McapMapping(Settings):
         for camera in self.images:
             if (other := self.cameras[camera.key]) is not camera:
                 raise ValueError(
-                    f"{camera.topic} and {other.topic} would both be {camera.key}. "
-                    f"Name them, as in images: [{{left: {camera.topic}}}, {{right: {other.topic}}}]."
+                    f"{camera.topic} and {other.topic} would both be {camera.key}. Name them, as in"
+                    f" images: [{{left: {camera.topic}}}, {{right: {other.topic}}}]."
                 )
         if taken := self.features.keys() & {
             STATE,

@@ -27,16 +27,19 @@ def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[
     names = {episode.parts[0].name for episode in episodes}
     if join and len(names) < len(episodes):
         raise UsageError(
-            "join pairs episodes by name, but the listed roots repeat a name. Open each with its own join."
+            "join pairs episodes by name, but the listed roots repeat a name. Open each with its"
+            " own join."
         )
     for root in join:
         partners = {partner.name: partner for partner in _found_in(root)}
         for name in partners.keys() - names:
             raise _no_partner(partners[name], " or ".join(each.path for each in roots))
         episodes = [
-            Joined((*parts, partners[parts[0].name]), lacking)
-            if parts[0].name in partners
-            else Joined(parts, root.path)
+            (
+                Joined((*parts, partners[parts[0].name]), lacking)
+                if parts[0].name in partners
+                else Joined(parts, root.path)
+            )
             for parts, lacking in episodes
         ]
     return episodes
@@ -56,6 +59,7 @@ def _found_in(root: Folder) -> list[EpisodeFiles]:
 
 def _no_partner(episode: EpisodeFiles, root: str) -> DataError:
     return DataError(
-        f"{episode.path} has no partner named {episode.name!r} in {root}. Joined roots must have the same episodes.",
+        f"{episode.path} has no partner named {episode.name!r} in {root}. Joined roots must have"
+        " the same episodes.",
         "no-partner",
     )

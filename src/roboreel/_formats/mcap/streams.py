@@ -75,7 +75,7 @@ class Streams:
 
     @functools.cached_property
     def pace(self) -> Stream:
-        """The stream whose rate is the dataset's: the anchor, the first camera or the first action."""
+        """The stream that sets the rate: the anchor, the first camera or the first action."""
         mapping = self.mapping
         vectors = sorted(mapping.vectors.items(), key=lambda item: item[0] != ACTION)
         chosen: list[Stream] = [
@@ -111,8 +111,9 @@ class Streams:
         stream, path = self.recording.resolve(spec.selector)
         if len(holders := self.recording.roots_with(stream)) > 1:
             raise DataError(
-                f"{stream} is in both {holders[0]} and {holders[1]}, so it is unclear which to read. "
-                "A joined root must add other topics; to add episodes, list the roots instead.",
+                f"{stream} is in both {holders[0]} and {holders[1]}, so it is unclear which to"
+                " read. A joined root must add other topics; to add episodes, list the roots"
+                " instead.",
                 "ambiguous-topic",
             )
         attachment = self.recording.attachments.get(stream)

@@ -115,8 +115,9 @@ def _rate(
     if abs(usual - mean) > _SUSPECT_RATE * usual:
         notices.add(
             "uneven-rate",
-            f"{name}: {stream} averages {mean:.1f} Hz, but its usual interval tells {usual:.1f} Hz. "
-            f"It is read at {round(mean)} fps; set fps: {round(usual)} in the mapping if that is meant.",
+            f"{name}: {stream} averages {mean:.1f} Hz, but its usual interval tells {usual:.1f} Hz."
+            f" It is read at {round(mean)} fps; set fps: {round(usual)} in the mapping if that is"
+            " meant.",
         )
     return round(mean), True
 
@@ -135,9 +136,11 @@ def _names(streams: Sequence[Numbers], parts: Sequence[Dimensions]) -> list[str]
     if len(set(own)) == len(own) and all(part.are_labels for part in parts):
         return own
     return [
-        f"{stream.selector}.{name}"
-        if part.are_labels
-        else f"{stream.topic.partition('.')[0].partition('[')[0]}.{name}"
+        (
+            f"{stream.selector}.{name}"
+            if part.are_labels
+            else f"{stream.topic.partition('.')[0].partition('[')[0]}.{name}"
+        )
         for stream, part in zip(streams, parts, strict=True)
         for name in part.names
     ]

@@ -109,8 +109,8 @@ def lost_to_bounds(timelines: Sequence[Timeline]) -> Iterator[tuple[str, str]]:
             yield (
                 stream,
                 (
-                    f"{stream} {how.format(f'{lost / SECOND:.2f} s')}, and the other streams are cut to "
-                    "it. If it is published only on change, give it hold: true."
+                    f"{stream} {how.format(f'{lost / SECOND:.2f} s')}, and the other streams are"
+                    " cut to it. If it is published only on change, give it hold: true."
                 ),
             )
 
@@ -124,6 +124,6 @@ def describe_gaps(stamps: Ints, steps: Ints, usual: float) -> str | None:
     worst = int((intervals * is_gap).argmax())
     count = "a gap" if is_gap.sum() == 1 else f"{is_gap.sum()} gaps, the longest"
     return (
-        f"{count} of {intervals[worst] / 1e6:,.0f} ms at {max(0, stamps[worst] - steps[0]) / SECOND:.2f} s "
-        f"(expected {usual / 1e6:,.0f} ms)"
+        f"{count} of {intervals[worst] / 1e6:,.0f} ms at"
+        f" {max(0, stamps[worst] - steps[0]) / SECOND:.2f} s (expected {usual / 1e6:,.0f} ms)"
     )

@@ -57,8 +57,9 @@ def find_dataset(
             failure = error
             break
     raise DataError(
-        f"{folder} holds no dataset, and {repo_id} could not be fetched from the Hub "
-        f"({type(failure).__name__}). Check the repo id, the revision and your login, or give its folder as root.",
+        f"{folder} holds no dataset, and {repo_id} could not be fetched from the Hub"
+        f" ({type(failure).__name__}). Check the repo id, the revision and your login, or give its"
+        " folder as root.",
         "missing-file",
     ) from failure
 

@@ -88,7 +88,7 @@ class LeRobotDatasetMetadata:
 
     @functools.cached_property
     def stats(self) -> dict[str, dict[str, Array]]:
-        """Colour cameras keep their stored statistics; where there are none, a sample is measured."""
+        """Colour cameras keep their stored statistics; without any, a sample is measured."""
         source, stored = self._source, read_stored(self._source)
         kept = {
             key: {name: np.array(values) for name, values in stored[key].items()}

@@ -46,8 +46,8 @@ def _require_tasks(policy: str, source: Source, *, is_mcap: bool) -> None:
                 else "Add it to the task table"
             )
             raise UsageError(
-                f"The {policy} policy needs a task, but {source.label(position)} has none. {remedy}, "
-                "or leave the episode out with dataset.episodes."
+                f"The {policy} policy needs a task, but {source.label(position)} has none."
+                f" {remedy}, or leave the episode out with dataset.episodes."
             )
 
 

@@ -17,7 +17,7 @@ Deltas = Mapping[str, Sequence[float]]
 
 
 class LeRobotSamples:
-    """Tensors: floats as float32, integers as int64, and colour as float32 in 0..1 unless `uint8`."""
+    """Tensors of float32 and int64. Colour is float32 in 0..1, unless `uint8`."""
 
     def __init__(
         self,

@@ -68,7 +68,8 @@ def _is_legacy() -> bool:
     version = tuple(int(part) for part in re.findall(r"\d+", installed)[:3])
     if version not in _LEGACY and version < (0, 7):
         raise UsageError(
-            f"LeRobot {installed} is installed, but training needs 0.4.3, 0.4.4, or 0.7 or later. {_INSTALL}"
+            f"LeRobot {installed} is installed, but training needs 0.4.3, 0.4.4, or 0.7 or later."
+            f" {_INSTALL}"
         )
     return version in _LEGACY
 

@@ -13,13 +13,28 @@ _COPY = "Copy the file again, or leave the episode out."
 _LOOK = 'Look at it with "roboreel view", and leave the episode out if it is a fault.'
 
 _REMEDIES = {
-    _COPY: "unreadable missing-file empty-file lfs-pointer cut-off damaged checksum undecodable missing-rows over-limit unreadable-data-file",
-    "Correct the metadata.": "bad-metadata path-escapes column-shape column-type missing-column unknown-task absent-feature",
-    _CONVERT: "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index wrong-picture-size unlisted-rows duplicate-listing video-rate trimmed",
+    _COPY: (
+        "unreadable missing-file empty-file lfs-pointer cut-off damaged checksum undecodable"
+        " missing-rows over-limit unreadable-data-file"
+    ),
+    "Correct the metadata.": (
+        "bad-metadata path-escapes column-shape column-type missing-column unknown-task"
+        " absent-feature"
+    ),
+    _CONVERT: (
+        "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index"
+        " wrong-picture-size unlisted-rows duplicate-listing video-rate trimmed"
+    ),
     "Leave the episode out, or keep the common part with --trim.": "frame-count",
     "Set image_size, or leave the episode out.": "picture-size",
-    _LEAVE: "non-finite null-values repeated-rows picture-format duplicate-episode bad-message zero-rotation no-partner empty-episode",
-    "Change the mapping, or leave the episode out.": "missing-topic no-messages no-such-field not-a-number not-a-picture missing-name width bad-schema unknown-encoding ambiguous-topic no-initial too-old short-stream",
+    _LEAVE: (
+        "non-finite null-values repeated-rows picture-format duplicate-episode bad-message"
+        " zero-rotation no-partner empty-episode"
+    ),
+    "Change the mapping, or leave the episode out.": (
+        "missing-topic no-messages no-such-field not-a-number not-a-picture missing-name width"
+        " bad-schema unknown-encoding ambiguous-topic no-initial too-old short-stream"
+    ),
     "Choose another clock or an offset in the mapping.": "clock clock-skew",
     "Set fps in the mapping, or leave the episode out.": "rate uneven-rate episode-rate rate-drift",
     "Set max_age to refuse such steps, or leave the episode out.": "gap stall",

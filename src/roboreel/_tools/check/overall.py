@@ -49,7 +49,10 @@ def across_episodes(source: Source, reports: Sequence[EpisodeReport]) -> Iterato
             )
         for stream, rate in report.rates.items():
             if abs(rate / usual[stream] - 1) > RATE_TOLERANCE:
-                message = f"episode {episode}: {stream} runs at {rate:.1f} Hz, but usually at {usual[stream]:.1f} Hz."
+                message = (
+                    f"episode {episode}: {stream} runs at {rate:.1f} Hz, but usually at"
+                    f" {usual[stream]:.1f} Hz."
+                )
                 yield Finding("rate-drift", "warning", message, episode, stream)
 
 
@@ -104,7 +107,8 @@ def stored_statistics(
             ):
                 place = int(is_off.argmax())
                 wrong.append(
-                    f"{name}[{place}] is {theirs.flat[place]:.5g}, not {found[name].flat[place]:.5g}"
+                    f"{name}[{place}] is {theirs.flat[place]:.5g}, not"
+                    f" {found[name].flat[place]:.5g}"
                 )
         if wrong:
             yield Finding(

@@ -61,7 +61,10 @@ def picture_problems(
         yield (
             "black-frames",
             "warning",
-            f"{key} is black in {watched.is_black.sum()} of {length} frames, first at step {watched.is_black.argmax()}.",
+            (
+                f"{key} is black in {watched.is_black.sum()} of {length} frames, first at step"
+                f" {watched.is_black.argmax()}."
+            ),
         )
     run = longest_run(watched.is_unchanged & ~watched.is_black)
     if len(run) + 1 >= max(5, min(length, max(10, fps))):

@@ -81,7 +81,7 @@ def check_source(
     any_size: bool = False,
     progress: Progress = no_progress,
 ) -> Report:
-    """With `any_size`, episodes may differ in picture size, as they may for a config that resizes."""
+    """With `any_size`, episodes may differ in picture size, as under a config that resizes."""
     positions = range(len(source.episodes))
     with without_warnings():
         with contextlib.suppress(DataError):  # Each episode's own check will say what is wrong.

@@ -74,7 +74,10 @@ def _stale(stream: str, stamps: Ints, values: Array) -> Iterator[StreamProblem]:
         yield (
             "stale-values",
             stream,
-            f"{stream} repeats one value for {lasts / SECOND:.2f} s, from {(stamps[run.start] - stamps[0]) / SECOND:.2f} s on.",
+            (
+                f"{stream} repeats one value for {lasts / SECOND:.2f} s, from"
+                f" {(stamps[run.start] - stamps[0]) / SECOND:.2f} s on."
+            ),
         )
 
 
@@ -92,6 +95,9 @@ def _skew(topics: list[Topic], fps: float) -> Iterator[StreamProblem]:
                     yield (
                         "clock-skew",
                         topic.name,
-                        f"the {clock} clock of {topic.name} is {first:+.3f} s from the log clock at first, and {last:+.3f} s at last.",
+                        (
+                            f"the {clock} clock of {topic.name} is {first:+.3f} s from the log"
+                            f" clock at first, and {last:+.3f} s at last."
+                        ),
                     )
                     break

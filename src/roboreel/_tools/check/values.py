@@ -12,6 +12,8 @@ from roboreel._model.source import Array
 Problem = tuple[str, str, str]
 """A code, a severity and a sentence."""
 
+_SMALLEST_JUMP = 0.01
+"""Less is noise in every usual unit: radians, degrees, metres, encoder ticks."""
 _JUMP_FACTOR = 25
 _FEWEST_STEPS = 10
 
@@ -25,7 +27,10 @@ def value_problems(key: str, feature: Feature, column: Array) -> Iterator[Proble
         yield (
             "non-finite",
             "error",
-            f"{where} has {is_bad.sum()} NaN or infinite values, the first at step {is_bad.any(axis=1).argmax()}.",
+            (
+                f"{where} has {is_bad.sum()} NaN or infinite values, the first at step"
+                f" {is_bad.any(axis=1).argmax()}."
+            ),
         )
     elif key == "timestamp":
         if (falls := np.flatnonzero(np.diff(values[:, 0]) <= 0)).size:
@@ -41,7 +46,10 @@ def value_problems(key: str, feature: Feature, column: Array) -> Iterator[Proble
             yield (
                 "quaternion-flip",
                 "warning",
-                f"the quaternion {key}[{start}:{start + 4}] changes sign {len(steps)} times, first at step {steps[0]}.",
+                (
+                    f"the quaternion {key}[{start}:{start + 4}] changes sign {len(steps)} times,"
+                    f" first at step {steps[0]}."
+                ),
             )
         yield from _jumps(key, feature, values, flipped)
 
@@ -86,13 +94,17 @@ def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Ite
     )
     # Not the settling of the first steps, or a twitch of a joint that stands still.
     is_jump &= (moves.argmax(axis=0) > 0) & (largest > np.median(np.ptp(values, axis=0)) / 2)
+    is_jump &= largest > _SMALLEST_JUMP
     if is_jump.any():
         worst = int((largest * is_jump).argmax())
         where = describe_dimensions(key, is_jump, feature.names)
         yield (
             "jump",
             "warning",
-            f"{where} jumps by {largest[worst]:.3g} at step {moves[:, worst].argmax() + 1}; it usually moves by {usual[worst]:.2g} or less.",
+            (
+                f"{where} jumps by {largest[worst]:.3g} at step {moves[:, worst].argmax() + 1}; it"
+                f" usually moves by {usual[worst]:.2g} or less."
+            ),
         )
 
 

@@ -61,8 +61,8 @@ class CameraCarrier:
         feature = dataclasses.replace(source.features[key], shape=found.shape)
         if not found.is_colour and feature.unit is None:
             raise UsageError(
-                f"{key} has {found.channels} channels of {found.dtype}, which a LeRobot camera cannot "
-                f"hold. Leave it out with --drop-keys {key}."
+                f"{key} has {found.channels} channels of {found.dtype}, which a LeRobot camera"
+                f" cannot hold. Leave it out with --drop-keys {key}."
             )
         self.is_video = feature.dtype == "video" or (bool(conversion.encoding) and found.is_colour)
         self.is_asked = self.is_video and (

@@ -26,7 +26,8 @@ class Heritage:
         for dataset in self._datasets:
             if columns := undeclared_columns(dataset):
                 warn(
-                    f"{dataset.name} has columns that meta/info.json does not declare: {sorted(columns)}. Declare them to have them converted."
+                    f"{dataset.name} has columns that meta/info.json does not declare:"
+                    f" {sorted(columns)}. Declare them to have them converted."
                 )
 
     def details(self) -> dict[str, Any]:

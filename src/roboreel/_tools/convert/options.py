@@ -116,7 +116,8 @@ def _split(episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[i
         return listed
     if len(fractions) < len(splits) or not math.isclose(sum(fractions.values()), 1):
         raise UsageError(
-            f"Splits are all lists of episodes, or all fractions that add up to 1; not {dict(splits)}."
+            "Splits are all lists of episodes, or all fractions that add up to 1; not"
+            f" {dict(splits)}."
         )
     ends = np.rint(np.cumsum(list(fractions.values())) * len(episodes)).astype(int).tolist()
     return {

@@ -137,7 +137,8 @@ class _Converter:
         for camera in self._cameras:
             if reencoded[camera.key] and not camera.is_asked:
                 log.warning(
-                    "%s was re-encoded in %d episodes, whose frames could not be cut out at a keyframe.",
+                    "%s was re-encoded in %d episodes, whose frames could not be cut out at a"
+                    " keyframe.",
                     camera.key,
                     reencoded[camera.key],
                 )
@@ -147,8 +148,8 @@ class _Converter:
             log.info("Going on after the %d episodes that are in %s.", done, folder)
         if self._moves_times:
             log.warning(
-                "LeRobot finds frames by timestamp, so that becomes frame_index / fps. The recorded "
-                "times are kept as %s.",
+                "LeRobot finds frames by timestamp, so that becomes frame_index / fps. The recorded"
+                " times are kept as %s.",
                 RECORDED_TIME,
             )
         for camera in self._cameras:

@@ -50,7 +50,8 @@ def unpack(file: File, block: Block, *, crc: int = 0, is_cut: bool = False) -> A
         )
     if crc and not is_cut and (found := zlib_ng.crc32(records.data)) != crc:
         raise DataError(
-            f"{where} should have the checksum {crc:08x}, but has {found:08x}. Copy the file again.",
+            f"{where} should have the checksum {crc:08x}, but has {found:08x}. Copy the file"
+            " again.",
             "checksum",
         )
     return records

@@ -51,7 +51,8 @@ class Reader:
     def require(self, at: int, size: int) -> None:
         if at < 0 or at + size > len(self.data):
             raise DataError(
-                f"its schema puts {size:,} bytes at byte {at:,}, but it has only {len(self.data):,}.",
+                f"its schema puts {size:,} bytes at byte {at:,}, but it has only"
+                f" {len(self.data):,}.",
                 "bad-message",
             )
 

@@ -57,7 +57,8 @@ def parse_ros_schema(schema: Schema) -> Struct:
             definitions = get_types_from_msg(text, name) if text.strip() else {}
     except (TypesysError, ValueError, KeyError, AssertionError, RecursionError) as error:
         raise DataError(
-            f"its definition of {schema.name} cannot be parsed ({' '.join(str(error).split())[:200]}).",
+            f"its definition of {schema.name} cannot be parsed"
+            f" ({' '.join(str(error).split())[:200]}).",
             "bad-schema",
         ) from error
     resolver = _Resolver({_short(key): fields for key, (_, fields) in definitions.items()}, is_ros1)
@@ -85,9 +86,14 @@ def _service_event(text: str, name: str) -> str:
         return text
     service = _short(name).removesuffix("_Event")
     sections = [
-        f"service_msgs/ServiceEventInfo info\n{service}_Request[] request\n{service}_Response[] response",
-        "MSG: service_msgs/ServiceEventInfo\nuint8 event_type\nbuiltin_interfaces/Time stamp\n"
-        "char[16] client_gid\nint64 sequence_number",
+        (
+            f"service_msgs/ServiceEventInfo info\n{service}_Request[] request\n{service}_Response[]"
+            " response"
+        ),
+        (
+            "MSG: service_msgs/ServiceEventInfo\nuint8 event_type\nbuiltin_interfaces/Time stamp\n"
+            "char[16] client_gid\nint64 sequence_number"
+        ),
         f"MSG: {service}_Request\n{halves[0]}",
         f"MSG: {service}_Response\n{halves[1]}",
     ]
