@@ -169,7 +169,8 @@ def reading_megabytes(path):
 
 
 def memory():
-    for path in (ros_file("joints-jpeg", 120, CAMERAS), ros_file("joints-jpeg-long", 700, CAMERAS)):
+    for duration in (450, 900):
+        path = ros_file(f"joints-jpeg-{duration}", duration, CAMERAS)
         yield Row(
             f"peak memory, a {path.stat().st_size / 1e9:.1f} GB recording",
             isolated(reading_megabytes, path),

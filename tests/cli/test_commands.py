@@ -52,6 +52,20 @@ def test_the_docs_examples(demo, page):
             assert result.returncode == 0, (line, result.stderr)
 
 
+@pytest.mark.xdist_group("demo")
+def test_stats_writes_the_file_that_a_config_names(demo):
+    example = PROJECT / "examples/two_robots/robots.yaml"
+    (config := demo / "named.yaml").write_text(
+        example.read_text() + "dataset_stats: dataset_stats.json\n"
+    )
+    assert "dataset_stats.json" in command("sample", config, cwd=demo).stderr
+    assert command("stats", config, "--write", cwd=demo).returncode == 0
+    last = command("sample", config, "--index=-1", "--cameras", "wrist", "--json", cwd=demo)
+    assert list(json.loads(last.stdout)["camera_keys_present"].values()) == [False]
+    assert command("stats", config, "--cameras", cwd=demo).returncode == 2
+    assert command("convert", config, "out", "--trim", cwd=demo).returncode == 2
+
+
 def test_sample(tmp_path):
     root = build(tmp_path / "data", cameras=[FRONT, WRIST])
     result = command(

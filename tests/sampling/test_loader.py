@@ -151,3 +151,9 @@ def test_prefetch_is_bounded_and_threads_end_with_the_loop(dataset, monkeypatch)
 def test_wrong_options(dataset, options):
     with pytest.raises(UsageError):
         Loader(dataset, **options)
+
+
+def test_a_loader_made_before_the_process_group_warns(dataset, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.warns(roboreel.RoboreelWarning, match="every rank gets the same samples"):
+        Loader(dataset)

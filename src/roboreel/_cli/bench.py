@@ -22,7 +22,9 @@ def bench(
     resize: options.Resize = "stretch",
     chunk: Annotated[int, typer.Option(min=1, help="Steps in the action window.")] = 16,
     batch_size: Annotated[int, typer.Option(min=1, help="Samples in a batch.")] = 32,
-    threads: Annotated[int | None, typer.Option(min=0, help="All cores by default.")] = None,
+    threads: Annotated[
+        int | None, typer.Option(min=0, help="All cores, up to 16, by default.")
+    ] = None,
     seconds: Annotated[float, typer.Option(min=0, help="The most time for each pass.")] = 30,
     cache: Annotated[bool, typer.Option(help="Use the frame cache.")] = True,
     json: options.Json = False,

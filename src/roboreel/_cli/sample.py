@@ -58,7 +58,8 @@ def _read(data: options.Data, index: int, chunk: int) -> tuple[dict[str, Any], l
 
     if data.is_config:
         found = flatten(data.configured(cache=False)[index])
-        return found, [key for key in found if key.startswith(("pixel_values/", "images/"))]
+        cameras = [key for key in found if key.startswith(("pixel_values/", "images/"))]
+        return found, [k for k in cameras if not found.get(f"camera_is_pad/{k.split('/', 1)[1]}")]
     source, step = episode_of(data.source(), index)
     dataset = roboreel.Dataset(
         source,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -54,24 +55,29 @@ def stats(
     if write and (chunk or per_step):
         raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
     data = options.Data(path, config, join, episodes, overrides)
-    subject: Any = (
-        data.dataset(chunk, None, "stretch", cache=False, cameras=cameras)
-        if chunk or data.is_config
-        else data.source()
-    )
-    target = stored_statistics.require_writable(subject) if write and not data.is_config else None
-    with options.engine(ray), terminal.progress("Measuring") as progress:
-        found = roboreel.statistics(
-            subject,
-            keys=options.parse_names(keys),
-            quantiles=quantile or (),
-            per_step=per_step,
-            cameras=cameras,
-            progress=progress,
+    if data.is_config and write:  # The file that is to be replaced may be missing or stale.
+        data = replace(data, overrides=[*(overrides or ()), "dataset_stats=null"])
+    with options.engine(ray):
+        subject: Any = (
+            data.dataset(chunk, None, "stretch", cache=False, cameras=cameras)
+            if chunk or data.is_config
+            else data.source()
         )
-        if write and data.is_config:
-            subject.save_statistics(beside := Path(path).with_name("dataset_stats.json"), progress)
-            terminal.note(f"Wrote {beside}.")
+        is_stored = write and not data.is_config
+        target = stored_statistics.require_writable(subject) if is_stored else None
+        with terminal.progress("Measuring") as progress:
+            found = roboreel.statistics(
+                subject,
+                keys=options.parse_names(keys),
+                quantiles=quantile or (),
+                per_step=per_step,
+                cameras=cameras,
+                progress=progress,
+            )
+            if write and data.is_config:
+                beside = Path(path).with_name("dataset_stats.json")
+                subject.save_statistics(beside, progress)
+                terminal.note(f"Wrote {beside}.")
     if target is not None:
         terminal.note(f"Wrote {stored_statistics.replace_stored(target, found)}.")
     if json:

@@ -6,6 +6,7 @@ import os
 import sys
 
 from roboreel._model.errors import UsageError, require_whole
+from roboreel._model.notices import warn
 from roboreel._model.threads import core_count
 
 _MOST_THREADS = 16
@@ -16,6 +17,11 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         world_size = distributed.get_world_size() if world_size is None else world_size
         rank = (distributed.get_rank() if world_size > 1 else 0) if rank is None else rank
+    if world_size is None and os.environ.get("WORLD_SIZE", "1") != "1":
+        warn(
+            "WORLD_SIZE is set, but torch.distributed is not initialised, so every rank gets the"
+            " same samples. Call init_process_group first, or give rank and world_size."
+        )
     world_size = require_whole("world_size", 1 if world_size is None else world_size, 1)
     if rank is None and world_size > 1:
         raise UsageError(f"world_size is {world_size}, so give rank too.")

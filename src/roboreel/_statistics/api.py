@@ -54,6 +54,10 @@ def statistics(
     wanted = _parse_quantiles(quantiles)
     if isinstance(keys, str):
         raise UsageError(f"keys must be a list, such as [{keys!r}].")
+    if cameras and not subject.has_stored_pictures:
+        raise UsageError(
+            "Camera statistics are of stored pictures. Give a source, not a config or a mixture."
+        )
     chosen = list(keys) if keys is not None else subject.numeric_keys
     for key in chosen:
         if key not in subject.numeric_keys and key not in subject.camera_keys:

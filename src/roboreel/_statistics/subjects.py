@@ -24,6 +24,7 @@ class Subject(ABC):
     rows: int
     numeric_keys: list[str]
     camera_keys: list[str]
+    has_stored_pictures = True
 
     @abstractmethod
     def version(self) -> str:
@@ -77,6 +78,7 @@ class SampleSubject(Subject):
         self.name, self.rows = repr(samples), len(samples)
         first = samples.numbers(np.arange(min(1, len(samples))))
         self.numeric_keys = [key for key, found in first.items() if all(found.values.shape[1:])]
+        self.has_stored_pictures = isinstance(samples, Dataset)
         self.camera_keys = list(samples.cameras) if isinstance(samples, Dataset) else []
 
     def version(self) -> str:

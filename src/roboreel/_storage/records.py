@@ -65,7 +65,8 @@ class _Pruner:
     """Holds all records to an eighth of the cache's budget, by deleting the oldest now and then."""
 
     def __init__(self) -> None:
-        self._allowance = _PRUNE_EVERY
+        self._allowance = int.from_bytes(os.urandom(8), "little") % _PRUNE_EVERY
+        """Random at first, so that many short runs prune as often as one long one."""
 
     def note(self, written: int) -> None:
         self._allowance -= written

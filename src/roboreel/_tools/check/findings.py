@@ -25,7 +25,7 @@ _REMEDIES = {
         "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index"
         " wrong-picture-size unlisted-rows duplicate-listing video-rate trimmed"
     ),
-    "Leave the episode out, or keep the common part with --trim.": "frame-count",
+    'Leave the episode out, or keep the common part with "roboreel convert --trim".': "frame-count",
     "Set image_size, or leave the episode out.": "picture-size",
     _LEAVE: (
         "non-finite null-values repeated-rows picture-format duplicate-episode bad-message"

@@ -62,7 +62,7 @@ def check_config(
         check_source(_narrowed(each), any_size=True, progress=progress, **options)
         for each in directories
     ]
-    if not any(report.errors for report in reports):
+    if not options.get("quick") and not any(report.errors for report in reports):
         try:
             _process_all(
                 path,

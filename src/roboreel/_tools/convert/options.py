@@ -83,6 +83,10 @@ class Conversion:
         )
         if not str(path).endswith((".yaml", ".yml")):
             return []
+        if self.mcap or self.join or self.on_mismatch == "trim":
+            raise UsageError(
+                "A shape_meta config names its own data, so it takes no -c, --join or --trim."
+            )
         from roboreel._schema.directories import open_directories
 
         return [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import threading
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -35,9 +34,7 @@ T = TypeVar("T")
 _FORMAT = 1
 _SMALL_MESSAGE = 4096
 _BLOCKS_AT_ONCE = 4
-_SLAB = 8 << 20
 
-_local = threading.local()
 _small: Memo[dict[int, Array]] = Memo(
     96 << 20, lambda kept: 512 + sum(m.nbytes for m in kept.values())
 )
@@ -190,19 +187,9 @@ def _scan(file: File, number: int, pending: PendingBlock) -> tuple[Contents, dic
             log_times[own], publish_times[own], blocks, offsets[own], sizes[own]
         )
         if (size := int(places.size[0])) <= _SMALL_MESSAGE and (places.size == size).all():
-            small[channel] = _set_aside(gather(records, places.offset, size))
+            small[channel] = gather(records, places.offset, size)
     _small.get((file, number), lambda: small)
     return contents, found
-
-
-def _set_aside(matrix: Array) -> Array:
-    """A copy in a large slab. Huge pages back those, and faulting in small ones costs the most."""
-    free = getattr(_local, "free", None)
-    if free is None or free.size < matrix.size:
-        free = np.empty(max(_SLAB, matrix.size), np.uint8)
-    kept, _local.free = free[: matrix.size].reshape(matrix.shape), free[matrix.size :]
-    kept[...] = matrix
-    return kept
 
 
 def _to_record(index: FileIndex) -> Record:
