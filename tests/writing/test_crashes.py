@@ -19,7 +19,7 @@ from tests.fixtures.recording import frame, record, writer_for
 @pytest.mark.parametrize("how", ["kill", "full"])
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_saved_episodes_survive_and_recording_resumes(tmp_path, version, how):
-    struck = list(strike_everywhere(tmp_path, version, how, visible_only=how == "full"))
+    struck = list(strike_everywhere(tmp_path, version, how))
     assert len(struck) > 15
     for path, saved in struck:
         with warnings.catch_warnings():

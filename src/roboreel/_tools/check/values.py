@@ -92,9 +92,9 @@ def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Ite
         & (largest > _JUMP_FACTOR * usual)
         & (largest > np.ptp(values, axis=0) / 3)
     )
-    # Not the settling of the first steps, or a twitch of a joint that stands still.
-    is_jump &= (moves.argmax(axis=0) > 0) & (largest > np.median(np.ptp(values, axis=0)) / 2)
-    is_jump &= largest > _SMALLEST_JUMP
+    # Not the first steps, in which teleoperation engages, or a twitch of a joint that stands still.
+    is_jump &= moves.argmax(axis=0) > len(values) // 40
+    is_jump &= largest > max(_SMALLEST_JUMP, np.median(np.ptp(values, axis=0)) / 2)
     if is_jump.any():
         worst = int((largest * is_jump).argmax())
         where = describe_dimensions(key, is_jump, feature.names)
