@@ -203,3 +203,16 @@ def test_saving_touches_no_earlier_episodes_file(tmp_path):
         before = files()
         record(writer, [2])
         assert files().items() > before.items()
+
+
+def test_depth_without_a_unit_joins_a_dataset_in_metres(tmp_path):
+    def add(depth, **info):
+        camera = {"dtype": "image", "shape": (4, 6, 1), "info": {"is_depth_map": True, **info}}
+        with roboreel.Writer(tmp_path, 10, {"range": camera}) as writer:
+            writer.add_frame({"range": np.full((4, 6, 1), depth), "task": "look"})
+            writer.save_episode()
+
+    add(np.float32(0.5), depth_unit="m"), add(np.float32(1.5)), add(np.uint16(2500))
+    assert everything(tmp_path)["range"][:, 0, 0, 0].tolist() == [500, 1500, 2500]
+    with pytest.raises(roboreel.UsageError, match=r"in m, not .* in mm"):
+        add(np.uint16(1), depth_unit="mm")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from roboreel._formats.lerobot.parquet import cast
 from roboreel._formats.lerobot.writing.arrow import language_column
-from roboreel._media.depth import convert_depth
+from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._model.errors import DataError, UsageError, suggest
 from roboreel._model.feature import STANDARD_FEATURES, Feature
 from roboreel._model.source import Array
@@ -26,7 +26,7 @@ def check_frame(
     """The frame's values as copies in their stored form, pictures channels-last.
 
     The `unitless` depth cameras were declared without a unit. As in LeRobot, their floats are
-    metres; they are stored in millimetres.
+    metres and their integers millimetres; they are stored in the dataset's unit.
     """
     if not isinstance(frame, Mapping):
         raise UsageError(f"A frame is a dict of the features and a task, not {frame!r:.80}.")
@@ -43,9 +43,10 @@ def check_frame(
     if missing := [key for key in needed if key not in frame]:
         raise UsageError(f"The frame lacks {', '.join(map(repr, missing))}.")
     row = {key: _check(key, value, features.get(key, _TASK)) for key, value in frame.items()}
-    return row | {
-        key: convert_depth(row[key], "m", "mm") for key in unitless if row[key].dtype.kind == "f"
-    }
+    for key in unitless:
+        if (unit := features[key].unit) and unit != (given := natural_unit(row[key])):
+            row[key] = convert_depth(row[key], given, unit)
+    return row
 
 
 def _check(key: str, value: Any, feature: Feature) -> Any:

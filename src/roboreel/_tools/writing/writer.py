@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import numbers
 import sys
 from collections.abc import Iterator, Mapping
@@ -84,13 +85,7 @@ class Writer:
         for key, encoding in self._encodings.items():
             layout.features[key] = with_video_info(layout.features[key], layout.fps, encoding)
         self.path, self._layout = Path(folder.path), layout
-        self._unitless = [
-            key
-            for key, entry in (features or {}).items()
-            if layout.features[key].unit == "mm"
-            and not isinstance(entry, Feature)
-            and "depth_unit" not in parse_feature(key, entry).info
-        ]
+        self._unitless = _unitless(features or {})
         self._sink: EpisodeSink | None = None
         self._rows: list[dict[str, Any]] = []
         self._buffered = 0
@@ -220,6 +215,9 @@ def _layout(
     }
     found: dict[str, Any] = {"version": info.version, "fps": info.fps}
     if features is not None:
+        for key in _unitless(declared or {}):
+            if key in info.features and (unit := info.features[key].unit):
+                features[key] = dataclasses.replace(features[key], unit=unit)
         for key in sorted({*features, *info.features} - {*STANDARD_FEATURES}):
             asked[key], found[key] = _kind(features.get(key)), _kind(info.features.get(key))
     for key, value in asked.items():
@@ -229,6 +227,12 @@ def _layout(
                 "Match it, or record into a new folder."
             )
     return Layout(info.version, info.fps, writable_features(info.features), dict(info.raw))
+
+
+def _unitless(declared: Mapping[str, Any]) -> list[str]:
+    """The depth cameras that state no unit."""
+    plain = {k: parse_feature(k, e) for k, e in declared.items() if not isinstance(e, Feature)}
+    return [key for key, f in plain.items() if f.unit and "depth_unit" not in f.info]
 
 
 def _kind(feature: Feature | None) -> str:
