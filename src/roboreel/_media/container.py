@@ -22,6 +22,11 @@ _DEMUXERS = "mov,mp4,matroska,webm,avi,ivf"
 """Playlists and the like stay out: they would open further files."""
 _HEADER_SLACK = 64
 
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+"""Before version 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise."""
+
 _indexes: Memo[PacketIndex] = Memo(128 << 20, lambda index: 4096 + 64 * len(index.pts))
 
 
@@ -55,12 +60,13 @@ class VideoFile:
         return [block[offset - first : offset - first + size] for offset, size in ranges]
 
     def open(self) -> av.container.InputContainer:
-        return av.open(
+        container: av.container.InputContainer = av.open(
             self.file.open(self.offset, self.size),
             "r",
             container_options={"format_whitelist": _DEMUXERS},
-            metadata_errors="replace",
+            **_ANY_TAGS,
         )
+        return container
 
     def _read(self, offset: int, size: int) -> bytes:
         if self.offset and offset + size > self.size:
