@@ -134,7 +134,8 @@ def test_twelve_bit_depth_video(tmp_path, logarithmic):
     codes = np.arange(4096, dtype=np.uint16).reshape(64, 64)
     with av.open(video_file(tmp_path), "w") as container:
         stream = container.add_stream("libx265", 10, {"x265-params": "lossless=1:log-level=none"})
-        stream.height, stream.width, stream.pix_fmt = 64, 64, "gray12le"
+        coder = stream.codec_context
+        coder.height, coder.width, coder.pix_fmt = 64, 64, "gray12le"
         for _ in range(3):
             frame = av.VideoFrame(64, 64, "gray12le")
             frame.planes[0].update(codes.tobytes())

@@ -32,7 +32,8 @@ def test_colour_bars_honour_matrix_and_range(tmp_path, codec, matrix, full, size
     planes = [np.tile(np.repeat(p, 32 // k), 64 // k) for p, k in ((y, 1), (u, 2), (v, 2))]
     with av.open(video_file(tmp_path), "w") as container:
         stream = container.add_stream(codec, 10, {"crf": "1"})
-        stream.height, stream.width, stream.pix_fmt = 64, 256, "yuv420p"
+        coder = stream.codec_context
+        coder.height, coder.width, coder.pix_fmt = 64, 256, "yuv420p"
         tags = {"bt601": 6, "bt709": 1}[matrix], 2 if full else 1
         stream.codec_context.colorspace, stream.codec_context.color_range = tags
         for _ in range(2):

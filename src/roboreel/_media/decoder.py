@@ -153,9 +153,9 @@ def open_decoder(codec: Codec, *, strict: bool) -> av.VideoCodecContext:
         context.thread_count = 1
         context.width, context.height = codec.width, codec.height
         context.options = {
-            "max_frame_delay": "1",
             "err_detect": "explode" if strict else "0",  # Else it conceals damage.
             "max_pixels": str(limits.PICTURE_PIXELS),
+            **({"max_frame_delay": "1"} if codec.name == "av1" else {}),
         }
         context.open()
     except (av.FFmpegError, ValueError) as error:
