@@ -190,11 +190,13 @@ def test_a_deleted_cache_fills_again(tmp_path, cache_dir, decoded):
 @pytest.mark.parametrize("call", ["pwritev", "posix_fallocate", "mkdir"])
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 def test_a_full_or_read_only_disk(tmp_path, monkeypatch, caplog, call, code):
-    def fail(*_):
+    def fail(*_, **__):
         raise OSError(code, os.strerror(code))
 
     build(tmp_path)
     monkeypatch.setattr(os, call, fail, raising=False)
+    if call == "mkdir":  # Python 3.10's pathlib keeps its own reference to it.
+        monkeypatch.setattr(type(tmp_path), call, fail)
     dataset = open_dataset(tmp_path)
     run_epoch(dataset, threads=0)
     run_epoch(dataset)
