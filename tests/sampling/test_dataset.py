@@ -6,7 +6,9 @@ import pytest
 
 import roboreel
 from roboreel import UsageError
-from tests.fixtures.lerobot import FRONT, TASKS, build, state
+from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._sampling import table
+from tests.fixtures.lerobot import FRONT, TASKS, build, set_columns, state
 from tests.fixtures.reading import assert_rows
 from tests.fixtures.video import shown
 
@@ -106,3 +108,47 @@ def test_workers_share_the_columns_and_see_the_same_pixels(tmp_path, method, cac
     assert ours.poll(60)
     np.testing.assert_equal(ours.recv(), dataset.batch(range(12)))
     worker.join()
+
+
+@pytest.fixture
+def large(tmp_path, monkeypatch):
+    """60 episodes of 100 rows that count as too many to read at once, and the episodes read."""
+    monkeypatch.setattr(table, "_READ_AT_ONCE", 0)
+    build(tmp_path, [100] * 60, cameras=[], per_file=30)
+    read, original = [], LeRobotSource.read
+
+    def note(source, positions, keys):
+        read.extend(positions if "action" in keys else [])
+        return original(source, positions, keys)
+
+    monkeypatch.setattr(LeRobotSource, "read", note)
+    return tmp_path, read
+
+
+@pytest.mark.parametrize(("group_rows", "first_read"), [(100, 3), (1000, 10), (3000, 30)])
+def test_a_large_table_is_read_as_it_is_used_and_once(large, group_rows, first_read):
+    root, read = large
+    for path in root.glob("data/*/*"):
+        set_columns(path, {}, row_group_size=group_rows)
+    dataset = roboreel.Dataset(roboreel.open(root), windows={"observation.state": [0, 99]})
+    np.testing.assert_array_equal(dataset[4150]["observation.state"], state([4150, 4199]))
+    assert len(read) == first_read
+    for batch in roboreel.Loader(dataset, 7, threads=3):
+        np.testing.assert_array_equal(batch["action"], -state(batch["index"]))
+        np.testing.assert_array_equal(batch["episode_index"], batch["index"] // 100)
+    assert sorted(read) == list(range(60))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_what_a_worker_has_read_is_there_for_all(large, method):
+    root, read = large
+    dataset = roboreel.Dataset(roboreel.open(root))
+    context = multiprocessing.get_context(method)
+    ours, theirs = context.Pipe()
+    worker = context.Process(target=send_all, args=(dataset, theirs))
+    worker.start()
+    assert ours.poll(60)
+    assert_rows(ours.recv(), range(6000))
+    worker.join()
+    assert_rows(dataset.batch(range(6000)), range(6000))
+    assert not read

@@ -12,7 +12,7 @@ from roboreel._model.errors import DataError
 from roboreel._model.feature import STANDARD_FEATURES, Feature
 from roboreel._model.notices import Notices
 from roboreel._model.selection import cut_like
-from roboreel._model.source import Array, Columns, Ints, Source, starts_of, steps_of
+from roboreel._model.source import PART_BYTES, Array, Columns, Ints, Source, starts_of, steps_of
 
 
 class Concatenation(Source):
@@ -68,8 +68,8 @@ class Concatenation(Source):
     def version(self, positions: Sequence[int]) -> str:
         return "+".join([self.name, *(m.version(inner) for m, inner in self._by_member(positions))])
 
-    def parts(self, positions: Sequence[int]) -> list[Sequence[int]]:
-        parts = (part for m, inner in self._by_member(positions) for part in m.parts(inner))
+    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
+        parts = (part for m, inner in self._by_member(positions) for part in m.parts(inner, size))
         return cut_like(positions, parts)
 
     def origin(self, position: int) -> tuple[Source, int]:

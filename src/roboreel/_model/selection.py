@@ -8,7 +8,7 @@ import numpy as np
 
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import OutOfRangeError, UsageError, require_whole
-from roboreel._model.source import Array, Columns, Ints, Source
+from roboreel._model.source import PART_BYTES, Array, Columns, Ints, Source
 
 
 class Selection(Source):
@@ -44,8 +44,8 @@ class Selection(Source):
     def version(self, positions: Sequence[int]) -> str:
         return self._whole.version(self._outer(positions))
 
-    def parts(self, positions: Sequence[int]) -> list[Sequence[int]]:
-        return cut_like(positions, self._whole.parts(self._outer(positions)))
+    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
+        return cut_like(positions, self._whole.parts(self._outer(positions), size))
 
     def origin(self, position: int) -> tuple[Source, int]:
         return self._whole.origin(int(self._positions[position]))

@@ -19,6 +19,8 @@ Array = NDArray[Any]
 Ints = NDArray[np.int64]
 Columns = dict[str, Array]
 
+PART_BYTES = 16 << 20
+
 
 class Source(ABC):
     """Episodes of equally spaced steps, read in place. Thread-safe, and it pickles.
@@ -85,8 +87,11 @@ class Source(ABC):
     def version(self, positions: Sequence[int]) -> str:
         """Changes whenever the columns of these episodes may have."""
 
-    def parts(self, positions: Sequence[int]) -> list[Sequence[int]]:
-        """`positions` cut into runs that are cheap to read together and modest in memory."""
+    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
+        """`positions` in runs that are cheap to read together, of about `size` bytes.
+
+        Episodes that cannot be read apart stay together, up to a modest size.
+        """
         return [[position] for position in positions]
 
     def decode_cost(self, key: str, position: int) -> float:

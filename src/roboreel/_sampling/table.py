@@ -1,9 +1,17 @@
-"""A source's columns, read once into memory that worker processes share."""
+"""A source's columns, read once into memory that worker processes share.
+
+A large table is filled as it is used. Each miss reads a longer run around the rows that it lacks
+than the one before, so the first batch comes early and the whole costs little more than one pass.
+"""
 
 from __future__ import annotations
 
+import functools
 import json
-from collections.abc import Sequence
+import math
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +20,16 @@ from roboreel._model.source import Array, Columns, Ints, Source, starts_of
 from roboreel._model.threads import core_count, map_ahead
 from roboreel._storage.shared import SharedArrays, is_spawning
 
+_READ_AT_ONCE = 256 << 20
+"""A table of up to this many bytes is read whole, so that its faults show before training."""
+_FIRST_REACH, _GROWTH = 256, 8
+_LONGEST_RUN = 64 << 20
+
+
+@functools.cache
+def _filling(process: int) -> threading.Lock:
+    return threading.Lock()
+
 
 class Table:
     """Thread-safe. A pickle holds no values: a worker maps them, anyone else reads them again."""
@@ -19,34 +37,77 @@ class Table:
     def __init__(self, source: Source, keys: Sequence[str]) -> None:
         self._source, self._keys = source, list(keys)
         positions, rows = source.settle_all(), source.num_frames
-        starts = starts_of(source.lengths)
+        self._starts = starts_of(source.lengths)
         features = {key: source.features[key] for key in keys}
-        self._columns = SharedArrays(
-            {
-                key: ((rows, *f.value_shape), f.dtype) if f.is_numeric else ((rows,), "int64")
-                for key, f in features.items()
-            }
-        )
+        shapes = {
+            key: ((rows, *f.value_shape), f.dtype) if f.is_numeric else ((rows,), "int64")
+            for key, f in features.items()
+        }
+        self._columns = SharedArrays(shapes)
+        self._episodes = SharedArrays({"is_read": ((len(positions),), "bool")})
+
+        size = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
         texts = {key: _TextCoder() for key, feature in features.items() if not feature.is_numeric}
+        # Texts and tasks are numbered as they are met, which every process must agree on.
+        numbers = [key for key in keys if key not in texts and key != "task_index"]
+        self._later = set(numbers if size > _READ_AT_ONCE else ())
+        self._reach, self._longest = _FIRST_REACH, max(1, rows * _LONGEST_RUN // max(1, size))
 
-        def load(part: Sequence[int]) -> tuple[int, Columns]:
-            start, columns = int(starts[part[0]]), source.read(part, keys)
-            for key in columns.keys() - texts:
-                self._columns.write(key, start, columns[key])
-            return start, {key: columns[key] for key in texts}
-
-        parts = source.parts(positions)
-        for start, columns in map_ahead(
-            load, parts, threads=min(core_count(), 8) * (len(parts) > 1)
-        ):
+        for part, columns in self._read([positions], [k for k in keys if k not in self._later]):
             for key, cells in columns.items():
-                self._columns.write(key, start, texts[key].encode(cells))
+                self._columns.write(key, int(self._starts[part[0]]), texts[key].encode(cells))
         self._texts = {key: coder.share() for key, coder in texts.items()}
 
     def take(self, key: str, rows: Ints) -> Any:
         """The values at `rows`, which may have any shape: an array, or nested lists for text."""
+        if key in self._later:
+            self._fill(self._starts.searchsorted(rows, side="right") - 1)
         values = self._columns[key].take(rows, axis=0)
         return self._decode(key, values.tolist()) if key in self._texts else values
+
+    def _fill(self, positions: Ints) -> None:
+        is_read = self._episodes["is_read"]
+        if is_read[positions].all():
+            return
+        with _filling(os.getpid()):
+            for part, _ in self._read(self._runs_around(positions), list(self._later)):
+                self._episodes.write("is_read", part[0], np.ones(len(part), bool))
+        if is_read.all():
+            self._later = set()
+
+    def _runs_around(self, positions: Ints) -> list[range]:
+        """The unread episodes within reach of the unread ones among these."""
+        is_read = self._episodes["is_read"]
+        if not (missing := positions[~is_read[positions]]).size:
+            return []
+        areas = self._group_rows // self._reach
+        self._reach = min(self._reach * _GROWTH, self._longest)
+        is_wanted = np.isin(areas, areas[missing]) & ~is_read
+        edges = np.flatnonzero(np.diff(is_wanted, prepend=False, append=False))
+        return [range(*pair) for pair in edges.reshape(-1, 2).tolist()]
+
+    @functools.cached_property
+    def _group_rows(self) -> Ints:
+        """For each episode, the first row of those that are stored together with it."""
+        parts = self._source.parts(range(len(self._starts) - 1), size=0)
+        return np.repeat(self._starts[[part[0] for part in parts]], list(map(len, parts)))
+
+    def _read(
+        self, runs: Iterable[range], keys: list[str]
+    ) -> Iterator[tuple[Sequence[int], Columns]]:
+        """Store the numbers of these runs of episodes, and yield each part with its text."""
+
+        def load(part: Sequence[int]) -> tuple[Sequence[int], Columns]:
+            if self._episodes["is_read"][part].all():  # Another process was quicker.
+                return part, {}
+            columns = self._source.read(part, keys)
+            for key in keys:
+                if self._source.features[key].is_numeric:
+                    self._columns.write(key, int(self._starts[part[0]]), columns.pop(key))
+            return part, columns
+
+        parts = [part for run in runs for part in self._source.parts(run)]
+        return map_ahead(load, parts, threads=min(core_count(), 8) if len(parts) > 1 else 0)
 
     def _decode(self, key: str, codes: list[Any] | int) -> Any:
         if isinstance(codes, list):

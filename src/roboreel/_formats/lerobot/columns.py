@@ -50,15 +50,13 @@ def empty_column(count: int, feature: Feature) -> Array:
 def _read_rows(file: File, keys: list[str], rows: Rows) -> pa.Table:
     low, high = (rows[0], rows[-1]) if isinstance(rows, range) else (rows.min(), rows.max())
     with open_parquet(file) as parquet:
-        if len(rows) == parquet.num_rows:
-            table, first = parquet.read(keys), 0
+        starts = parquet.group_starts
+        groups = range(starts.searchsorted(low, "right") - 1, starts.searchsorted(high, "right"))
+        first = int(starts[groups.start])
+        if len(rows) == starts[groups.stop] - first:
+            table = parquet.read(keys, groups)
         else:
-            starts = parquet.group_starts()
-            groups = range(
-                starts.searchsorted(low, "right") - 1, starts.searchsorted(high, "right")
-            )
             table = _recent.get((file, groups, *keys), lambda: parquet.read(keys, groups))
-            first = int(starts[groups.start])
         if isinstance(rows, range):
             return table.slice(rows.start - first, len(rows))
         return table.take(rows - first)

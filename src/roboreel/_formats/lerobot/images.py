@@ -101,7 +101,7 @@ class ImageClip(Clip):
         places = []
         for number, piece in enumerate(self._pieces):
             with open_parquet(piece.file) as parquet:
-                starts = parquet.group_starts()
+                starts = parquet.group_starts
             rows = np.asarray(piece.rows, np.int64)
             groups = starts.searchsorted(rows, side="right") - 1
             places.append(np.stack([np.full_like(rows, number), groups, rows - starts[groups]]))

@@ -19,21 +19,25 @@ from roboreel._model.source import Array, Ints, starts_of
 from roboreel._storage.files import File, FileChangedError
 from roboreel._storage.memo import Memo
 
-_footers: Memo[pq.FileMetaData] = Memo(4 << 20, lambda footer: footer.serialized_size)
+
+class _Footer:
+    def __init__(self, metadata: pq.FileMetaData) -> None:
+        self.metadata = metadata
+        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        self.group_starts = starts_of(np.array(sizes, np.int64))
+
+
+_footers: Memo[_Footer] = Memo(4 << 20, lambda footer: footer.metadata.serialized_size)
 
 
 class Parquet:
     """An open file, for one thread."""
 
-    def __init__(self, reader: pq.ParquetFile) -> None:
-        self._reader = reader
-        self.names: list[str] = reader.schema_arrow.names
-        self.num_rows: int = reader.metadata.num_rows
-
-    def group_starts(self) -> Ints:
-        footer = self._reader.metadata
-        sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
-        return starts_of(np.array(sizes, np.int64))
+    def __init__(self, stream: Any, footer: _Footer) -> None:
+        self._reader = pq.ParquetFile(stream, metadata=footer.metadata, pre_buffer=False)
+        self.names: list[str] = self._reader.schema_arrow.names
+        self.num_rows: int = footer.metadata.num_rows
+        self.group_starts: Ints = footer.group_starts
 
     def read(self, names: list[str] | None = None, groups: range | None = None) -> pa.Table:
         # By leaf number, since pyarrow takes a dotted name as a path: "action" would bring
@@ -52,8 +56,7 @@ def open_parquet(file: File) -> Iterator[Parquet]:
     file.require_content()
     try:
         with file.open_for_arrow() as stream:
-            footer = _footers.get(file, lambda: pq.read_metadata(stream))
-            yield Parquet(pq.ParquetFile(stream, metadata=footer, pre_buffer=False))
+            yield Parquet(stream, _footers.get(file, lambda: _Footer(pq.read_metadata(stream))))
     except FileChangedError:
         raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

@@ -29,6 +29,8 @@ class Piece(NamedTuple):
     file: File
     columns: frozenset[str]
     rows: Rows
+    group: int = 0
+    """The row group in which they start, where they are one run."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +205,7 @@ def _scan_file(file: File) -> _Scan:
         if "episode_index" not in columns:
             return _Scan({_UNNUMBERED: Piece(file, columns, range(parquet.num_rows))})
         episodes, frames = _read_numbers(parquet, file)
+        group_starts = parquet.group_starts
     if not len(episodes):
         return _Scan({})
     cuts = np.flatnonzero(np.diff(episodes)) + 1
@@ -210,10 +213,9 @@ def _scan_file(file: File) -> _Scan:
     starts = [0, *cuts.tolist(), len(episodes)]
     numbers = episodes[starts[:-1]].tolist()
     if len(set(numbers)) == len(numbers) and np.isin(falls, cuts).all():
-        spans = map(range, starts, starts[1:])
-        return _Scan(
-            {n: Piece(file, columns, rows) for n, rows in zip(numbers, spans, strict=True)}
-        )
+        groups = (group_starts.searchsorted(starts[:-1], side="right") - 1).tolist()
+        spans = zip(numbers, map(range, starts, starts[1:]), groups, strict=True)
+        return _Scan({number: Piece(file, columns, rows, group) for number, rows, group in spans})
 
     order = np.lexsort((frames, episodes))
     pieces, repeated = {}, set()

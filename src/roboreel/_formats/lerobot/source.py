@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,11 +22,11 @@ from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import LEAVE_OUT, DataError
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.notices import Notices
-from roboreel._model.source import Array, Columns, Ints, Source, starts_of, steps_of
+from roboreel._model.source import PART_BYTES, Array, Columns, Ints, Source, starts_of, steps_of
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import FileChangedError, Folder
 
-_PART_BYTES = 64 << 20
+_LARGEST_PART = 64 << 20
 
 
 class LeRobotSource(Source):
@@ -96,19 +97,19 @@ class LeRobotSource(Source):
         pieces.append(read_pieces([], {key: self.features[key] for key in keys}))
         return {key: np.concatenate([piece[key] for piece in pieces]) for key in keys}
 
-    def parts(self, positions: Sequence[int]) -> list[Sequence[int]]:
+    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
         self.settle(positions)
-        row_bytes = 8 * sum(int(np.prod(f.shape)) for f in self.features.values() if f.is_numeric)
-        sizes = (self._lengths * row_bytes).tolist()
+        row_bytes = 8 * sum(math.prod(f.shape) for f in self.features.values() if f.is_numeric)
+        sizes = (self._lengths[list(positions)] * row_bytes).tolist()
         parts: list[list[int]] = []
-        last, size = None, 0
-        for position in positions:
-            file = next((piece.file.path for piece in self.rows.pieces[position]), last)
-            if not parts or size > _PART_BYTES or (file != last and size > _PART_BYTES // 64):
+        last, total = None, 0
+        for position, own in zip(positions, sizes, strict=True):
+            piece = next(iter(self.rows.pieces[position]), last)
+            if not parts or total > _most_before(piece, last, size):
                 parts.append([])
-                size = 0
+                total = 0
             parts[-1].append(position)
-            last, size = file, size + sizes[position]
+            last, total = piece, total + own
         return list(parts)
 
     def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
@@ -293,6 +294,13 @@ class LeRobotSource(Source):
         if key == "index":
             return np.repeat(starts_of(self.rows.lengths)[positions], lengths) + steps_of(lengths)
         return steps_of(lengths) / self.fps if key == "timestamp" else steps_of(lengths)
+
+
+def _most_before(piece: Piece | None, last: Piece | None, size: int) -> int:
+    """How large a part may be and still take in `piece`: a new file is the best place to cut."""
+    if piece is None or last is None or piece.file.path != last.file.path:
+        return size // 16
+    return size if piece.group != last.group else _LARGEST_PART
 
 
 def _first_rows(pieces: list[Piece], count: int) -> list[Piece]:
