@@ -45,10 +45,8 @@ def ros_messages(duration, cameras):
             for p in itertools.islice(data.footage(number, 480, 640), 90)
         ]
         for step in range(30 * duration):
-            time, jpeg = (
-                mcap.START + step * 10**9 // 30,
-                np.frombuffer(pictures[step % 90], np.uint8),
-            )
+            time = mcap.START + step * 10**9 // 30
+            jpeg = np.frombuffer(pictures[step % 90], np.uint8)
             yield mcap.compressed(topic, time, jpeg)
 
 
@@ -146,10 +144,8 @@ def our_rates(root):
 
 def attachments():
     root = once("attachments", write_attachments)
-    peer, name = (
-        max(isolated(their_rate, root) for _ in range(REPEATS)),
-        "mcap-data-loader, in order, unresized",
-    )
+    peer = max(isolated(their_rate, root) for _ in range(REPEATS))
+    name = "mcap-data-loader, in order, unresized"
     first, later = np.max([isolated(our_rates, root) for _ in range(REPEATS)], axis=0)
     yield Row("three H.264 attachments, first epoch", first, "samples/s", peer, name)
     yield Row(

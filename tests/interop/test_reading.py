@@ -130,10 +130,8 @@ def test_lerobot_reads_its_own_dataset_after_we_add_to_it(written):
 def test_lerobot_reads_the_public_datasets_once_converted(shared, tmp_path):
     for source in [*(shared / "lerobot").iterdir(), shared / "made/lerobot-v3"]:
         convert(Conversion(source), out := tmp_path / source.name)
-        theirs, original = (
-            LeRobotDataset("local/test", out),
-            roboreel.Dataset(roboreel.open(source), cache=False),
-        )
+        theirs = LeRobotDataset("local/test", out)
+        original = roboreel.Dataset(roboreel.open(source), cache=False)
         indices = [*range(0, len(theirs), 37), len(theirs) - 1]
         assert_same_samples(compat.LeRobotDataset("local/test", out, cache=False), theirs, indices)
         for index in indices:

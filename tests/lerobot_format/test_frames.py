@@ -53,11 +53,9 @@ def test_hidden_lead_in_is_not_counted(tmp_path, b_frames):
         shift = int(5 / 10 / source.streams.video[0].time_base)
         for packet in source.demux(video=0):
             if packet.size:
-                packet.pts, packet.dts, packet.stream = (
-                    packet.pts - shift,
-                    packet.dts - shift,
-                    stream,
-                )
+                packet.pts = packet.pts - shift
+                packet.dts = packet.dts - shift
+                packet.stream = stream
                 cut.mux(packet)
     assert shown(decode_all(video_file(root))) == list(range(5, 20))
     assert shown(everything(root)[FRONT]) == list(range(5, 20))

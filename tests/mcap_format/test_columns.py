@@ -83,11 +83,9 @@ def by_message(runs):
     st.sampled_from(["little", "big", "ros1"]),
 )
 def test_columns_equal_the_general_decoder_and_rosbags(tmp_path_factory, fields, layouts, dialect):
-    text, store, rng = (
-        definitions(fields, "Root"),
-        get_typestore(Stores.EMPTY),
-        np.random.default_rng(0),
-    )
+    text = definitions(fields, "Root")
+    store = get_typestore(Stores.EMPTY)
+    rng = np.random.default_rng(0)
     store.register(get_types_from_msg(text, "pkg/msg/Root"))
     kind = Kind(
         "pkg/Root",

@@ -37,10 +37,8 @@ def test_derived_topics_join_their_source(tmp_path):
 
 def test_ros_poses(tmp_path):
     def pose(step):
-        point, turn = (
-            STORE.types["geometry_msgs/msg/Point"](step + 1, 0, 0),
-            STORE.types["geometry_msgs/msg/Quaternion"](0, 0, 0, 1),
-        )
+        point = STORE.types["geometry_msgs/msg/Point"](step + 1, 0, 0)
+        turn = STORE.types["geometry_msgs/msg/Quaternion"](0, 0, 0, 1)
         return ros(
             "/ee",
             START + step * MS,

@@ -51,10 +51,8 @@ def test_between_versions_nothing_changes(tmp_path, version, to, caplog):
 
 
 def test_merging_twice(tmp_path):
-    first, second = (
-        build(tmp_path / "a", per_file=2, gop=1),
-        build(tmp_path / "b", [5], "v2.1", codec="av1"),
-    )
+    first = build(tmp_path / "a", per_file=2, gop=1)
+    second = build(tmp_path / "b", [5], "v2.1", codec="av1")
     table = pq.read_table(path := next(second.glob("data/*/*")))
     pq.write_table(table.select(table.column_names[::-1]), path)
     out = converted([converted([first, second], tmp_path / "once"), first], tmp_path / "twice")

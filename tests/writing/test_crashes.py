@@ -39,10 +39,8 @@ def test_saved_episodes_survive_and_recording_resumes(tmp_path, version, how):
 
 def test_a_disk_that_fills_under_the_encoder(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (400, 64, 96, 3), np.uint8)
-    limits, handler = (
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
-    )
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 
     def record_noise():
         for picture in noise:

@@ -78,10 +78,8 @@ def open_members(
     """The sources that `open` concatenates, with no episode settled yet."""
     require_choice("on_mismatch", on_mismatch, ("error", "trim"))
     require_choice("depth_unit", depth_unit, (*UNITS, None))
-    folders, joined = (
-        folders_of(path, storage_options),
-        folders_of(join, storage_options) if join else [],
-    )
+    folders = folders_of(path, storage_options)
+    joined = folders_of(join, storage_options) if join else []
     recordings = [folder for folder in folders if not is_lerobot(folder)]
     if not recordings and (mcap is not None or joined):
         raise UsageError(

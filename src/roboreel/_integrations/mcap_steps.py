@@ -74,7 +74,8 @@ class Steps:
         stream, _ = recording.resolve(key)
         if (topic := recording.topics.get(stream)) is None:
             return self._camera(stream, None, self._video_is_bgr)
-        first, order = topic.decode(topic.first()), np.argsort(topic.log_times, kind="stable")
+        first = topic.decode(topic.first())
+        order = np.argsort(topic.log_times, kind="stable")
         if is_picture(first):
             return self._camera(
                 stream,

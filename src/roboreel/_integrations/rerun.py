@@ -43,7 +43,9 @@ def view_episode(episode: Episode, path: Path | None, progress: Progress) -> Non
 
 
 def _log(rr: Any, recording: Any, episode: Episode, progress: Progress) -> None:
-    source, seconds, tasks = episode.source, episode["timestamp"].astype(float), episode["task"]
+    source = episode.source
+    seconds = episode["timestamp"].astype(float)
+    tasks = episode["task"]
     times = [
         rr.TimeColumn("step", sequence=np.arange(len(seconds))),
         rr.TimeColumn("time", duration=np.nan_to_num(seconds)),

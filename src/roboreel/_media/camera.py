@@ -92,10 +92,8 @@ class Camera:
         """In a block shuffle, a group's pictures up to the first that is damaged."""
 
         def decode() -> Array:
-            pictures, count = (
-                np.empty((len(group), *self.format.planar_shape), self.format.dtype),
-                0,
-            )
+            pictures = np.empty((len(group), *self.format.planar_shape), self.format.dtype)
+            count = 0
             with contextlib.suppress(DataError):
                 for _, picture in clip.decode(group, self._workspace()):
                     self._fit(picture, pictures[count])
@@ -155,7 +153,9 @@ class Camera:
         """Fill in what the cache has of `frames`, and return the rest."""
         if request.slots is None:
             return list(frames)
-        memory, size, places = out.data.cast("B"), out.strides[0], request.places
+        memory = out.data.cast("B")
+        size = out.strides[0]
+        places = request.places
         return request.slots.read(
             [(frame, memory[places[frame] * size : (places[frame] + 1) * size]) for frame in frames]
         )

@@ -50,7 +50,8 @@ class VideoFile:
 
     def packets(self, start: int, stop: int) -> list[bytes]:
         index = self.index
-        offsets, sizes = index.offsets[start:stop].tolist(), index.sizes[start:stop].tolist()
+        offsets = index.offsets[start:stop].tolist()
+        sizes = index.sizes[start:stop].tolist()
         ranges = list(zip(offsets, sizes, strict=True))
         first = min(offsets)
         span = max(offset + size for offset, size in ranges) - first

@@ -109,7 +109,8 @@ class Concatenation(Source):
             if other.fps != first.fps:
                 raise _clash(first, other, "fps", f"{first.fps:g}", f"{other.fps:g}")
             for key in {*first.features, *other.features} - {*STANDARD_FEATURES, *self.absent}:
-                ours, theirs = _kind(first.features.get(key)), _kind(other.features.get(key))
+                ours = _kind(first.features.get(key))
+                theirs = _kind(other.features.get(key))
                 if ours != theirs:
                     raise _clash(first, other, key, ours, theirs)
                 _require_same_order(first, other, key)

@@ -27,7 +27,9 @@ class BlockOrder:
         order = shuffled(np.arange(len(block_starts)), len(block_starts), seed, epoch)
         self._firsts = block_starts[order]
         self._starts = starts_of(np.diff(block_starts, append=count)[order])
-        self._count, self._window, self._key = count, window, stream(seed, epoch, 1)
+        self._count = count
+        self._window = window
+        self._key = stream(seed, epoch, 1)
 
     def samples(self, earlier: Sequence[Deal], world_size: int, rank: int, turns: Ints) -> Ints:
         """A rank's samples at these turns. What `earlier` numbers of ranks left is dealt anew."""

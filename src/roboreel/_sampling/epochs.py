@@ -75,7 +75,8 @@ class Epochs:
     def _plan(self, cursor: Cursor, count: int, size: int) -> Iterator[Ints]:
         """This rank's next `count` samples, in batches of `size`."""
         epoch, delivered, seed, world = cursor.epoch, cursor.delivered, self.seed, self.world_size
-        total, stride = len(self.dataset), size * max(1, _PLACES_AT_ONCE // size)
+        total = len(self.dataset)
+        stride = size * max(1, _PLACES_AT_ONCE // size)
         blocks = (
             BlockOrder(self._block_starts, total, self.shuffle_window, seed, epoch)
             if self.shuffle == "blocks"

@@ -59,12 +59,14 @@ class Loader(Epochs):
     ) -> None:
         super().__init__(dataset, shuffle, seed, rank, world_size, shuffle_window)
         require_output(output)
-        self.batch_size, self.drop_last = require_whole("batch_size", batch_size, 1), drop_last
+        self.batch_size = require_whole("batch_size", batch_size, 1)
+        self.drop_last = drop_last
         self.threads = (
             default_threads() if threads is None else require_whole("threads", threads, 0)
         )
         self._prefetch = None if prefetch is None else require_whole("prefetch", prefetch, 1)
-        self._output, self._uploader = output, None if device is None else Uploader(device)
+        self._output = output
+        self._uploader = None if device is None else Uploader(device)
         if shuffle is True and (cost := dataset.uncached_cost()) >= _COSTLY_DECODES:
             warn(
                 f"Not all frames fit the cache, and an exact shuffle decodes about {cost:.0f}"

@@ -123,15 +123,11 @@ class Mixture(Samples):
         """Each member that has some of `indices`: its number, their places, and its own indices."""
         rows = indices
         if not np.array_equal(self._starts, self._group_starts):
-            rows, groups = (
-                np.empty_like(indices),
-                self._starts.searchsorted(indices, side="right") - 1,
-            )
+            rows = np.empty_like(indices)
+            groups = self._starts.searchsorted(indices, side="right") - 1
             for group in np.unique(groups).tolist():
-                size, turns = (
-                    int(self._sizes[group]),
-                    indices[groups == group] - self._starts[group],
-                )
+                size = int(self._sizes[group])
+                turns = indices[groups == group] - self._starts[group]
                 if self._starts[group + 1] - self._starts[group] < size:
                     stride = next(
                         k for k in itertools.count(int(_GOLDEN * size)) if math.gcd(k, size) == 1

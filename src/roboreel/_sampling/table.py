@@ -51,7 +51,8 @@ class Table:
         # Texts and tasks are numbered as they are met, which every process must agree on.
         numbers = [key for key in keys if key not in texts and key != "task_index"]
         self._later = set(numbers if size > _READ_AT_ONCE else ())
-        self._reach, self._longest = _FIRST_REACH, max(1, rows * _LONGEST_RUN // max(1, size))
+        self._reach = _FIRST_REACH
+        self._longest = max(1, rows * _LONGEST_RUN // max(1, size))
 
         for part, columns in self._read([positions], [k for k in keys if k not in self._later]):
             for key, cells in columns.items():

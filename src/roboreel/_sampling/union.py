@@ -92,7 +92,8 @@ class Union:
         else:
             mask, shape = (f"{path[0]}_dim_is_pad", *path[1:]), leaf.shape[-1:]
         if not any(mask in member for member in self._members):
-            self._masks[path], self._leaves[mask] = mask, _Leaf(shape, np.dtype(bool))
+            self._masks[path] = mask
+            self._leaves[mask] = _Leaf(shape, np.dtype(bool))
 
 
 def _leaves(batch: Batch) -> dict[Path, Any]:

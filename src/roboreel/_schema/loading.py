@@ -172,7 +172,8 @@ def make_processors(config: Config) -> dict[str, Processor]:
             if entry.type in processors
             else entry.processing.shape_meta
         )
-        ours, theirs = settings.shape_meta.outline(), (known or settings.shape_meta).outline()
+        ours = settings.shape_meta.outline()
+        theirs = (known or settings.shape_meta).outline()
         for name in (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)):
             raise UsageError(
                 f"{entry.where}.shape_meta differs from {entry.processing_where}.shape_meta in"

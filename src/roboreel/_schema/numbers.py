@@ -117,7 +117,8 @@ class NumberPipeline:
         """`leads` are the shapes without the last axis; a live observation has only the state's."""
         parts, found = self.transform(raw), {}
         for kind, lead in leads.items():
-            name, arrangement = "action" if kind == "action" else "proprio", self.arrangements[kind]
+            name = "action" if kind == "action" else "proprio"
+            arrangement = self.arrangements[kind]
             scaled = {
                 key: self._normalizers[kind][key](part) for key, part in parts.of(kind).items()
             }
@@ -176,7 +177,8 @@ class NumberPipeline:
     def _made(self, entry: Any, name: str, default: Any) -> Any:
         if entry is None and default is not None:
             return default
-        made, is_merger = build(entry, f"{self._where}.{name}"), isinstance(default, Merger)
+        made = build(entry, f"{self._where}.{name}")
+        is_merger = isinstance(default, Merger)
         if isinstance(made, ImageTransform) or not hasattr(
             made, "arrange" if is_merger else "inverse"
         ):

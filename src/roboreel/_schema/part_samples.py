@@ -35,7 +35,8 @@ class PartSamples(Samples):
         settings, source = directory.entry.settings, directory.source
         self.directory, self.processor, self._split, self._seed = directory, processor, split, seed
         self.family = directory.entry.type
-        self._meta, self._images = settings.shape_meta, directory.images if with_images else []
+        self._meta = settings.shape_meta
+        self._images = directory.images if with_images else []
         self._chunk = np.arange(settings.action_size or 1)
         self._history = np.arange(1 - settings.obs_size, 1) * max(
             1, round(settings.obs_stride_second * source.fps)
@@ -174,7 +175,8 @@ class PartSamples(Samples):
                     np.uint8,
                 )
             else:
-                key, window = self.directory.column(image.column), self._history + image.time_offset
+                key = self.directory.column(image.column)
+                window = self._history + image.time_offset
                 found[image.key], is_pad = self.dataset.take(key, indices, window)
                 pads.append(is_pad)
         return found, next(

@@ -50,7 +50,8 @@ class EpisodeSubject(Subject):
     def __init__(self, source: Source, positions: Sequence[int]) -> None:
         source.settle(positions)
         self.source, self.positions = source, positions
-        self.name, self.rows = source.name, int(source.lengths[list(positions)].sum())
+        self.name = source.name
+        self.rows = int(source.lengths[list(positions)].sum())
         self.numeric_keys = [
             key for key, f in source.features.items() if f.is_numeric and all(f.shape)
         ]

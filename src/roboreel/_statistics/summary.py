@@ -168,6 +168,7 @@ def _bisect(parts: list[Array], ranks: Ints) -> Array:
         middle = (low & high) + ((low ^ high) >> 1)
         value = flip(middle).view(dtype)
         enough = sum(part.searchsorted(value, side="right") for part in parts) > ranks
-        low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
+        low = np.where(enough, low, middle + 1)
+        high = np.where(enough, middle, high)
     values: Array = flip(low).view(dtype) + dtype.type(0)  # Makes -0.0 plain 0.
     return values

@@ -60,7 +60,9 @@ def replacing(target: Path, *, sync: bool = True) -> Iterator[Path]:
 
 def exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one step. False where the file system cannot, as on NFS."""
-    libc, one, other = ctypes.CDLL(None, use_errno=True), bytes(first), bytes(second)
+    libc = ctypes.CDLL(None, use_errno=True)
+    one = bytes(first)
+    other = bytes(second)
     if hasattr(libc, "renameat2"):
         failed = libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE)
     elif hasattr(libc, "renamex_np"):

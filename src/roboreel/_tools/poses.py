@@ -135,10 +135,8 @@ def _derive(
 
 def _read(recording: Recording, key: str, kind: str) -> tuple[Array, Array]:
     """Publish times and values by log time. Rotations come as quaternions."""
-    topic, values = (
-        recording.topics[recording.resolve(key)[0]],
-        recording.column(key).values.astype(np.float64),
-    )
+    topic = recording.topics[recording.resolve(key)[0]]
+    values = recording.column(key).values.astype(np.float64)
     where = f"{recording.parts[0].path}, {key}"
     if values.shape[1] != _WIDTHS.get(kind, values.shape[1]):
         raise DataError(

@@ -72,7 +72,9 @@ class McapFlatBuffersSampleDataset(Sequence[dict[str, Any]]):
             raise UsageError(
                 f"{config.data_root} holds several episodes. Use McapFlatBuffersEpisodeDataset."
             )
-        self.config, self.stem, self.reader = config, self._recording.name, _Reader(self._recording)
+        self.config = config
+        self.stem = self._recording.name
+        self.reader = _Reader(self._recording)
 
     @property
     def metadata(self) -> dict[str, dict[str, str]]:

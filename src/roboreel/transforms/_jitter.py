@@ -97,7 +97,8 @@ class ColorJitter(ImageTransform):
             if getattr(self, name)
         ]
         factors = {name: float(drawing(rng).uniform(*self._range(name))) for name in names}
-        jittered, spare = to_float(pictures), _scratch.empty((4, *pictures.shape[-2:]), "float32")
+        jittered = to_float(pictures)
+        spare = _scratch.empty((4, *pictures.shape[-2:]), "float32")
         for place in np.ndindex(pictures.shape[:-3]):
             for name, factor in factors.items():
                 _ADJUSTMENTS[name](jittered[place], factor, spare)
@@ -112,10 +113,8 @@ class ColorJitter(ImageTransform):
     @pydantic.model_validator(mode="after")
     def _check(self) -> ColorJitter:
         for name in _ADJUSTMENTS:
-            (least, most), (floor, ceiling) = (
-                self._range(name),
-                (-0.5, 0.5) if name == "hue" else (0, np.inf),
-            )
+            least, most = self._range(name)
+            floor, ceiling = (-0.5, 0.5) if name == "hue" else (0, np.inf)
             if not floor <= least <= most <= ceiling:
                 raise ValueError(
                     f"{name} must lie between {floor} and {ceiling}, not {getattr(self, name)}."

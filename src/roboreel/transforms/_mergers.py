@@ -100,7 +100,8 @@ class ConcatMerger(Merger):
     state_target_dim: _Width | None = None
 
     def arrange(self, kind: Kind, widths: Widths) -> Arrangement:
-        total, target = sum(widths.values()), getattr(self, f"{kind}_target_dim")
+        total = sum(widths.values())
+        target = getattr(self, f"{kind}_target_dim")
         if target is not None and total > target:
             raise UsageError(
                 f"the {kind} parts {dict(widths)} have {total} values, but {kind}_target_dim is"
@@ -148,10 +149,8 @@ def _filled(
     grouped = {key for keys in groups.values() for key in keys}
     slots = []
     for name, keys in [*groups.items(), *((key, [key]) for key in listed if key not in grouped)]:
-        width, present = (
-            max((listed.get(key, 0) for key in keys), default=0),
-            [key for key in keys if key in widths],
-        )
+        width = max((listed.get(key, 0) for key in keys), default=0)
+        present = [key for key in keys if key in widths]
         if len(present) > 1:
             raise UsageError(
                 f"{kind} parts {present} all belong in slot {name!r}, which takes one. Keep one in"

@@ -187,7 +187,8 @@ def _euler_to_matrix(angles: Array, convention: str) -> Array:
 
 def _matrix_to_euler(matrix: Array, convention: str) -> Array:
     i, j, k = _axes(convention)
-    sign, m = 1 if (j - i) % 3 == 1 else -1, np.moveaxis(matrix, (-2, -1), (0, 1))
+    sign = 1 if (j - i) % 3 == 1 else -1
+    m = np.moveaxis(matrix, (-2, -1), (0, 1))
     cosine = np.hypot(m[i, i], m[i, j])
     is_locked = cosine < 1e-7  # Then only a sum of the outer angles is known; the last is made 0.
     first = np.where(

@@ -38,7 +38,8 @@ def parse_feature(key: str, declared: Any) -> Feature:
     dtype = _ALIASES.get(declared["dtype"], declared["dtype"])
     if dtype not in {*_NUMBERS, *CAMERA_DTYPES, *TEXT_DTYPES}:
         raise DataError(f"{key} has the unknown dtype {dtype!r}.", "bad-metadata")
-    shape, names = _parse_shape(key, declared.get("shape")), declared.get("names")
+    shape = _parse_shape(key, declared.get("shape"))
+    names = declared.get("names")
     if dtype not in CAMERA_DTYPES:
         return Feature(dtype, shape, names)
 

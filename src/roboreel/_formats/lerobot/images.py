@@ -67,11 +67,9 @@ class ImageClip(Clip):
 
     def encoded(self, frame: int) -> bytes:
         """A picture's bytes as they are stored."""
-        file, group, row = (
-            self._file(frame),
-            int(self._places[1][frame]),
-            int(self._places[2][frame]),
-        )
+        file = self._file(frame)
+        group = int(self._places[1][frame])
+        row = int(self._places[2][frame])
         cell = _row_groups.get((file, self._key, group), lambda: self._read_group(file, group))[
             row
         ].as_py()

@@ -101,7 +101,8 @@ class RowMap:
 
     def _search(self, position: int, named: _Scan) -> list[Piece]:
         """The rows of an episode that is not, or not whole, where the metadata says."""
-        episode, declared = self._indices[position], int(self._declared[position])
+        episode = self._indices[position]
+        declared = int(self._declared[position])
         path = self._files.layout[position]
         if _UNNUMBERED in named.pieces:
             return [self._share(position, named.pieces[_UNNUMBERED])]

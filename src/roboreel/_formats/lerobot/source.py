@@ -42,7 +42,8 @@ class LeRobotSource(Source):
         self.info = read_info(folder)
         self._info_version = folder.file(INFO_PATH).version
         self.catalog = read_catalog(folder, self.info, self.notices)
-        self.fps, self.episode_indices = self.info.fps, self.catalog.whole("episode_index")
+        self.fps = self.info.fps
+        self.episode_indices = self.catalog.whole("episode_index")
         self._tasks = TaskTable(folder, self.info, self.catalog, self.notices)
         self.tasks = self._tasks.texts
         self.data_files = EpisodeFiles(folder, self.info, self.catalog, self.notices)

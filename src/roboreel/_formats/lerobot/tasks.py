@@ -87,7 +87,8 @@ def _parquet_rows(file: File) -> list[tuple[str, dict[str, Any]]]:
 def _collect(rows: Iterable[tuple[str, dict[str, Any]]]) -> dict[int, str]:
     tasks: dict[int, str] = {}
     for place, row in rows:
-        index, text = to_whole(row.get("task_index"), f"{place}: task_index"), _text(place, row)
+        index = to_whole(row.get("task_index"), f"{place}: task_index")
+        text = _text(place, row)
         if tasks.setdefault(index, text) != text:
             raise DataError(
                 f"{place}: task {index} is both {tasks[index]!r} and {text!r}. Remove one.",

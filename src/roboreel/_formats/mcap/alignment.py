@@ -166,7 +166,8 @@ class Aligner:
                 "too-old",
             )
         moves = np.diff(chosen)
-        repeated, skipped = int((moves == 0).sum()), int((moves - 1).clip(0).sum())
+        repeated = int((moves == 0).sum())
+        skipped = int((moves - 1).clip(0).sum())
         self._report[timeline.stream] = {
             "repeated": repeated,
             "skipped": skipped,

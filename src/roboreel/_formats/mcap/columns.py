@@ -51,7 +51,8 @@ class _Layout:
             return True
         start, stop = self._columns[0], self._columns[-1] + 1
         span, columns = matrix[:, start:stop], self._columns - start
-        lowest, highest = np.bitwise_and.reduce(span)[columns], np.bitwise_or.reduce(span)[columns]
+        lowest = np.bitwise_and.reduce(span)[columns]
+        highest = np.bitwise_or.reduce(span)[columns]
         if not (differing := (lowest != self._bytes) | (highest != self._bytes)).any():
             return True
         fitting: Array = (span[:, columns[differing]] == self._bytes[differing]).all(axis=1)

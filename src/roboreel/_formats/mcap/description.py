@@ -91,11 +91,9 @@ def _describe_topic(recording: Recording, summary: StreamSummary, topic: Topic) 
 
 def _describe_camera(recording: Recording, summary: StreamSummary) -> None:
     feed = feed_of(recording, summary.name)
-    summary.shape, summary.is_camera, summary.selector = (
-        list(feed.describe()[0].shape),
-        True,
-        summary.name,
-    )
+    summary.shape = list(feed.describe()[0].shape)
+    summary.is_camera = True
+    summary.selector = summary.name
     stamps = feed.stamps("log")
     summary.count = len(stamps)
     _set_rate(summary, stamps)
@@ -116,7 +114,8 @@ def suggest_mapping(streams: Sequence[StreamSummary]) -> dict[str, Any] | None:
     usable = [s for s in usable if s is lead or _runs_beside(s, lead)]
     if joints := [s for s in usable if s.selector != s.name]:
         usable = [s for s in usable if s in joints or s.is_camera or _COMMANDING.search(s.name)]
-    vectors, cameras = [s for s in usable if not s.is_camera], [s for s in usable if s.is_camera]
+    vectors = [s for s in usable if not s.is_camera]
+    cameras = [s for s in usable if s.is_camera]
     actions = [s.selector for s in vectors if _COMMANDING.search(s.name)][:_MOST_SUGGESTED]
     states = [s.selector for s in vectors if not _COMMANDING.search(s.name)][:_MOST_SUGGESTED]
     firsts = [s.name.strip("/").split("/")[0] for s in cameras]

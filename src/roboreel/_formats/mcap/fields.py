@@ -44,7 +44,8 @@ class Shape(NamedTuple):
 
 
 def parse_path(text: str) -> FieldPath:
-    rest, steps = text if text[:1] in ".[" else f".{text}", list[str | int | slice]()
+    rest = text if text[:1] in ".[" else f".{text}"
+    steps = list[str | int | slice]()
     while rest:
         if (match := _STEP.match(rest)) is None:
             raise UsageError(

@@ -18,7 +18,8 @@ def points(cloud: Mapping[str, Any]) -> Array:
     """The value of a PointCloud2 or foxglove.PointCloud message as a structured array."""
     try:
         order = ">" if cloud.get("is_bigendian") else "<"
-        stride, data = cloud.get("point_step") or cloud["point_stride"], cloud["data"]
+        stride = cloud.get("point_step") or cloud["point_stride"]
+        data = cloud["data"]
         fields = {
             field["name"]: (_type(field, order), field["offset"]) for field in cloud["fields"]
         }

@@ -47,10 +47,15 @@ class McapSource(Source):
         depth_unit: str | None = None,
         progress: Progress = no_progress,
     ) -> None:
-        self._episodes, self.mapping, self._depth_unit = list(episodes), mapping, depth_unit
+        self._episodes = list(episodes)
+        self.mapping = mapping
+        self._depth_unit = depth_unit
         self._mapping_key = digest(_FORMAT, mapping.model_dump_json())
         self.roots = list(dict.fromkeys(episode.parts[0].root for episode in episodes))
-        self.name, self.notices, self.absent, self.tasks = " + ".join(self.roots), Notices(), {}, {}
+        self.name = " + ".join(self.roots)
+        self.notices = Notices()
+        self.absent = {}
+        self.tasks = {}
         self.episode_indices = np.arange(len(episodes))
         self._errors: dict[int, DataError] = {}
         self._footage: Memo[dict[str, Footage]] = Memo(1 << 14)
@@ -61,7 +66,8 @@ class McapSource(Source):
         if not shapes:
             raise self._errors[0]
         self.plan = make_plan(self.name, mapping, [rate for _, rate in rates], shapes, self.notices)
-        self.fps, self.features = self.plan.fps, self.plan.features(mapping, depth_unit)
+        self.fps = self.plan.fps
+        self.features = self.plan.features(mapping, depth_unit)
         self._plan_key = digest(self.plan)
 
         self._lengths, self._task_indices = np.zeros((2, count), np.int64)
@@ -70,7 +76,8 @@ class McapSource(Source):
         for position, (facts, arrays) in self._each(
             self.aligned, lambda done: progress(count + done, 2 * count)
         ):
-            self._lengths[position], self._notes[position] = len(arrays[STEPS]), facts["notes"]
+            self._lengths[position] = len(arrays[STEPS])
+            self._notes[position] = facts["notes"]
             self._task_indices[position] = numbers.setdefault(facts["task"], len(numbers))
         self.tasks.update(enumerate(numbers))
         self._starts = starts_of(self._lengths)
@@ -148,10 +155,8 @@ class McapSource(Source):
         return record.arrays[key]
 
     def _open_cameras(self, position: int) -> dict[str, Footage]:
-        streams, frames = (
-            Streams(self.recording(position), self.mapping),
-            self.aligned(position).arrays,
-        )
+        streams = Streams(self.recording(position), self.mapping)
+        frames = self.aligned(position).arrays
         root, siblings = self._episodes[position].parts[0].root, Siblings()
         footage = {
             key: streams.feed(camera).footage(frames[key].copy(), root, self._depth_unit, siblings)
@@ -214,10 +219,8 @@ class McapSource(Source):
         self, what: str, position: int, given: str, make: Callable[[Streams], Record]
     ) -> Record:
         paths = [part.files[0].path for part in self._episodes[position].parts]
-        subject, version = (
-            f"{what} of {paths} under {self._mapping_key}",
-            given + self._version(position),
-        )
+        subject = f"{what} of {paths} under {self._mapping_key}"
+        version = given + self._version(position)
         return remembered(
             subject, version, lambda: make(Streams(self.recording(position), self.mapping))
         )

@@ -97,7 +97,8 @@ def make_plan(
 def _rate(
     name: str, asked: float | None, rates: Sequence[Facts], notices: Notices
 ) -> tuple[float, bool]:
-    duration, stream = sum(each["duration"] for each in rates), rates[0]["stream"]
+    duration = sum(each["duration"] for each in rates)
+    stream = rates[0]["stream"]
     medians = [each["median"] for each in rates if each["median"]]
     mean = SECOND * sum(each["intervals"] for each in rates) / duration if duration else 0.0
     usual = SECOND / float(np.median(medians)) if medians else mean

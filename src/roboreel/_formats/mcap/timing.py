@@ -93,7 +93,8 @@ def interpolate(stamps: Ints, values: Array, steps: Ints) -> Array:
     before = choose(stamps, steps, "previous")
     after = np.minimum(before + 1, len(stamps) - 1)
     share = ((steps - stamps[before]) / np.maximum(1, stamps[after] - stamps[before]))[:, None]
-    low, high = values[before].astype(np.float64), values[after].astype(np.float64)
+    low = values[before].astype(np.float64)
+    high = values[after].astype(np.float64)
     return np.where(share > 0, low + share * (high - low), low)
 
 

@@ -82,7 +82,8 @@ class Topic:
 
     def decode(self, message: int) -> Any:
         strand, place = self.find(message)
-        decoder, data = self.decoder(strand), strand.file_index.payload(strand.channel, place)
+        decoder = self.decoder(strand)
+        data = strand.file_index.payload(strand.channel, place)
         try:
             return decoder.decode(data)
         except DataError as error:

@@ -22,7 +22,8 @@ class TrainingDataset(LeRobotSamples):
         self.meta = LeRobotDatasetMetadata(settings.repo_id, root=settings.root)
         recipe = Recipe.stored_in(settings.root)
         source = recipe.open(settings.episodes)
-        self.num_frames, self.num_episodes = source.num_frames, len(source.episodes)
+        self.num_frames = source.num_frames
+        self.num_episodes = len(source.episodes)
         super().__init__(
             source,
             factory.resolve_delta_timestamps(config.policy, self.meta),

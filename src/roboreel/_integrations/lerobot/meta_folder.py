@@ -82,7 +82,8 @@ def episode_columns(source: Source) -> dict[str, list[Any]]:
     """LeRobot looks episode k up in row k, so those that are not in `source` get empty rows."""
     lengths = np.zeros(source.episode_indices.max(initial=-1) + 1, np.int64)
     lengths[source.episode_indices] = source.lengths
-    starts, tasks = starts_of(lengths).tolist(), [list[str]() for _ in lengths]
+    starts = starts_of(lengths).tolist()
+    tasks = [list[str]() for _ in lengths]
     for part in source.parts(range(len(source.episodes))):
         own = np.split(
             source.read(part, ["task_index"])["task_index"],

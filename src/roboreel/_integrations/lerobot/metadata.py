@@ -45,10 +45,14 @@ class LeRobotDatasetMetadata:
     def _adopt(self, repo_id: str, source: Source, revision: str | None) -> None:
         assert isinstance(source, LeRobotSource)
         self._source = source
-        self.repo_id, self.root, self.revision = repo_id, Path(source.name), revision
+        self.repo_id = repo_id
+        self.root = Path(source.name)
+        self.revision = revision
         self.info, self.fps = source.info.raw, source.fps
-        self.robot_type, self.chunks_size = self.info.get("robot_type"), source.info.chunks_size
-        self.total_episodes, self.total_tasks = len(source.episodes), len(source.tasks)
+        self.robot_type = self.info.get("robot_type")
+        self.chunks_size = source.info.chunks_size
+        self.total_episodes = len(source.episodes)
+        self.total_tasks = len(source.tasks)
 
     @property
     def total_frames(self) -> int:

@@ -27,7 +27,8 @@ class Reader(BaseDatasetReader):  # type: ignore[misc]
         depth_output_unit: str = "mm",
         **_: Any,
     ) -> None:
-        recipe, lengths = Recipe.stored_in(meta.root), np.array(list(meta.episodes["length"]))
+        recipe = Recipe.stored_in(meta.root)
+        lengths = np.array(list(meta.episodes["length"]))
         chosen = np.flatnonzero(lengths).tolist() if episodes is None else sorted(episodes)
         source = recipe.open(chosen, depth_unit=depth_output_unit)
         if not np.array_equal(source.lengths, lengths[chosen]):
@@ -78,7 +79,9 @@ class _RowNumbers(Mapping[int, int]):
     """From rows of the whole dataset to those of some episodes, without an entry for each."""
 
     def __init__(self, firsts: Ints, lengths: Ints) -> None:
-        self._firsts, self._lengths, self._starts = firsts, lengths, starts_of(lengths)
+        self._firsts = firsts
+        self._lengths = lengths
+        self._starts = starts_of(lengths)
 
     def __getitem__(self, row: int) -> int:
         episode = int(self._firsts.searchsorted(row, side="right")) - 1

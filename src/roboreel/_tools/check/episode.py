@@ -103,10 +103,8 @@ class EpisodeCheck:
         with _noting(report, key):
             self.source.footage(key, position)
             if not self.quick:
-                watched, motion = (
-                    watch(self.cameras[key], position),
-                    columns.get("observation.state", columns.get("action")),
-                )
+                watched = watch(self.cameras[key], position)
+                motion = columns.get("observation.state", columns.get("action"))
                 is_usable = motion is not None and motion.dtype.kind == "f" and motion.size
                 _add(
                     report,

@@ -49,7 +49,8 @@ def _dimensions(report: Report) -> Iterator[dict[str, Any]]:
     for key, found in report.statistics.items():
         assert report.source is not None
         flat = {name: np.nan_to_num(values).ravel().tolist() for name, values in found.items()}
-        names, width = flat_names(report.source.features[key].names), len(flat["min"])
+        names = flat_names(report.source.features[key].names)
+        width = len(flat["min"])
         for place in range(min(width, _MOST_DIMENSIONS)) if key not in STANDARD_FEATURES else ():
             yield {
                 "feature": key,

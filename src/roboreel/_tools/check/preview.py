@@ -38,16 +38,12 @@ def curves(columns: Mapping[str, Array]) -> dict[str, Any]:
         )
         if values.size:
             starts = np.unique(np.linspace(0, len(values), _POINTS, endpoint=False).astype(int))
-            low, high, middle = (
-                np.minimum.reduceat(values, starts),
-                np.maximum.reduceat(values, starts),
-                np.median(values, axis=0),
-            )
-            points, least, most = (
-                np.where(high - middle > middle - low, high, low),
-                values.min(),
-                values.max(),
-            )
+            low = np.minimum.reduceat(values, starts)
+            high = np.maximum.reduceat(values, starts)
+            middle = np.median(values, axis=0)
+            points = np.where(high - middle > middle - low, high, low)
+            least = values.min()
+            most = values.max()
             scaled = np.rint((points - least) / ((most - least) or 1) * 255).astype(np.uint8)
             found[key] = {
                 "low": float(least),
@@ -59,8 +55,10 @@ def curves(columns: Mapping[str, Array]) -> dict[str, Any]:
 
 def timing(stamps: Mapping[str, Ints]) -> dict[str, Any]:
     """For each stream, the longest interval in each stretch of time, in tenths of its usual one."""
-    start, end = min(own[0] for own in stamps.values()), max(own[-1] for own in stamps.values())
-    edges, found = start + np.linspace(0, end - start, _POINTS + 1).astype(np.int64), {}
+    start = min(own[0] for own in stamps.values())
+    end = max(own[-1] for own in stamps.values())
+    edges = start + np.linspace(0, end - start, _POINTS + 1).astype(np.int64)
+    found = {}
     for stream, own in stamps.items():
         intervals = np.diff(own, append=own[-1])
         usual = max(1.0, float(np.median(intervals)))

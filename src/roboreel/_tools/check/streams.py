@@ -28,7 +28,8 @@ class Timing(NamedTuple):
 
 def examine_streams(source: McapSource, position: int) -> Timing:
     mapping = source.mapping
-    streams, problems = Streams(source.recording(position), mapping), list[StreamProblem]()
+    streams = Streams(source.recording(position), mapping)
+    problems = list[StreamProblem]()
     timelines = [streams.timeline(camera) for camera in mapping.images]
     for key, listed in mapping.vectors.items():
         for numbers, dimensions in zip(listed, source.plan.vectors[key], strict=True):

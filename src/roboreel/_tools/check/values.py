@@ -58,7 +58,8 @@ def _quaternion_flips(values: Array) -> Iterator[tuple[int, Array]]:
     """A quaternion is four neighbours whose length is always 1."""
     if values.shape[1] < 4 or len(values) < 2:
         return
-    windows, taken = np.lib.stride_tricks.sliding_window_view(values, 4, axis=1), -4
+    windows = np.lib.stride_tricks.sliding_window_view(values, 4, axis=1)
+    taken = -4
     for start in np.flatnonzero(
         (np.abs(np.einsum("tnk,tnk->tn", windows, windows) - 1) < 0.01).all(axis=0)
     ).tolist():
@@ -77,8 +78,10 @@ def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Ite
     """A step far larger than the usual, in a dimension that otherwise moves all the time."""
     if len(values) < _FEWEST_STEPS:
         return
-    moves, names = np.abs(np.diff(values, axis=0)), flat_names(feature.names)
-    usual, largest = np.quantile(moves, 0.85, axis=0, method="lower"), moves.max(axis=0)
+    moves = np.abs(np.diff(values, axis=0))
+    names = flat_names(feature.names)
+    usual = np.quantile(moves, 0.85, axis=0, method="lower")
+    largest = moves.max(axis=0)
     is_gripper = (
         np.array(["grip" in name or "finger" in name for name in names])
         if len(names) == len(usual)

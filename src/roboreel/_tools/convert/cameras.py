@@ -101,10 +101,8 @@ class CameraCarrier:
         if (packets := self._cut(position)) is not None:
             self._copy(position, packets, path)
             return Carried(path, pixels)
-        encoder, unit = (
-            Encoder(path, self._encoding, self._source.fps, *self.feature.shape[:2]),
-            self.feature.unit,
-        )
+        encoder = Encoder(path, self._encoding, self._source.fps, *self.feature.shape[:2])
+        unit = self.feature.unit
         try:
             for picture in self._pictures(position, steps):
                 encoder.add(

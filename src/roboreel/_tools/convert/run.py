@@ -108,7 +108,8 @@ class _Converter:
         )
 
     def write(self, folder: Path, advance: Callable[[int], None]) -> None:
-        source, recording = self._source, Recording(folder, self._layout, sync=False)
+        source = self._source
+        recording = Recording(folder, self._layout, sync=False)
         done = recording.store.tally.episodes
         self._announce(folder, done)
         # Other columns may refer to tasks by number, so the numbers are kept where they can be.

@@ -219,7 +219,8 @@ def _layout(
             if key in info.features and (unit := info.features[key].unit):
                 features[key] = dataclasses.replace(features[key], unit=unit)
         for key in sorted({*features, *info.features} - {*STANDARD_FEATURES}):
-            asked[key], found[key] = _kind(features.get(key)), _kind(info.features.get(key))
+            asked[key] = _kind(features.get(key))
+            found[key] = _kind(info.features.get(key))
     for key, value in asked.items():
         if value != found[key]:
             raise UsageError(

@@ -122,16 +122,15 @@ def _pack_videos(
     stops: list[float] = []
     codecs = [video.index.codec for video in videos]
     for group in _groups([video.size for video in videos], layout.file_bytes("video"), codecs):
-        pointer, staged = next(free), root / STAGING / f"packed-{layout.video_keys.index(key)}.mp4"
+        pointer = next(free)
+        staged = root / STAGING / f"packed-{layout.video_keys.index(key)}.mp4"
         cuts = [Cut(videos[i], range(len(videos[i].index))) for i in group]
         join(staged, cuts, layout.fps)
         place(staged, root / layout.path(key, 0, pointer))
         times = (np.cumsum([0, *(len(each.packets) for each in cuts)]) / layout.fps).tolist()
-        packed, starts, stops = (
-            packed + [pointer] * len(group),
-            starts + times[:-1],
-            stops + times[1:],
-        )
+        packed = packed + [pointer] * len(group)
+        starts = starts + times[:-1]
+        stops = stops + times[1:]
     times_of = {f"{prefix}/from_timestamp": starts, f"{prefix}/to_timestamp": stops}
     return _pointer_columns(prefix, packed) | times_of
 

@@ -68,11 +68,9 @@ class FileIndex:
 
     def payload(self, channel: int, message: int) -> bytes:
         places = self.places[channel]
-        block, offset, size = (
-            self.block(places.block[message]),
-            int(places.offset[message]),
-            int(places.size[message]),
-        )
+        block = self.block(places.block[message])
+        offset = int(places.offset[message])
+        size = int(places.size[message])
         if not block.compression:
             return self.file.read(block.offset + offset, size)
         return read_block(self.file, block)[offset : offset + size].tobytes()
@@ -175,11 +173,9 @@ def _scan(file: File, number: int, pending: PendingBlock) -> tuple[Contents, dic
     heads, found, small = contents.heads, {}, {}
     offsets = (contents.offsets + MESSAGE_HEAD.itemsize).astype(np.int32)
     sizes = heads["length"].astype(np.int32) - (MESSAGE_HEAD.itemsize - PREFIX.size)
-    channels, log_times, publish_times = (
-        heads["channel"].copy(),
-        heads["log_time"],
-        heads["publish_time"],
-    )
+    channels = heads["channel"].copy()
+    log_times = heads["log_time"]
+    publish_times = heads["publish_time"]
     for channel in np.flatnonzero(np.bincount(channels)).tolist():
         own = np.flatnonzero(channels == channel)
         blocks = np.full(len(own), number, np.int32)

@@ -124,12 +124,10 @@ class Outline:
         self._file.prefetch(at, 4 * length)
         fields = Fields(self._read(at, min(length, 128)))
         fields.take(16)
-        size, crc, compression, stored = (
-            fields.integer(8),
-            fields.integer(4),
-            fields.text(),
-            fields.integer(8),
-        )
+        size = fields.integer(8)
+        crc = fields.integer(4)
+        compression = fields.text()
+        stored = fields.integer(8)
         if compression not in COMPRESSIONS:
             raise DataError(
                 f"a chunk is compressed with {compression!r}; only zstd and lz4 are known.",

@@ -104,11 +104,9 @@ class MessageVideo:
                 f"{self.label} has no {self._codec} keyframe with its parameter sets.",
                 "undecodable",
             )
-        self._parameters, self._messages, self._sets = (
-            list(known),
-            np.array(messages),
-            np.array(sets),
-        )
+        self._parameters = list(known)
+        self._messages = np.array(messages)
+        self._sets = np.array(sets)
         try:
             size, order = self._display_order(is_bidirectional)
         except av.FFmpegError as error:
@@ -123,10 +121,8 @@ class MessageVideo:
 
         Stamps cannot be trusted to tell the order, so a stream that reorders is decoded once.
         """
-        context, count = (
-            open_decoder(Codec(self._codec, b"", 0, 0), strict=False),
-            len(self._messages),
-        )
+        context = open_decoder(Codec(self._codec, b"", 0, 0), strict=False)
+        count = len(self._messages)
         order, shown, size = np.full(count, -1), 0, None
         for number in range(count + 1):
             packet = make_packet(self.packets(number, number + 1)[0]) if number < count else None
