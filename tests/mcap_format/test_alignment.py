@@ -281,3 +281,12 @@ def test_named_cameras(read, images):
 def test_wrong_mappings(tmp_path, mapping, message):
     with pytest.raises(UsageError, match=message):
         roboreel.open(write_mcap(tmp_path / "a.mcap", ramp("a", [0, 1])), mcap=mapping)
+
+
+def test_a_value_beyond_float32_is_an_error_and_not_infinity(tmp_path):
+    entries = [joints("/j", START + 10 * n * MS, [n, 1e300]) for n in range(10)]
+    path = write_mcap(tmp_path / "a.mcap", entries)
+    with pytest.raises(DataError, match=r"/j.position: .*float32, but holds 1e\+300"):
+        roboreel.open(path, mcap={"actions": ["/j.position"]})
+    source = roboreel.open(path, mcap={"actions": ["/j.position[0]"]})
+    assert source.episodes[0]["action"].tolist() == list(range(10))

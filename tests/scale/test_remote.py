@@ -145,3 +145,17 @@ def test_the_hub_in_place_and_downloaded_once(tmp_path):
     assert (
         sum(path.endswith("episode_000002.mp4") and "resolve" in path for path, _ in hub.sent) == 2
     )
+
+
+def test_google_storage(tmp_path):
+    build(tmp_path / "set")
+    with servers.serving(servers.google_storage_of(tmp_path)) as server:
+        options = {"token": "anon", "endpoint_url": server.url}
+        source = roboreel.open("gs://b/set", storage_options=options)
+        assert_rows(everything(source), range(12))
+
+        build(tmp_path / "other")
+        source = roboreel.open("gs://b/other", storage_options=options)
+        build(tmp_path / "other", [3, 4, 5])
+        with pytest.raises(DataError, match="changed while it was read"):
+            source.episodes[0]["action"]

@@ -47,8 +47,9 @@ def check(
     summaries = [report.summary() for report in reports]
     if json:
         terminal.print_json(summaries[0] if len(summaries) == 1 else _together(path, summaries))
-    for summary in () if json else summaries:
-        _print(summary)
+    else:
+        for summary in summaries:
+            _print(summary)
     raise typer.Exit(int(any(report.errors for report in reports)))
 
 

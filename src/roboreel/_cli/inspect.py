@@ -29,8 +29,9 @@ def inspect(
     sources = [inspection.describe_source(source) for source in data.sources()]
     if json:
         terminal.print_json(sources[0] if len(sources) == 1 else {"datasets": sources})
-    for described in () if json else sources:
-        _print_features(described)
+    else:
+        for described in sources:
+            _print_features(described)
 
 
 def _print_features(source: dict[str, Any]) -> None:

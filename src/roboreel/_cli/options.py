@@ -62,7 +62,7 @@ _MOST_EPISODES = 10_000_000
 
 
 def parse_episodes(text: str | None) -> list[int] | None:
-    """ "0,3,10-19" or "[0, 3]"."""
+    """From 0,3,10-19 or [0, 3]."""
     if text is None:
         return None
     numbers: list[int] = []

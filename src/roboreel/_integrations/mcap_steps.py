@@ -100,12 +100,9 @@ class Steps:
                 (found.channels, *size_of(decoded)), "uint16" if unit == "mm" else found.dtype
             )
             fit(decoded, out, "stretch")
-            return (
-                out[0]
-                if unit
-                else np.ascontiguousarray(
-                    (out[::-1] if is_bgr and found.is_colour else out).transpose(1, 2, 0)
-                )
-            )
+            if unit:
+                return np.asarray(out[0])
+            planes = out[::-1] if is_bgr and found.is_colour else out
+            return np.ascontiguousarray(planes.transpose(1, 2, 0))
 
         return Track(times[order], feed.stamps("publish")[order], picture, "nearest")

@@ -129,9 +129,8 @@ class Encoder:
 
     def _write(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
-            if (
-                self._encoding.codec == "hevc"
-            ):  # x265 leaves dts unset in a video of a frame or two.
+            # x265 leaves dts unset in a video of a frame or two.
+            if self._encoding.codec == "hevc":
                 packet.dts = self._packets - _X265_DELAY
             self._packets += 1
             self._container.mux(packet)

@@ -34,8 +34,10 @@ def open_cameras(
 def block_steps(source: Source, cameras: Mapping[str, Camera], position: int) -> Ints:
     """The steps at which an episode's blocks start: where every camera is at a keyframe."""
     length = int(source.lengths[position])
+    if not length:
+        return np.empty(0, np.int64)
     can_start = np.ones(length, bool)
-    for key in cameras if length else ():
+    for key in cameras:
         clip, frames = source.footage(key, position)
         if isinstance(clip, VideoClip):
             groups = clip.video.index.group_starts.searchsorted(np.asarray(frames), side="right")
@@ -51,7 +53,8 @@ def _sizes(
         return {}
     if not isinstance(image_size, Mapping):
         return dict.fromkeys(keys, parse_image_size(image_size))
-    for key in image_size.keys() - {*source.camera_keys, *source.absent}:
+    if strays := image_size.keys() - {*source.camera_keys, *source.absent}:
+        key = min(map(str, strays))
         raise UsageError(
             f"image_size names {key!r}, which is no camera. {suggest(key, source.camera_keys)}"
         )

@@ -76,16 +76,15 @@ class Mixture(Samples):
         families: dict[str, list[int]] = {}
         for number, member in enumerate(self._members):
             own = families.setdefault(member.family, [])
-            own += [number] if number in inner or not own else []
+            if number in inner or not own:
+                own.append(number)
         found: dict[str, list[Numbers]] = {}
         for family, numbers in families.items():
+            prefix = f"{family}/" if len(families) > 1 else ""
             for number in numbers:
-                for key, values in (
-                    self._members[number].numbers(inner.get(number, indices[:0])).items()
-                ):
-                    found.setdefault(f"{family}/{key}" if len(families) > 1 else key, []).append(
-                        values
-                    )
+                pieces = self._members[number].numbers(inner.get(number, indices[:0]))
+                for key, values in pieces.items():
+                    found.setdefault(prefix + key, []).append(values)
         return {key: _stacked(key, pieces) for key, pieces in found.items()}
 
     def block_starts(self) -> Ints:

@@ -16,7 +16,8 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         world_size = distributed.get_world_size() if world_size is None else world_size
-        rank = (distributed.get_rank() if world_size > 1 else 0) if rank is None else rank
+        if rank is None and world_size > 1:
+            rank = distributed.get_rank()
     if world_size is None and os.environ.get("WORLD_SIZE", "1") != "1":
         warn(
             "WORLD_SIZE is set, but torch.distributed is not initialised, so every rank gets the"

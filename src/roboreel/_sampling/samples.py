@@ -11,7 +11,7 @@ import numpy as np
 
 from roboreel._model.errors import OutOfRangeError, UsageError
 from roboreel._model.source import Array, Ints
-from roboreel._sampling.tensors import Output, to_torch
+from roboreel._sampling.tensors import Output, map_leaves, to_torch
 
 Batch = dict[str, Any]
 Indices = Sequence[int] | Ints
@@ -116,16 +116,9 @@ class Samples(ABC):
 
 def pick(batch: Batch, place: int) -> Batch:
     """One sample of a batch."""
-    return {
-        key: (
-            pick(value, place)
-            if isinstance(value, dict)
-            else value[place]
-            if isinstance(value, list)
-            else value[place, ...]
-        )
-        for key, value in batch.items()
-    }
+    return map_leaves(
+        lambda value: value[place] if isinstance(value, list) else value[place, ...], batch
+    )
 
 
 def flatten(batch: Batch, prefix: str = "") -> Batch:

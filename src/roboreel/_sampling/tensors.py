@@ -28,12 +28,17 @@ def import_torch(purpose: str) -> Any:
         ) from error
 
 
-def to_torch(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return import_torch("A tensor").from_numpy(value)
-    if isinstance(value, dict):
-        return {key: to_torch(item) for key, item in value.items()}
-    return value
+def map_leaves(change: Callable[[Any], Any], batch: dict[str, Any]) -> dict[str, Any]:
+    """A batch with `change` applied to each array or list in it, however deep."""
+    return {
+        key: map_leaves(change, value) if isinstance(value, dict) else change(value)
+        for key, value in batch.items()
+    }
+
+
+def to_torch(batch: dict[str, Any]) -> dict[str, Any]:
+    convert = import_torch("A tensor").from_numpy
+    return map_leaves(lambda leaf: convert(leaf) if isinstance(leaf, np.ndarray) else leaf, batch)
 
 
 class Uploader:
@@ -49,9 +54,9 @@ class Uploader:
 
     def send(self, batch: dict[str, Any]) -> dict[str, Any]:
         if self._stream is None:
-            return self._each(to_torch(batch), lambda tensor: tensor.to(self._device))
+            return _each_tensor(to_torch(batch), lambda tensor: tensor.to(self._device))
         with self._torch.cuda.stream(self._stream):
-            sent = self._each(
+            sent = _each_tensor(
                 to_torch(batch),
                 lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True),
             )
@@ -62,15 +67,9 @@ class Uploader:
         """Tell CUDA's allocator that the caller's stream uses this memory now."""
         if self._stream is not None:
             stream = self._torch.cuda.current_stream(self._device)
-            self._each(batch, lambda tensor: tensor.record_stream(stream))
+            _each_tensor(batch, lambda tensor: tensor.record_stream(stream))
         return batch
 
-    def _each(self, batch: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-        return {
-            key: self._each(value, change)
-            if isinstance(value, dict)
-            else value
-            if isinstance(value, list)
-            else change(value)
-            for key, value in batch.items()
-        }
+
+def _each_tensor(batch: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    return map_leaves(lambda leaf: leaf if isinstance(leaf, list) else change(leaf), batch)

@@ -50,9 +50,8 @@ class Union:
                 and widest.shape is not None
             ):
                 self._add_mask(path, widest)
-        if clash := {path[0] for path in self._leaves if path[1:]} & {
-            path[0] for path in self._leaves if not path[1:]
-        }:
+        nested = {path[0] for path in self._leaves if path[1:]}
+        if clash := nested & {path[0] for path in self._leaves if not path[1:]}:
             raise UsageError(
                 f"{min(clash)} is merged for some embodiments and a dict of parts for others. Give"
                 " them one kind of merger."
@@ -74,9 +73,8 @@ class Union:
                     continue
                 flat[path][(places, *map(slice, values.shape[1:]))] = values
                 if (mask := self._masks.get(path)) is not None:
-                    flat[mask][
-                        (places, *map(slice, values.shape[-1:] if flat[mask].ndim > 1 else ()))
-                    ] = False
+                    widths = values.shape[-1:] if flat[mask].ndim > 1 else ()
+                    flat[mask][(places, *map(slice, widths))] = False
         merged: Batch = {group: {} for group in self._groups}
         for path, values in flat.items():
             (merged.setdefault(path[0], {}) if path[1:] else merged)[path[-1]] = values

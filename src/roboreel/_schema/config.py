@@ -177,7 +177,8 @@ class _Reader:
                 return dict.fromkeys(used, (None, ""))
         else:
             listed = self._mapping("processors", self.top["processors"])
-            for name in [*(listed.keys() - declared), *(used - listed.keys())]:
+            if odd := (listed.keys() - declared) | (used - listed.keys()):
+                name = min(map(str, odd))
                 raise UsageError(
                     f"{self._path}: processors has {list(listed)}, but the embodiment types are"
                     f" {sorted(used)}: {name!r} is in only one."

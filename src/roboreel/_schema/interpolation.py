@@ -25,11 +25,7 @@ def load_config(path: str, overrides: Overrides = ()) -> dict[str, Any]:
     """The file's values, with the overrides made and every reference written out."""
     resolver = _Resolver(path)
     root = _copied(read_config(path))
-    for key, value in (
-        overrides.items()
-        if isinstance(overrides, Mapping)
-        else map(_parse_override, [overrides] if isinstance(overrides, str) else overrides)
-    ):
+    for key, value in _pairs(overrides):
         resolver.override(root, key, value)
     resolved: dict[str, Any] = resolver.resolve(root, root, path, "", 0)
     return resolved
@@ -41,6 +37,12 @@ def beside(config: str, path: str) -> str:
         return path
     near = os.path.join(os.path.dirname(config), os.path.expanduser(path))
     return near if os.path.exists(near) else os.path.expanduser(path)
+
+
+def _pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        return overrides.items()
+    return map(_parse_override, [overrides] if isinstance(overrides, str) else overrides)
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -71,16 +73,10 @@ class _Resolver:
             if isinstance(node, dict):
                 node.setdefault(step, {})
             key = self._key(node, step, f"{self._config}: the override {path}")
-            is_reference = isinstance(node[key], str) and place < len(steps)
-            node[key] = (
-                value
-                if place == len(steps)
-                else (
-                    self.resolve(node[key], root, self._config, path, 0)
-                    if is_reference
-                    else node[key]
-                )
-            )
+            if place == len(steps):
+                node[key] = value
+            elif isinstance(node[key], str):
+                node[key] = self.resolve(node[key], root, self._config, path, 0)
             node = node[key]
 
     def resolve(self, value: Any, root: Any, file: str, path: str, depth: int) -> Any:
@@ -149,14 +145,8 @@ class _Resolver:
 
     @staticmethod
     def _key(node: Any, step: str, where: str) -> Any:
-        keys = (
-            list(node)
-            if isinstance(node, dict)
-            else range(len(node))
-            if isinstance(node, list)
-            else []
-        )
-        named = {str(key): key for key in keys}
+        keys = range(len(node)) if isinstance(node, list) else node
+        named = {str(key): key for key in keys} if isinstance(node, list | dict) else {}
         if step not in named:
             raise UsageError(f"{where}: there is no {step!r}. {suggest(step, named)}")
         return named[step]

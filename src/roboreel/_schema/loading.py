@@ -174,10 +174,10 @@ def make_processors(config: Config) -> dict[str, Processor]:
         )
         ours = settings.shape_meta.outline()
         theirs = (known or settings.shape_meta).outline()
-        for name in (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)):
+        if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
             raise UsageError(
                 f"{entry.where}.shape_meta differs from {entry.processing_where}.shape_meta in"
-                f" {name}. Use one anchor for both."
+                f" {differing[0]}. Use one anchor for both."
             )
         steps = max(
             other.settings.action_size or 1 for other in config.entries if other.type == entry.type

@@ -191,17 +191,16 @@ class NumberPipeline:
     def _mode(self, kind: Kind, key: str) -> str:
         processing = self._processing
         for name in ("norm_exception_mode", "dummy_clip_exception"):
-            for stray in ((getattr(processing, name) or {}).get(kind) or {}).keys() - self.widths[
-                kind
-            ]:
+            named = (getattr(processing, name) or {}).get(kind) or {}
+            if strays := named.keys() - self.widths[kind]:
+                stray = min(strays)
                 raise UsageError(
                     f"{self._where}.{name}.{kind}: there is no part {stray!r}."
                     f" {suggest(stray, self.widths[kind])}"
                 )
         own = ((processing.norm_exception_mode or {}).get(kind) or {}).get(key)
-        with _at(
-            f"{self._where}.{f'norm_exception_mode.{kind}.{key}' if own else 'norm_default_mode'}"
-        ):
+        setting = f"norm_exception_mode.{kind}.{key}" if own else "norm_default_mode"
+        with _at(f"{self._where}.{setting}"):
             statistics_for(mode := own or processing.norm_default_mode or "none")
         return mode
 

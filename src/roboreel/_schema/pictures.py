@@ -70,7 +70,9 @@ class PicturePipeline:
 def _built(listed: Any, where: str) -> list[Any]:
     if isinstance(listed, dict) and str(listed.get("_target_")).endswith(".Compose"):
         listed = listed.get("transforms")
-    entries = [] if listed is None else listed if isinstance(listed, list) else [listed]
+    if listed is None:
+        return []
+    entries = listed if isinstance(listed, list) else [listed]
     steps = [build(entry, f"{where}[{number}]") for number, entry in enumerate(entries)]
     for number, step in enumerate(steps):
         if not callable(step) or (
@@ -94,9 +96,9 @@ def _steady(step: Any) -> Any:
 def require_matching_keys(images: Sequence[Image], processing: Processing, where: str) -> None:
     keys, needed = {image.key for image in images}, {image.key for image in images if image.column}
     for name in ("train_transforms", "val_transforms"):
-        if listed := getattr(processing, name):
-            for key in sorted(listed.keys() - keys) + sorted(needed - listed.keys()):
-                raise UsageError(
-                    f"{where}.{name} has {sorted(listed)}, but shape_meta.images has"
-                    f" {sorted(keys)}: {key!r} is in only one. They must match; [] is no transform."
-                )
+        listed = getattr(processing, name)
+        if listed and (odd := sorted(listed.keys() - keys) + sorted(needed - listed.keys())):
+            raise UsageError(
+                f"{where}.{name} has {sorted(listed)}, but shape_meta.images has"
+                f" {sorted(keys)}: {odd[0]!r} is in only one. They must match; [] is no transform."
+            )

@@ -37,7 +37,9 @@ def _width(given: Any) -> Any:
 
 
 def _or_empty(given: Any) -> Any:
-    return [] if given is None else [given] if isinstance(given, str) else given
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) else given
 
 
 _Key = Annotated[str, BeforeValidator(_key)]

@@ -60,12 +60,11 @@ class Summary:
         for start in range(0, len(rows), most):
             piece = rows[start : start + most]
             if self._waiting and self._waiting_bytes + len(piece) * row_bytes > self._memory // 2:
-                self.add_run(self.sort())
+                self._put_aside(self._sort())
             self._waiting.append(piece)
             self._waiting_bytes += len(piece) * row_bytes
 
-    def add_run(self, run: Run) -> None:
-        """Take in rows that were sorted elsewhere."""
+    def _put_aside(self, run: Run) -> None:
         with writing("A temporary file for statistics", "Point TMPDIR at a disk with room."):
             self._spill = self._spill or tempfile.TemporaryFile()  # noqa: SIM115
             offset = self._spill.seek(0, 2)
@@ -74,7 +73,7 @@ class Summary:
         mapped = np.memmap(self._spill, run.values.dtype, "r", offset, run.values.shape)
         self._runs.append(run._replace(values=np.asarray(mapped)))
 
-    def sort(self) -> Run:
+    def _sort(self) -> Run:
         """Take the waiting rows out, as a run."""
         waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
         is_single = all(rows.dtype == np.float32 for rows in waiting)
@@ -92,7 +91,7 @@ class Summary:
 
     def result(self, quantiles: Sequence[float] = QUANTILES) -> Statistics:
         """Each in the rows' shape. `count` is by dimension; one without values has NaN."""
-        runs = [*self._runs, self.sort()] if self._waiting or not self._runs else self._runs
+        runs = [*self._runs, self._sort()] if self._waiting or not self._runs else self._runs
         counts = np.sum([run.counts for run in runs], axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):
             mean = np.sum([run.means * (run.counts / counts) for run in runs], axis=0)

@@ -169,37 +169,29 @@ class ObjectStore:
             except (DataError, UsageError):
                 raise
             except Exception as error:  # Each file system has errors of its own; all are named.
-                status = _status(error)
-                failure = (
-                    f"HTTP {status}"
-                    if status
-                    else (
-                        "a short reply"
-                        if isinstance(error, EOFError)
-                        else type(error.__cause__ or error).__name__
-                    )
-                )
-                if status == 412 or type(error).__name__ == "FileExpired":
-                    raise _changed(where) from None
-                if status == 404 or (
-                    isinstance(error, FileNotFoundError)
-                    and not status
-                    and not (self.is_web and error.__cause__)
-                ):
-                    raise _MissingError(f"{where} is missing.", "missing-file") from None
-                if (
-                    status in (401, 403)
-                    or isinstance(error, PermissionError)
-                    or "Credentials" in type(error).__name__
-                ):
-                    raise DataError(
-                        f"{where} cannot be read ({failure}). Check your credentials and"
-                        " storage_options."
-                    ) from None
+                failure = self._passing_failure(where, error)
         raise DataError(
             f"{where} could not be read in {ATTEMPTS} attempts ({failure}). Check the connection,"
             " and try again."
         )
+
+    def _passing_failure(self, where: str, error: Exception) -> str:
+        """A name for a failure that another attempt may not meet. Any other is raised."""
+        status, kind = _status(error), type(error).__name__
+        if status == 412 or kind == "FileExpired":
+            raise _changed(where) from None
+        is_unreachable = self.is_web and error.__cause__  # fsspec calls that a missing file too.
+        is_missing = isinstance(error, FileNotFoundError) and not status and not is_unreachable
+        if status == 404 or is_missing:
+            raise _MissingError(f"{where} is missing.", "missing-file") from None
+        if isinstance(error, EOFError):
+            return "a short reply"
+        failure = f"HTTP {status}" if status else type(error.__cause__ or error).__name__
+        if status in (401, 403) or isinstance(error, PermissionError) or "Credentials" in kind:
+            raise DataError(
+                f"{where} cannot be read ({failure}). Check your credentials and storage_options."
+            ) from None
+        return failure
 
 
 class _MissingError(DataError):

@@ -40,7 +40,8 @@ class RemoteFile(File):
             if len(numbers) > 1
             else map(self._block, numbers)
         )
-        return b"".join(blocks)[offset % BLOCK :][:size]
+        start = offset % BLOCK
+        return b"".join(blocks)[start : start + size]
 
     def prefetch(self, offset: int, size: int) -> None:
         for number in self._numbers(offset, min(size, self.size - offset, _REQUESTS * BLOCK)):

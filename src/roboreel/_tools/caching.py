@@ -52,13 +52,7 @@ def warm_cache(dataset: Samples, progress: Progress) -> None:
 def clear_cache(dataset: str | None = None) -> Cleared:
     """Remove one dataset's frames, or everything. Frames that are in use stay."""
     home = cache_home()
-    wanted = (
-        None
-        if dataset is None
-        else dataset.rstrip("/")
-        if is_url(dataset)
-        else Folder.at(dataset).path
-    )
+    wanted = dataset and (dataset.rstrip("/") if is_url(dataset) else Folder.at(dataset).path)
     with writing(home):
         sizes = {s: s.size() for s in list_shelves(home) if wanted in (None, s.dataset)}
         in_use = [shelf for shelf in sizes if not shelf.remove()]

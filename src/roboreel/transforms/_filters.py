@@ -42,8 +42,9 @@ class MovingActions(ActionFilter):
     dim_thresholds: Mapping[str, float | list[float]] | None = Field(default=None)
 
     def __call__(self, parts: Parts) -> Parts:
-        for key in self.dim_thresholds or () if parts.action else ():
-            parts.get("action", key)
+        if parts.action and self.dim_thresholds:
+            for key in self.dim_thresholds:
+                parts.get("action", key)
         return super().__call__(parts)
 
     def in_use(self, key: str, actions: Array) -> Array:

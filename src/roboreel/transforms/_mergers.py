@@ -142,7 +142,8 @@ class GroupedMerger(PaddingMerger):
 def _filled(
     kind: Kind, widths: Widths, listed: Widths, groups: Mapping[str, list[str]], setting: str
 ) -> list[Slot]:
-    for key in widths.keys() - listed.keys():
+    if homeless := widths.keys() - listed.keys():
+        key = min(homeless)
         raise UsageError(
             f"{kind} part {key!r} has no slot. Add it to {setting}, which has {list(listed)}."
         )

@@ -27,7 +27,9 @@ def _fitted(values: _Values, key: str, part: Array) -> Array:
 
 
 def _kinds(given: Any) -> Any:
-    return list(KINDS) if given == "both" else [given] if isinstance(given, str) else given
+    if given == "both":
+        return list(KINDS)
+    return [given] if isinstance(given, str) else given
 
 
 class Binarize(Transform):
@@ -44,7 +46,8 @@ class Binarize(Transform):
 
     def __call__(self, parts: Parts) -> Parts:
         known = [key for kind in self.fields for key in parts.of(kind)]
-        for key in set(self.keys) - set(known) if parts.action else ():
+        if parts.action and (strays := set(self.keys) - set(known)):
+            key = min(strays)
             raise UsageError(
                 f"there is no {' or '.join(self.fields)} part {key!r}. {suggest(key, known)}"
             )

@@ -70,9 +70,8 @@ class ImageClip(Clip):
         file = self._file(frame)
         group = int(self._places[1][frame])
         row = int(self._places[2][frame])
-        cell = _row_groups.get((file, self._key, group), lambda: self._read_group(file, group))[
-            row
-        ].as_py()
+        cells = _row_groups.get((file, self._key, group), lambda: self._read_group(file, group))
+        cell = cells[row].as_py()
         if isinstance(cell, dict):
             cell = cell.get("bytes") or cell.get("path")
         if isinstance(cell, str):

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from roboreel._model.casting import cast
 from roboreel._model.errors import DataError
 from roboreel._model.feature import Feature
 from roboreel._model.source import Array, Ints, starts_of
@@ -113,20 +114,6 @@ def _numbers(values: pa.Array, feature: Feature) -> Array:
     if values.null_count and not (pa.types.is_floating(kind) and "float" in feature.dtype):
         raise DataError(f"{values.null_count} values are null.", "null-values")
     return cast(values.to_numpy(zero_copy_only=False), feature.dtype).reshape(shape)
-
-
-def cast(values: Array, dtype: str) -> Array:
-    """`values` as `dtype`. Floats may round; nothing else may change."""
-    if values.dtype == dtype:
-        return values
-    with np.errstate(invalid="ignore", over="ignore"):
-        result = values.astype(dtype)
-    changed = (
-        np.isinf(result) & np.isfinite(values) if result.dtype.kind == "f" else result != values
-    )
-    if changed.any():
-        raise DataError(f"declared as {dtype}, but holds {values[changed].flat[0]}.", "column-type")
-    return result
 
 
 def _list_length(values: pa.Array) -> int:

@@ -23,7 +23,7 @@ V2_VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:
 _FIELD = re.compile(r"\{(\w+)(?::(0?\d{0,2}d?))?\}")
 _VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".m4v")
 
-Layout = list[str]
+Paths = list[str]
 """The relative path of each episode's file."""
 
 
@@ -74,7 +74,7 @@ class EpisodeFiles:
         return [path for path in found if path.endswith(_VIDEO_SUFFIXES) and mentions.search(path)]
 
     @functools.cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> Paths:
         stated = self._by_template(self._template, self._catalog)
         if self._template == self._usual and self._worth(stated) == len(stated):
             return stated
@@ -106,7 +106,7 @@ class EpisodeFiles:
         chunks = np.where(chunks < 0, episodes // self._info.chunks_size, chunks)
         return [episodes, chunks, catalog.whole(f"{self._prefix}/file_index")]
 
-    def _by_template(self, template: str, catalog: Catalog) -> Layout:
+    def _by_template(self, template: str, catalog: Catalog) -> Paths:
         episodes, chunks, files = self._pointers(catalog)
         size = self._info.chunks_size
         files = np.where(files < 0, episodes % size, files)
@@ -126,7 +126,7 @@ class EpisodeFiles:
 
         return list(map(path, episodes.tolist(), chunks.tolist(), files.tolist()))
 
-    def _by_numbers(self, wanted: Iterable[Ints], *, per_episode: bool) -> Layout:
+    def _by_numbers(self, wanted: Iterable[Ints], *, per_episode: bool) -> Paths:
         """For each episode the one file whose last numbers are the wanted ones, else ""."""
         keys = list(zip(*(column.tolist() for column in wanted), strict=True))
         matches = defaultdict(list)
@@ -137,7 +137,7 @@ class EpisodeFiles:
                 matches[numbers[-1:] if per_episode else numbers[-2:]].append(path)
         return [matches[key][0] if len(matches[key]) == 1 else "" for key in keys]
 
-    def _worth(self, layout: Layout) -> int:
+    def _worth(self, layout: Paths) -> int:
         """The episodes whose file exists and is not also another's, at the same time in it."""
         exists = {path: bool(path) and self._folder.has(path) for path in set(layout)}
         starts = self._catalog.column(f"{self._prefix}/from_timestamp")

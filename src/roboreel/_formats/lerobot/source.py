@@ -186,7 +186,9 @@ class LeRobotSource(Source):
 
     def _drop_unstored(self, positions: list[int]) -> None:
         stored = {piece.columns for p in positions for piece in self.rows.pieces[p]}
-        for key in list(self.features) if stored else []:
+        if not stored:
+            return
+        for key in list(self.features):
             is_derived = key in STANDARD_FEATURES or key in self.videos
             if not is_derived and not any(key in columns for columns in stored):
                 self._leave_out(key, f"{key} is declared, but the data files have no such column.")

@@ -13,6 +13,7 @@ from roboreel._formats.mcap.streams import Streams
 from roboreel._formats.mcap.survey import Plan
 from roboreel._formats.mcap.timing import Timeline
 from roboreel._formats.mcap.vectors import Dimensions, read_vectors
+from roboreel._model.casting import cast
 from roboreel._model.errors import DataError
 from roboreel._model.source import Array, Ints
 from roboreel._storage.records import Record
@@ -40,18 +41,17 @@ class Aligner:
             for key, each in mapping.vectors.items()
         }
         cameras = {key: self._camera(key, camera) for key, camera in mapping.cameras.items()}
-        timelines = [timeline for each in tracks.values() for timeline, _ in each] + [
-            *cameras.values()
-        ]
+        timelines = [timeline for each in tracks.values() for timeline, _ in each]
+        timelines += cameras.values()
         self._set_steps([timeline for timeline in timelines if not timeline.is_held])
 
         arrays = {STEPS: self._steps}
         for key, each in tracks.items():
             parts = [
-                self._sample(numbers, *track)
+                _as_float32(numbers, self._sample(numbers, *track))
                 for numbers, track in zip(mapping.vectors[key], each, strict=True)
             ]
-            arrays[key] = np.concatenate(parts, axis=1, dtype=np.float32, casting="unsafe")
+            arrays[key] = np.concatenate(parts, axis=1)
         for key, timeline in cameras.items():
             arrays[key] = timeline.items[
                 self._choose(timeline, mapping.cameras[key].align, is_camera=True)
@@ -68,10 +68,9 @@ class Aligner:
                 "width",
             )
         if (field := self._streams.field(numbers)) is None:
-            return Timeline.of(numbers.selector, "", np.empty(0, np.int64), is_held=True), np.empty(
-                (0, width)
-            )
-        field.topic.first()
+            silence = Timeline.of(numbers.selector, "", np.empty(0, np.int64), is_held=True)
+            return silence, np.empty((0, width))
+        field.topic.require_messages()
         messages, values = read_vectors(*field, dimensions)
         return self._streams.timeline(numbers, messages), values
 
@@ -185,3 +184,10 @@ class Aligner:
 
     def _note(self, code: str, stream: str, text: str) -> None:
         self._notes.append((code, f"{stream} {text}", stream))
+
+
+def _as_float32(numbers: Numbers, values: Array) -> Array:
+    try:
+        return cast(values, "float32")
+    except DataError as error:
+        raise error.at(numbers.selector, "Choose a field or slice without that value.") from error

@@ -16,6 +16,7 @@ from roboreel._formats.mcap.pictures.messages import is_picture
 from roboreel._formats.mcap.recording import Recording
 from roboreel._formats.mcap.topic import Topic
 from roboreel._formats.mcap.vectors import first_dimensions, read_vectors
+from roboreel._model.casting import cast
 from roboreel._model.errors import DataError
 from roboreel._model.source import Ints
 
@@ -82,7 +83,8 @@ def _describe_topic(recording: Recording, summary: StreamSummary, topic: Topic) 
         try:
             summary.shape = [read_one(topic, topic.first(), path).values.shape[1]]
             if 0 < summary.shape[0] <= _WIDEST:
-                read_vectors(topic, path, first_dimensions(topic, path, None))
+                _, values = read_vectors(topic, path, first_dimensions(topic, path, None))
+                cast(values, "float32")
                 summary.selector = ".".join([topic.name, *path])
                 return
         except DataError:
@@ -131,7 +133,8 @@ def suggest_mapping(streams: Sequence[StreamSummary]) -> dict[str, Any] | None:
     pace = next(
         s for s in [*cameras, *vectors] if s.is_camera or s.selector == (actions or states)[0]
     )
-    mapping["fps"] = 0 if 0.5 < (pace.rate or 0) < 1e5 else 1
+    if not 0.5 < (pace.rate or 0) < 1e5:
+        mapping["fps"] = 1
     return {key: value for key, value in mapping.items() if value}
 
 

@@ -41,8 +41,10 @@ class EpisodeFiles:
             described.get("rosbag2_bagfile_information") if isinstance(described, dict) else None
         )
         listed = information.get("relative_file_paths") if isinstance(information, dict) else None
+        if not isinstance(listed, list):
+            return
         present = {_stem(file.path) for file in self.files}
-        for path in map(str, listed) if isinstance(listed, list) else ():
+        for path in map(str, listed):
             Folder(self.path).locate(path)
             if _stem(path) not in present:
                 raise DataError(

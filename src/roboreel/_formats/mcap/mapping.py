@@ -21,7 +21,9 @@ _Seconds = Annotated[float, Field(gt=-4e9, lt=4e9)]
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _long_forms(entries: Any) -> Any:

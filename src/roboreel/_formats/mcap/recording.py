@@ -11,7 +11,7 @@ import numpy as np
 
 from roboreel._formats.mcap.attachment import Attachment
 from roboreel._formats.mcap.clocks import CLOCKS, SECOND, Clock, stamps_of
-from roboreel._formats.mcap.container.index import FileIndex, index_of
+from roboreel._formats.mcap.container.index import FileIndex, Places, index_of
 from roboreel._formats.mcap.episodes import EpisodeFiles
 from roboreel._formats.mcap.fields import FieldPath, parse_path
 from roboreel._formats.mcap.topic import Strand, Topic
@@ -124,26 +124,13 @@ class Recording:
 
     def messages(self, topics: Iterable[str] | None = None) -> Iterator[Message]:
         """Whole messages by log time, of the given topics or of all. Ties keep the file's order."""
-        names = self.topics if topics is None else [topics] if isinstance(topics, str) else topics
-        chosen = [topic for topic in map(self.topic, names) if topic.count]
-        files = {index: number for number, index in enumerate(self._indexes)}
-        rows = [
-            (
-                p.offset,
-                p.block,
-                np.full(len(p.size), files[s.file_index]),
-                p.log_time,
-                np.full(len(p.size), t),
-                start + np.arange(len(p.size)),
-            )
-            for t, topic in enumerate(chosen)
-            for s, start in zip(topic.strands, topic.starts, strict=False)
-            for p in [s.places]
-        ]
-        if not rows:
+        names = [topics] if isinstance(topics, str) else topics
+        asked = map(self.topic, self.topics if names is None else names)
+        if not (chosen := [topic for topic in asked if topic.count]):
             return
-        *keys, owners, numbers = map(np.concatenate, zip(*rows, strict=True))
-        order = np.lexsort(keys)
+        owners = np.repeat(np.arange(len(chosen)), [topic.count for topic in chosen])
+        numbers = np.concatenate([np.arange(topic.count) for topic in chosen])
+        order = self._by_log_time([strand for topic in chosen for strand in topic.strands])
         for start in range(0, len(order), _MESSAGES_AT_ONCE):
             some = order[start : start + _MESSAGES_AT_ONCE]
             for owner, number in zip(owners[some].tolist(), numbers[some].tolist(), strict=True):
@@ -196,6 +183,14 @@ class Recording:
             if index.cut_at is not None
         ]
 
+    def _by_log_time(self, strands: list[Strand]) -> Ints:
+        """The order of these strands' messages, taken end to end."""
+        files = {index: number for number, index in enumerate(self._indexes)}
+        counts = [len(strand.places.size) for strand in strands]
+        file_numbers = np.repeat([files[strand.file_index] for strand in strands], counts)
+        places = Places(*map(np.concatenate, zip(*(s.places for s in strands), strict=True)))
+        return np.lexsort((places.offset, places.block, file_numbers, places.log_time))
+
     @functools.cached_property
     def _indexes(self) -> list[FileIndex]:
         for part in self.parts:
@@ -203,8 +198,9 @@ class Recording:
         indexes = vars(self)["_indexes"] = [
             index_of(file) for part in self.parts for file in part.files
         ]
-        for loss in () if self._quiet else self.losses():
-            warn(loss)
+        if not self._quiet:
+            for loss in self.losses():
+                warn(loss)
         return indexes
 
     def __repr__(self) -> str:

@@ -32,8 +32,8 @@ def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[
         )
     for root in join:
         partners = {partner.name: partner for partner in _found_in(root)}
-        for name in partners.keys() - names:
-            raise _no_partner(partners[name], " or ".join(each.path for each in roots))
+        if strays := partners.keys() - names:
+            raise _no_partner(partners[min(strays)], " or ".join(each.path for each in roots))
         episodes = [
             (
                 Joined((*parts, partners[parts[0].name]), lacking)

@@ -29,7 +29,7 @@ from roboreel._storage.records import Record, remembered
 
 T = TypeVar("T")
 
-_FORMAT = 1
+_FORMAT = 2
 """Part of every cache key; raise it when alignment could give another result."""
 
 

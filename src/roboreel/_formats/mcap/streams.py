@@ -61,7 +61,7 @@ class Streams:
             stamps = self.feed(spec).stamps(clock)
         else:
             topic = self.recording.topics[stream]
-            topic.first()
+            topic.require_messages()
             stamps = stamps_of(topic, clock)[slice(None) if messages is None else messages]
         if len(stamps) == 0 or not 0 <= stamps.min() <= stamps.max() < 2**62:
             raise DataError(
@@ -102,7 +102,8 @@ class Streams:
             text = record.get(mapping.task_field, "")
             with contextlib.suppress(ValueError, RecursionError):
                 decoded = json.loads(text)
-                text = decoded if isinstance(decoded, str) else "" if decoded is None else text
+                if isinstance(decoded, str | None):
+                    text = decoded or ""
             if text.strip():
                 return text.strip()
         return mapping.task.strip()

@@ -91,12 +91,15 @@ class Topic:
 
     def first(self) -> int:
         """The earliest message."""
+        self.require_messages()
+        return int(self.log_times.argmin())
+
+    def require_messages(self) -> None:
         if not self.count:
             raise DataError(
                 f"{self.name} has no messages in {self.strands[0].file_index.file.path}.",
                 "no-messages",
             )
-        return int(self.log_times.argmin())
 
     def blocks(self) -> Iterator[tuple[Strand, int, Ints]]:
         """The messages block by block: a strand, the number of its first, and places in it."""

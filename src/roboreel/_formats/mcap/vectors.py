@@ -72,7 +72,8 @@ def _arranged(topic: Topic, run: Run, dimensions: Dimensions) -> Array:
         # `pose.position.x` may be chosen as `x`, if no other value ends so.
         for name in wanted:
             ending = [column for column, full in enumerate(names) if full.endswith(f".{name}")]
-            columns |= {name: ending[0]} if len(ending) == 1 and name not in columns else {}
+            if len(ending) == 1:
+                columns.setdefault(name, ending[0])
     missing = [name for name in wanted if name not in columns]
     if missing and (dimensions.are_labels or dimensions.are_chosen or len(names) == len(wanted)):
         raise DataError(

@@ -32,8 +32,8 @@ class TrainingDataset(LeRobotSamples):
             else None,
             **recipe.dataset_options(),
         )
-        for key in source.camera_keys if settings.use_imagenet_stats else ():
-            if source.features[key].unit is None:
+        for key in source.camera_keys:
+            if settings.use_imagenet_stats and source.features[key].unit is None:
                 imagenet = {
                     name: torch.tensor(values) for name, values in factory.IMAGENET_STATS.items()
                 }

@@ -37,9 +37,10 @@ def require_inputs(policy: Any, source: Source, renamed: dict[str, str], *, is_m
 
 
 def _require_tasks(policy: str, source: Source, *, is_mcap: bool) -> None:
-    blank = [index for index, text in source.tasks.items() if not text.strip()]
-    for position in range(len(source.episodes)) if blank else ():
-        if set(blank) & set(source.episodes[position]["task_index"].tolist()):
+    if not (blank := {index for index, text in source.tasks.items() if not text.strip()}):
+        return
+    for position in range(len(source.episodes)):
+        if blank & set(source.episodes[position]["task_index"].tolist()):
             remedy = (
                 "Set mcap.task, or point task_metadata_name and task_field at its text"
                 if is_mcap

@@ -46,6 +46,7 @@ class Reader(BaseDatasetReader):  # type: ignore[misc]
             delta_timestamps,
             image_transforms,
             tolerance_s=tolerance_s,
+            # LeRobot keeps only video as uint8, but its trainer converts any camera that is.
             uint8=CAMERA_DTYPES if return_uint8 else (),
             **recipe.dataset_options(),
         )

@@ -27,13 +27,9 @@ RECIPE_PATH = "meta/roboreel.json"
 
 
 def _size(given: Any) -> Any:
-    return (
-        given.split("x")
-        if isinstance(given, str)
-        else [given] * 2
-        if isinstance(given, int)
-        else given
-    )
+    if isinstance(given, str):
+        return given.split("x")
+    return [given] * 2 if isinstance(given, int) else given
 
 
 _Side = Annotated[int, Field(gt=0)]

@@ -89,27 +89,7 @@ def stored_statistics(
         yield Finding("stored-statistics", "warning", str(error))
         return
     for key in statistics.keys() & stored.keys() - STANDARD_FEATURES.keys():
-        found = statistics[key]
-        allowed = (
-            _STATISTICS_TOLERANCE * (found["max"] - found["min"])
-            + 1e-5 * np.abs(found["mean"])
-            + 1e-6
-        )
-        wrong = []
-        for name in (name for name in found if name != "count"):
-            theirs = _numbers(stored[key], name)
-            if (
-                theirs is not None
-                and theirs.size == found[name].size
-                and (
-                    is_off := ~(np.abs(theirs.ravel() - found[name].ravel()) <= allowed.ravel())
-                ).any()
-            ):
-                place = int(is_off.argmax())
-                wrong.append(
-                    f"{name}[{place}] is {theirs.flat[place]:.5g}, not"
-                    f" {found[name].flat[place]:.5g}"
-                )
+        wrong = list(_differences(statistics[key], stored[key]))
         if wrong:
             yield Finding(
                 "stored-statistics",
@@ -118,6 +98,18 @@ def stored_statistics(
                 None,
                 key,
             )
+
+
+def _differences(found: Statistics, stored: Any) -> Iterator[str]:
+    spread, size = found["max"] - found["min"], np.abs(found["mean"])
+    allowed = (_STATISTICS_TOLERANCE * spread + 1e-5 * size + 1e-6).ravel()
+    for name, ours in found.items():
+        theirs = _numbers(stored, name)
+        if name == "count" or theirs is None or theirs.size != ours.size:
+            continue
+        if (is_off := ~(np.abs(theirs.ravel() - ours.ravel()) <= allowed)).any():
+            place = int(is_off.argmax())
+            yield f"{name}[{place}] is {theirs.flat[place]:.5g}, not {ours.flat[place]:.5g}"
 
 
 def _numbers(stored: Any, name: str) -> Any:

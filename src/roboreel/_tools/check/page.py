@@ -48,10 +48,12 @@ def _described(report: Report) -> dict[str, Any]:
 def _dimensions(report: Report) -> Iterator[dict[str, Any]]:
     for key, found in report.statistics.items():
         assert report.source is not None
+        if key in STANDARD_FEATURES:
+            continue
         flat = {name: np.nan_to_num(values).ravel().tolist() for name, values in found.items()}
         names = flat_names(report.source.features[key].names)
         width = len(flat["min"])
-        for place in range(min(width, _MOST_DIMENSIONS)) if key not in STANDARD_FEATURES else ():
+        for place in range(min(width, _MOST_DIMENSIONS)):
             yield {
                 "feature": key,
                 "name": names[place] if len(names) == width else str(place),

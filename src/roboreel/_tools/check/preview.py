@@ -27,30 +27,20 @@ def film_strip(frames: Array) -> str:
 
 def curves(columns: Mapping[str, Array]) -> dict[str, Any]:
     """State and action on a scale of bytes. Each point is its stretch's extreme, so spikes show."""
-    found = {}
-    for key in [key for key in columns if key in ("observation.state", "action")] or list(columns)[
-        :2
-    ]:
-        values = np.nan_to_num(
-            columns[key].reshape(len(columns[key]), -1)[:, :_MOST_CURVES].astype(float),
-            posinf=0,
-            neginf=0,
-        )
-        if values.size:
-            starts = np.unique(np.linspace(0, len(values), _POINTS, endpoint=False).astype(int))
-            low = np.minimum.reduceat(values, starts)
-            high = np.maximum.reduceat(values, starts)
-            middle = np.median(values, axis=0)
-            points = np.where(high - middle > middle - low, high, low)
-            least = values.min()
-            most = values.max()
-            scaled = np.rint((points - least) / ((most - least) or 1) * 255).astype(np.uint8)
-            found[key] = {
-                "low": float(least),
-                "high": float(most),
-                "lines": [_base64(line.tobytes()) for line in scaled.T],
-            }
-    return found
+    keys = [key for key in columns if key in ("observation.state", "action")] or list(columns)[:2]
+    return {key: _curve(columns[key]) for key in keys if columns[key].size}
+
+
+def _curve(column: Array) -> dict[str, Any]:
+    values = column.reshape(len(column), -1)[:, :_MOST_CURVES].astype(float)
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    starts = np.unique(np.linspace(0, len(values), _POINTS, endpoint=False).astype(int))
+    low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    middle = np.median(values, axis=0)
+    points = np.where(high - middle > middle - low, high, low)
+    least, most = float(values.min()), float(values.max())
+    scaled = np.rint((points - least) / ((most - least) or 1) * 255).astype(np.uint8)
+    return {"low": least, "high": most, "lines": [_base64(line.tobytes()) for line in scaled.T]}
 
 
 def timing(stamps: Mapping[str, Ints]) -> dict[str, Any]:

@@ -120,12 +120,8 @@ def _camera(source: Source, key: str, any_size: bool) -> Camera | None:
             source.settle([position])
             if source.lengths[position] and key in source.features:
                 found = source.picture_format(key, position)
-                size = (
-                    THUMBNAIL_HEIGHT,
-                    min(
-                        4 * THUMBNAIL_HEIGHT, max(2, THUMBNAIL_HEIGHT * found.width // found.height)
-                    ),
-                )
+                width = THUMBNAIL_HEIGHT * found.width // found.height
+                size = THUMBNAIL_HEIGHT, min(4 * THUMBNAIL_HEIGHT, max(2, width))
                 return Camera(source, key, size, like=position, any_size=any_size)
     return None
 

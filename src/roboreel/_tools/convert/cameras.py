@@ -135,12 +135,10 @@ class CameraCarrier:
         clip, frames = self._source.footage(self.key, position)
         for step in steps:
             stored = None if self._is_resized else clip.encoded(int(frames[step]))
-            is_plain = stored is not None and self._is_plain(stored)
-            yield (
-                stored
-                if stored and is_plain
-                else encode_still(self._compact(*self._pictures(position, [step])))
-            )
+            if stored and self._is_plain(stored):
+                yield stored
+            else:
+                yield encode_still(self._compact(*self._pictures(position, [step])))
 
     def _cut(self, position: int) -> Cut | None:
         clip, frames = self._source.footage(self.key, position)

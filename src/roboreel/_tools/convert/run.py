@@ -29,7 +29,7 @@ from roboreel._tools.convert.cameras import CameraCarrier, Carried
 from roboreel._tools.convert.heritage import Heritage
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.writing.episode import EpisodeSink
-from roboreel._tools.writing.recording import Recording
+from roboreel._tools.writing.recorder import Recorder
 
 RECORDED_TIME = "recorded_timestamp"
 _LEROBOT_TOLERANCE = 5e-5
@@ -109,11 +109,11 @@ class _Converter:
 
     def write(self, folder: Path, advance: Callable[[int], None]) -> None:
         source = self._source
-        recording = Recording(folder, self._layout, sync=False)
-        done = recording.store.tally.episodes
+        recorder = Recorder(folder, self._layout, sync=False)
+        done = recorder.store.tally.episodes
         self._announce(folder, done)
         # Other columns may refer to tasks by number, so the numbers are kept where they can be.
-        recording.store.add_tasks([text for _, text in sorted(source.tasks.items())])
+        recorder.store.add_tasks([text for _, text in sorted(source.tasks.items())])
         extras = self._heritage.episodes(as_arrow=self._layout.is_v3)
         advance(int(source.lengths[:done].sum()))
         scratch, reencoded = str(folder / STAGING), Counter[str]()
@@ -123,16 +123,16 @@ class _Converter:
         results = engine(_CARRIERS).map(lambda task: cameras[task[1]].carry(task[0], shared), tasks)
         with contextlib.closing(results):
             for position in positions:
-                with self._sink(recording) as sink:
+                with self._sink(recorder) as sink:
                     carried = {camera.key: next(results) for camera in cameras}
                     self._fill(sink, position, carried, scratch)
                     texts = list(
                         dict.fromkeys([*extras[position].get("tasks", []), *sink.draft.tasks])
                     )
-                    recording.save(sink, extras[position] | {"tasks": texts})
+                    recorder.save(sink, extras[position] | {"tasks": texts})
                 reencoded.update(key for key, each in carried.items() if each.is_reencoded)
                 advance(sink.draft.length)
-        recording.close()
+        recorder.close()
         with writing(folder, UNHARMED):
             self._heritage.copy_side_files(folder)
         for camera in self._cameras:
@@ -162,12 +162,12 @@ class _Converter:
                 )
 
     @contextlib.contextmanager
-    def _sink(self, recording: Recording) -> Iterator[EpisodeSink]:
+    def _sink(self, recorder: Recorder) -> Iterator[EpisodeSink]:
         with (
             contextlib.ExitStack() as on_failure,
-            writing(recording.store.root, "Run the command again to go on."),
+            writing(recorder.store.root, "Run the command again to go on."),
         ):
-            sink = EpisodeSink(recording.store)
+            sink = EpisodeSink(recorder.store)
             on_failure.callback(sink.abandon)
             yield sink
             on_failure.pop_all()

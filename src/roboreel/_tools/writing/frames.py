@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from roboreel._formats.lerobot.parquet import cast
 from roboreel._formats.lerobot.writing.arrow import language_column
 from roboreel._media.depth import convert_depth, natural_unit
+from roboreel._model.casting import cast
 from roboreel._model.errors import DataError, UsageError, suggest
 from roboreel._model.feature import STANDARD_FEATURES, Feature
 from roboreel._model.source import Array

@@ -31,7 +31,7 @@ from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
 from roboreel._tools.writing.episode import EpisodeSink
 from roboreel._tools.writing.frames import check_frame
-from roboreel._tools.writing.recording import Recording
+from roboreel._tools.writing.recorder import Recorder
 
 _BUFFERED_BYTES = 8 << 20
 
@@ -92,13 +92,13 @@ class Writer:
         self._lock = lock_folder(self.path)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._lock.release)
-            self._recording = Recording(self.path, layout)
+            self._recorder = Recorder(self.path, layout)
             on_failure.pop_all()
 
     @property
     def num_episodes(self) -> int:
         """The episodes saved so far, earlier recordings included."""
-        return self._recording.store.tally.episodes
+        return self._recorder.store.tally.episodes
 
     def add_frame(self, frame: Mapping[str, Any]) -> None:
         """Add one step: every feature, `task`, and `timestamp` if it is not the step over fps.
@@ -109,7 +109,7 @@ class Writer:
         self._require_open()
         row = check_frame(frame, self._layout.features, self._unitless)
         with self._discarding_on_failure():
-            sink = self._sink = self._sink or EpisodeSink(self._recording.store)
+            sink = self._sink = self._sink or EpisodeSink(self._recorder.store)
             row.setdefault("timestamp", (sink.draft.length + len(self._rows)) / self._layout.fps)
             for key in sink.pixels:
                 if key in self._encodings:
@@ -129,7 +129,7 @@ class Writer:
             raise UsageError("There is no episode to save. Call add_frame first.")
         with self._discarding_on_failure():
             self._flush_rows(sink)
-            self._recording.save(sink)
+            self._recorder.save(sink)
         self._sink = None
         return sink.draft.episode
 
@@ -146,7 +146,7 @@ class Writer:
         unsaved = len(self._rows) + self._sink.draft.length if self._sink else 0
         try:
             self.discard_episode()
-            self._recording.close()
+            self._recorder.close()
         finally:
             self._lock.release()
         if unsaved:

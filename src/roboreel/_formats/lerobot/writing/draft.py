@@ -65,7 +65,8 @@ class Draft:
             self.tasks[task] = self._known_tasks.get(
                 task, len(self._known_tasks) + len(self.new_tasks)
             )
-            self.new_tasks += [] if task in self._known_tasks else [task]
+            if task not in self._known_tasks:
+                self.new_tasks.append(task)
         return self.tasks[task]
 
 

@@ -45,15 +45,18 @@ class Layout:
     def chunks_size(self) -> int:
         return int(self.details.get("chunks_size") or 1000)
 
+    @property
+    def _templates(self) -> tuple[str, str]:
+        return (V3_DATA, V3_VIDEO) if self.is_v3 else (V2_DATA, V2_VIDEO)
+
     def file_bytes(self, kind: str) -> float:
         """The size at which a "data" or "video" file rolls over."""
         return float(self.info(0, 0, 0)[f"{kind}_files_size_in_mb"]) * 2**20
 
     def path(self, key: str | None, episode: int, pointer: tuple[int, int]) -> str:
         """The file of the rows (no `key`) or of a camera."""
-        templates = (V3_DATA, V3_VIDEO) if self.is_v3 else (V2_DATA, V2_VIDEO)
         return fill(
-            templates[key is not None],
+            self._templates[key is not None],
             video_key=key,
             episode_index=episode,
             episode_chunk=episode // self.chunks_size,
@@ -76,8 +79,8 @@ class Layout:
             "total_chunks": -(-episodes // self.chunks_size),
             "chunks_size": self.chunks_size,
             "splits": _splits(self.details, episodes),
-            "data_path": V3_DATA if self.is_v3 else V2_DATA,
-            "video_path": (V3_VIDEO if self.is_v3 else V2_VIDEO) if self.video_keys else None,
+            "data_path": self._templates[0],
+            "video_path": self._templates[1] if self.video_keys else None,
             "features": {
                 key: _unknown(declared.get(key)) | declare(f) for key, f in self.features.items()
             },

@@ -83,4 +83,6 @@ def _cell(value: Any, kind: pa.DataType | None) -> pa.Array:
 
 
 def _numpy_type(kind: pa.DataType) -> type:
-    return bool if pa.types.is_boolean(kind) else int if pa.types.is_integer(kind) else float
+    if pa.types.is_boolean(kind):
+        return bool
+    return int if pa.types.is_integer(kind) else float

@@ -123,8 +123,9 @@ class Store:
                 self._put(
                     listing.STATS_PATH, listing.json_bytes(listing.stats_as_lists(statistics), 4)
                 )
-            for path in () if self._sync else self.root.rglob("*"):
-                flush(path)
+            if not self._sync:
+                for path in self.root.rglob("*"):
+                    flush(path)
             shutil.rmtree(self._staging)
 
     def _info(self, tally: Tally) -> bytes:

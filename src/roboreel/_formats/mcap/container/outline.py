@@ -79,7 +79,7 @@ class Outline:
 
     def _require_cut_off(self, at: int) -> None:
         if (
-            at > len(MAGIC) < self._file.size
+            min(at, self._file.size) > len(MAGIC)
             and self._read(self._file.size - len(MAGIC), len(MAGIC)) == MAGIC
         ):
             raise DataError(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from roboreel._formats.mcap.pictures.messages import decode_picture, plain_still
-from roboreel._formats.mcap.topic import Topic
+from roboreel._formats.mcap.topic import Strand, Topic
 from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._model.clip import Clip, Picture, Workspace
 from roboreel._model.errors import DataError
@@ -46,17 +46,7 @@ class MessageClip(Clip):
         self._topic, self._messages, self._unit, self._siblings = topic, messages, unit, siblings
         self.dataset, self.version = dataset, topic.version
         self.name = f"{topic.identity}:{unit}:{digest(messages.tobytes())}"
-        self._chunks = np.concatenate(
-            [
-                np.where(
-                    blocks[:, 3] > 0,
-                    (_file_number(s.file_index.file.path) << 40) + blocks[:, 0],
-                    -1,
-                )
-                for s in topic.strands
-                for blocks in [s.file_index.blocks[s.places.block]]
-            ]
-        )[messages]
+        self._chunks = np.concatenate(list(map(_chunk_numbers, topic.strands)))[messages]
         """For each frame a number for its chunk, or -1 if that needs no unpacking."""
 
     def group(self, frame: int) -> range:
@@ -75,11 +65,15 @@ class MessageClip(Clip):
         return plain_still(self._topic.decode(int(self._messages[frame])))
 
     def companions(self, group: range) -> Iterator[tuple[str, Clip, int]]:
-        chunk = self._chunks[group.start]
-        for key, other in list(self._siblings.items()) if chunk >= 0 else ():
+        if (chunk := self._chunks[group.start]) < 0:
+            return
+        for key, other in list(self._siblings.items()):
             if other is not self and (same := np.flatnonzero(other._chunks == chunk)).size:
                 yield key, other, int(same[0])
 
 
-def _file_number(path: str) -> int:
-    return int(digest(path)[:5], 16)
+def _chunk_numbers(strand: Strand) -> Ints:
+    """Of a file's name and a chunk's offset, so that they compare between topics."""
+    index = strand.file_index
+    offsets, _, _, compressions = index.blocks[strand.places.block].T
+    return np.where(compressions > 0, (int(digest(index.file.path)[:5], 16) << 40) + offsets, -1)

@@ -84,15 +84,11 @@ class MessageVideo:
                 facts = inspect_packet(self._codec, self._data(message))
             except DataError as error:
                 raise error.at(self._topic.label(message)) from error
-            if facts.parameters:  # The sets may come in messages of their own, one each.
-                is_new = follows_picture and (facts.is_key or not facts.has_picture)
-                latest = (
-                    facts.parameters
-                    if is_new
-                    else latest
-                    if facts.parameters in latest
-                    else latest + facts.parameters
-                )
+            # The sets may come in messages of their own, one each.
+            if facts.parameters and follows_picture and (facts.is_key or not facts.has_picture):
+                latest = facts.parameters
+            elif facts.parameters not in latest:
+                latest += facts.parameters
             follows_picture = facts.has_picture
             is_key = facts.is_key and bool(latest)
             if facts.has_picture and (messages or is_key):

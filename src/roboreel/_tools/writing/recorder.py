@@ -21,7 +21,7 @@ from roboreel._storage.files import Folder
 from roboreel._tools.writing.episode import EpisodeSink
 
 
-class Recording:
+class Recorder:
     """Until `close`, stats.json has all but the quantiles, which cannot be had piece by piece."""
 
     def __init__(self, root: Path, layout: Layout, *, sync: bool = True) -> None:
