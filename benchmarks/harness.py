@@ -74,6 +74,12 @@ def best_seconds(function, *arguments):
     return min(seconds(function, *arguments) for _ in range(REPEATS))
 
 
+def in_turns(*calls):
+    """Each call's results in fresh processes. They take turns, so that a slow spell hits all."""
+    rounds = [[isolated(*call) for call in calls] for _ in range(REPEATS)]
+    return list(zip(*rounds, strict=True))
+
+
 def rate(batches, most_seconds=None, skip=0):
     """Samples a second, leaving out the first `skip` batches."""
     start, samples = time.perf_counter(), 0

@@ -12,9 +12,9 @@ import roboreel
 import roboreel.mcap
 from benchmarks import data
 from benchmarks.harness import (
-    REPEATS,
     Row,
     empty_cache,
+    in_turns,
     isolated,
     once,
     peak_megabytes,
@@ -74,6 +74,11 @@ def with_roboreel(path):
     return [episode.column(f"{topic}.position").values for topic in TOPICS]
 
 
+def as_source(path):
+    (episode,) = roboreel.open(path, mcap=ROS_MAPPING).episodes
+    return [episode["observation.state"], episode["action"]]
+
+
 def cold_seconds(read, path):
     """After a small file has brought in the imports, and with nothing cached."""
     read(ros_file("joints-1s", 1))
@@ -88,11 +93,10 @@ def joints():
         "the same with three JPEG cameras": ros_file("joints-jpeg", 120, CAMERAS),
     }.items():
         np.testing.assert_array_equal(with_roboreel(path), with_rosbags(path))
-        ours, peer = (
-            min(isolated(cold_seconds, read, path) for _ in range(REPEATS))
-            for read in (with_roboreel, with_rosbags)
-        )
-        yield Row(work, ours, "s", peer, "rosbags")
+        np.testing.assert_array_equal(as_source(path), np.float32(with_roboreel(path)))
+        readers = (with_roboreel, as_source, with_rosbags)
+        raw, aligned, peer = map(min, in_turns(*((cold_seconds, read, path) for read in readers)))
+        yield Row(work, raw, "s", peer, "rosbags", f"aligned, as a source: {aligned:.2f} s")
 
 
 def write_attachments(folder, episodes=4, steps=500):
@@ -144,9 +148,9 @@ def our_rates(root):
 
 def attachments():
     root = once("attachments", write_attachments)
-    peer = max(isolated(their_rate, root) for _ in range(REPEATS))
-    name = "mcap-data-loader, in order, unresized"
-    first, later = np.max([isolated(our_rates, root) for _ in range(REPEATS)], axis=0)
+    theirs, ours = in_turns((their_rate, root), (our_rates, root))
+    peer, name = max(theirs), "mcap-data-loader, in order, unresized"
+    first, later = np.max(ours, axis=0)
     yield Row("three H.264 attachments, first epoch", first, "samples/s", peer, name)
     yield Row(
         "three H.264 attachments, later epochs", later, "samples/s", peer, name, "cache in RAM"

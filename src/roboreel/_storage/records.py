@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64, xxh3_64_digest
 
 from roboreel._model.source import Array
 from roboreel._storage.cache_home import cache_budget, cache_home, digest
@@ -54,11 +54,16 @@ def save_record(subject: str, version: str, record: Record) -> None:
     shapes = {name: (array.dtype.str, array.shape) for name, array in record.arrays.items()}
     head = json.dumps({"of": [subject, version], "facts": record.facts, "arrays": shapes}).encode()
     head = head.ljust(_padded(len(head)))
-    arrays = (a.tobytes().ljust(_padded(a.nbytes), b"\0") for a in record.arrays.values())
-    body = b"".join([len(head).to_bytes(8, "little"), head, *arrays])
+    pieces: list[Any] = [len(head).to_bytes(8, "little"), head]
+    for array in record.arrays.values():
+        pieces += [array.ravel().view(np.uint8), bytes(_padded(array.nbytes) - array.nbytes)]
+    checksum = xxh3_64()
+    for piece in pieces:
+        checksum.update(piece)
     with contextlib.suppress(OSError), replacing(_path(subject), sync=False) as staged:
-        staged.write_bytes(xxh3_64_digest(body) + body)
-        _pruner.note(len(body))
+        with staged.open("wb") as file:
+            file.writelines([checksum.digest(), *pieces])
+        _pruner.note(sum(map(len, pieces)))
 
 
 class _Pruner:

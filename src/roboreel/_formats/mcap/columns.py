@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roboreel._formats.mcap.container.blocks import ZSTD_MAGIC
+from roboreel._formats.mcap.container.stack import Stack
 from roboreel._formats.mcap.encodings.decoding import Decoder
 from roboreel._formats.mcap.encodings.reader import Located, Tracer
 from roboreel._formats.mcap.fields import FieldPath, Shape, pick
@@ -45,27 +46,24 @@ class _Layout:
         self._bytes = message[self._columns]
         self._dtype = _common_type(self._leaves)
 
-    def fits(self, matrix: Array) -> Array | bool:
-        """Which messages have this layout, or True if all do."""
-        if not len(self._columns):
-            return True
-        start, stop = self._columns[0], self._columns[-1] + 1
-        span, columns = matrix[:, start:stop], self._columns - start
-        lowest = np.bitwise_and.reduce(span)[columns]
-        highest = np.bitwise_or.reduce(span)[columns]
-        if not (differing := (lowest != self._bytes) | (highest != self._bytes)).any():
-            return True
-        fitting: Array = (span[:, columns[differing]] == self._bytes[differing]).all(axis=1)
-        return fitting
+    def fits(self, stack: Stack) -> Array:
+        """Which messages have this layout."""
+        varies = stack.varies[self._columns]
+        is_possible = ((stack.first[self._columns] == self._bytes) | varies).all()
+        if not is_possible or not varies.any():
+            return np.full(stack.count, is_possible)
+        columns = self._columns[varies]
+        found = stack.cut(columns[0], columns[-1] + 1)[:, columns - columns[0]]
+        return np.asarray((found == self._bytes[varies]).all(axis=1))
 
-    def values(self, matrix: Array) -> Array:
+    def values(self, stack: Stack) -> Array:
         columns = [
-            matrix[:, leaf.offset : leaf.offset + len(leaf) * leaf.dtype.itemsize].view(leaf.dtype)
+            stack.cut(leaf.offset, leaf.offset + len(leaf) * leaf.dtype.itemsize).view(leaf.dtype)
             if isinstance(leaf, Located)
-            else np.broadcast_to(leaf, (len(matrix), np.size(leaf)))
+            else np.broadcast_to(leaf, (stack.count, np.size(leaf)))
             for leaf in self._leaves
         ]
-        return _side_by_side(columns, len(matrix), self._dtype)
+        return _side_by_side(columns, stack.count, self._dtype)
 
 
 def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]:
@@ -73,20 +71,13 @@ def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]
     layouts: dict[tuple[Decoder, int], list[_Layout]] = defaultdict(list)
     found: dict[Shape, list[Run]] = defaultdict(list)
     for strand, start, places in topic.blocks():
-        decoder, leftover = topic.decoder(strand), [places]
+        decoder, is_read = topic.decoder(strand), np.zeros(len(places), bool)
         if trace and decoder.is_traceable:
-            leftover = []
-            for own, matrix in _stacks(strand, places, decoder, leftover):
-                known = layouts[decoder, matrix.shape[1]]
-                for run in _traced(start + own, matrix, decoder, path, known):
+            for own, stack in _stacks(strand, places, decoder):
+                for run in _traced(start + own, stack, decoder, path, layouts[decoder, stack.size]):
                     found[run.shape].append(run)
-                    own = (
-                        np.setdiff1d(own, run.messages - start)
-                        if len(run.messages) < len(own)
-                        else own[:0]
-                    )
-                leftover.append(own)
-        for message in (start + np.concatenate(leftover)).tolist():
+                    is_read[run.messages - (start + places[0])] = True
+        for message in (start + places[~is_read]).tolist():
             run = read_one(topic, message, path)
             found[run.shape].append(run)
     return [
@@ -109,63 +100,53 @@ def read_one(topic: Topic, message: int, path: FieldPath) -> Run:
     return Run(np.array([message]), values, shape)
 
 
-def _stacks(
-    strand: Strand, places: Ints, decoder: Decoder, leftover: list[Ints]
-) -> Iterator[tuple[Ints, Array]]:
-    """A block's messages by size, as matrices. Those not worth stacking go to `leftover`."""
+def _stacks(strand: Strand, places: Ints, decoder: Decoder) -> Iterator[tuple[Ints, Stack]]:
+    """A block's messages by size, as far as they are worth stacking."""
     index, sizes = strand.file_index, strand.places.size[places[0] : places[-1] + 1]
-    is_uniform = (sizes == sizes[0]).all()
-    if (
-        decoder.may_be_packed
-        and not is_uniform
-        and index.payload(strand.channel, places[0])[:4] == ZSTD_MAGIC
-    ):
-        yield from _unpacked_stacks(strand, places, decoder, leftover)
+    if (sizes == sizes[0]).all():
+        by_size = {sizes[0]: places}
+    elif decoder.may_be_packed and index.payload(strand.channel, places[0])[:4] == ZSTD_MAGIC:
+        yield from _unpacked_stacks(strand, places, decoder)
         return
-    for size in sizes[:1] if is_uniform else np.unique(sizes):
-        own = places if is_uniform else places[sizes == size]
-        if size > _LARGEST_STACKED:
-            leftover.append(own)
-        else:
-            yield own, index.matrix(strand.channel, own)
+    else:
+        by_size = {size: places[sizes == size] for size in np.unique(sizes)}
+    for size, own in by_size.items():
+        if size <= _LARGEST_STACKED:
+            yield own, index.stack(strand.channel, own)
 
 
 def _unpacked_stacks(
-    strand: Strand, places: Ints, decoder: Decoder, leftover: list[Ints]
-) -> Iterator[tuple[Ints, Array]]:
+    strand: Strand, places: Ints, decoder: Decoder
+) -> Iterator[tuple[Ints, Stack]]:
     by_size: dict[int, dict[int, bytes]] = defaultdict(dict)
-    stacked = []
     for place in places.tolist():
         with contextlib.suppress(DataError):  # The general decoder will name the message.
             data = decoder.unpack(strand.file_index.payload(strand.channel, place))
             if len(data) <= _LARGEST_STACKED // 16:
                 by_size[len(data)][place] = data
-                stacked.append(place)
-    leftover.append(np.setdiff1d(places, np.array(stacked, np.int64)))
     for size, messages in by_size.items():
         matrix = np.frombuffer(b"".join(messages.values()), np.uint8).reshape(len(messages), size)
-        yield np.array(list(messages)), matrix
+        yield np.array(list(messages)), Stack(matrix)
 
 
 def _traced(
-    messages: Ints, matrix: Array, decoder: Decoder, path: FieldPath, known: list[_Layout]
+    messages: Ints, stack: Stack, decoder: Decoder, path: FieldPath, known: list[_Layout]
 ) -> Iterator[Run]:
     for number in range(_MOST_LAYOUTS):
         if number == len(known):
-            if len(matrix) < _FEWEST_TRACED:
+            if stack.count < _FEWEST_TRACED:
                 return
             try:
-                known.append(_Layout(decoder, matrix[0], path))
+                known.append(_Layout(decoder, stack.first, path))
             except DataError:  # The general decoder will name the message.
                 return
         layout = known[number]
-        fitting = layout.fits(matrix)
-        if isinstance(fitting, bool):
-            yield Run(messages, layout.values(matrix), layout.shape)
+        if (fitting := layout.fits(stack)).all():
+            yield Run(messages, layout.values(stack), layout.shape)
             return
         if fitting.any():
-            yield Run(messages[fitting], layout.values(matrix[fitting]), layout.shape)
-            messages, matrix = messages[~fitting], matrix[~fitting]
+            yield Run(messages[fitting], layout.values(stack)[fitting], layout.shape)
+            messages, stack = messages[~fitting], stack.only(~fitting)
 
 
 def _common_type(leaves: Sequence[Any]) -> np.dtype[Any]:
@@ -186,5 +167,7 @@ def _common_type(leaves: Sequence[Any]) -> np.dtype[Any]:
 def _side_by_side(columns: Sequence[Array], rows: int, dtype: np.dtype[Any]) -> Array:
     if not columns:
         return np.empty((rows, 0), dtype)
+    if len(columns) == 1 and columns[0].dtype == dtype:
+        return columns[0]
     with np.errstate(invalid="ignore"):
         return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")

@@ -21,6 +21,7 @@ from roboreel._formats.mcap.container.records import (
     parse_channel,
     parse_schema,
 )
+from roboreel._formats.mcap.container.stack import Stack
 from roboreel._formats.mcap.container.unpacked import UnpackedFile
 from roboreel._model.errors import DataError
 from roboreel._model.source import Array
@@ -35,7 +36,7 @@ _FORMAT = 1
 _SMALL_MESSAGE = 4096
 _BLOCKS_AT_ONCE = 4
 
-_small: Memo[dict[int, Array]] = Memo(
+_small: Memo[dict[int, Stack]] = Memo(
     96 << 20, lambda kept: 512 + sum(m.nbytes for m in kept.values())
 )
 """Small messages of one size, set aside while indexing so that their chunk is unpacked once."""
@@ -75,15 +76,15 @@ class FileIndex:
             return self.file.read(block.offset + offset, size)
         return read_block(self.file, block)[offset : offset + size].tobytes()
 
-    def matrix(self, channel: int, messages: Array) -> Array:
-        """Messages of one size and block: [messages, bytes]."""
+    def stack(self, channel: int, messages: Array) -> Stack:
+        """Messages of one size and block."""
         places = self.places[channel]
         number = int(places.block[messages[0]])
         kept = (_small.peek((self.file, number)) or {}).get(channel)
-        if kept is not None and len(kept) == len(messages):
+        if kept is not None and kept.count == len(messages):
             return kept
         records = read_block(self.file, self.block(number))
-        return gather(records, places.offset[messages], int(places.size[messages[0]]))
+        return Stack(gather(records, places.offset[messages], int(places.size[messages[0]])))
 
     @property
     def nbytes(self) -> int:
@@ -183,7 +184,7 @@ def _scan(file: File, number: int, pending: PendingBlock) -> tuple[Contents, dic
             log_times[own], publish_times[own], blocks, offsets[own], sizes[own]
         )
         if (size := int(places.size[0])) <= _SMALL_MESSAGE and (places.size == size).all():
-            small[channel] = gather(records, places.offset, size)
+            small[channel] = Stack(gather(records, places.offset, size))
     _small.get((file, number), lambda: small)
     return contents, found
 
