@@ -1,6 +1,7 @@
 """Every row gets its own frame."""
 
 import os
+import re
 
 import av
 import numpy as np
@@ -198,3 +199,25 @@ def test_many_videos_leave_no_files_open(tmp_path):
     later_files, later_memory = read(range(100, 600))
     assert later_files <= files
     assert later_memory - memory < 20e6
+
+
+def without_reorder_depth(sps):
+    """An H.264 parameter set without bitstream restrictions, as some cameras write it."""
+    bits = "".join(f"{byte:08b}" for byte in sps)
+    golomb = "(?:" + "|".join(f"0{{{n}}}1[01]{{{n}}}" for n in range(6)) + ")"
+    start = max(
+        m.start() for m in re.finditer(f"(?=11110001[01]{{3}}0001[01]{{3}}{golomb}{{2}}10*$)", bits)
+    )
+    return int((bits[:start] + "01").ljust(len(bits), "0"), 2).to_bytes(len(sps), "big")
+
+
+@pytest.mark.parametrize("cache", [False, True])
+def test_b_frames_that_the_stream_does_not_announce(tmp_path, cache):
+    build(tmp_path, [24], gop=12, b_frames=3)
+    data = bytearray(video_file(tmp_path).read_bytes())
+    start = data.rindex(b"avcC") + 12
+    stop = start + int.from_bytes(data[start - 2 : start], "big")
+    data[start:stop] = without_reorder_depth(data[start:stop])
+    video_file(tmp_path).write_bytes(data)
+    for row in range(24):
+        assert shown(roboreel.Dataset(roboreel.open(tmp_path), cache=cache)[row][FRONT]) == row

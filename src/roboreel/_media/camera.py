@@ -120,9 +120,8 @@ class Camera:
 
         jobs, busy = [], []
         for request in requests.values():
-            for group, wanted in _by_group(
-                request.clip, self._from_cache(request, request.places, out)
-            ):
+            missing = self._from_cache(request, request.places, out)
+            for group, wanted in self._by_group(request, missing, positions):
                 place = request.places[wanted[0]]
                 jobs.append((request, group, wanted, (positions[place], steps[place]), out))
                 request.clip.prefetch(group)
@@ -136,6 +135,24 @@ class Camera:
         for place, first in repeats:
             out[place] = out[first]
         return out
+
+    def _by_group(
+        self, request: _Request, frames: list[int], positions: Sequence[int]
+    ) -> list[tuple[range, list[int]]]:
+        """Where groups are not kept, an episode's unbroken run of frames counts as one."""
+        joins = bool(frames) and self._cache is None and held_frames() is None
+        groups: list[tuple[range, list[int]]] = []
+        last = None
+        for frame in sorted(frames):
+            position = positions[request.places[frame]]
+            if joins and (position, frame - 1) == last:
+                group, wanted = groups[-1]
+                groups[-1] = range(group.start, max(group.stop, frame + 1)), wanted
+            elif not groups or frame not in groups[-1][0]:
+                groups.append((request.clip.group(frame), []))
+            groups[-1][1].append(frame)
+            last = position, frame
+        return groups
 
     def _look_up(self, position: int) -> tuple[Footage, SlotFile | None]:
         if len(self._known) >= _EPISODES_KEPT:
@@ -262,15 +279,6 @@ class Camera:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _peers=weakref.WeakValueDictionary(state["_peers"]))
         self._start_afresh()
-
-
-def _by_group(clip: Clip, frames: list[int]) -> list[tuple[range, list[int]]]:
-    groups: list[tuple[range, list[int]]] = []
-    for frame in sorted(frames):
-        if not groups or frame not in groups[-1][0]:
-            groups.append((clip.group(frame), []))
-        groups[-1][1].append(frame)
-    return groups
 
 
 def read_episode(source: Source, key: str, position: int) -> Array:

@@ -41,16 +41,18 @@ class _FalseKeyframeError(Exception):
 class Decoder:
     """One single-threaded codec context. It carries on from its last frame when that is quicker."""
 
-    def __init__(self, codec: Codec) -> None:
-        self._codec = codec
-        self._context = self._strict = open_decoder(codec, strict=True)
+    def __init__(self, codec: Codec, reorder_depth: int) -> None:
+        self._codec, self._reorder_depth = codec, reorder_depth
+        # Only in H.264 is a frame that is marked as no reference sure to be none.
+        self._may_skip = codec.name == "h264"
+        self._context = self._strict = open_decoder(codec, reorder_depth, strict=True)
         self._video: Video | None = None
         self._entry = self._next_packet = 0
         self._last_frame = -1
         self._ready: deque[av.VideoFrame] = deque()
 
     def decode(self, video: Video, frames: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Yield `frames`, which rise and belong to one group."""
+        """Yield `frames`, which rise. All from the first one's group on is decoded."""
         index = video.index
         wanted = deque(frames)
         for number in range(index.group_number(frames[0]), -1, -1):
@@ -72,7 +74,7 @@ class Decoder:
 
     @functools.cached_property
     def _lenient(self) -> av.VideoCodecContext:
-        return open_decoder(self._codec, strict=False)
+        return open_decoder(self._codec, self._reorder_depth, strict=False)
 
     def _restart(self, video: Video, entry: int) -> None:
         # Entered at an open GOP, H.264 rightly lets go of frames that the decoder never saw,
@@ -97,6 +99,9 @@ class Decoder:
                 checkpoint()
                 packet = next(packets, None)
                 drained = packet is None
+                if self._may_skip and packet is not None:
+                    is_passed = 0 <= index.frame_of[packet.pts] < wanted[0]
+                    self._context.skip_frame = "NONREF" if is_passed else "DEFAULT"
                 self._ready.extend(self._context.decode(packet))
                 continue
             picture = self._ready.popleft()
@@ -145,7 +150,12 @@ class Decoder:
         return picture
 
 
-def open_decoder(codec: Codec, *, strict: bool) -> av.VideoCodecContext:
+def open_decoder(codec: Codec, reorder_depth: int, *, strict: bool) -> av.VideoCodecContext:
+    """H.264 need not state its `reorder_depth`, and a decoder loses frames while it finds out."""
+    own = {
+        "av1": {"max_frame_delay": "1"},
+        "h264": {"has_b_frames": str(min(reorder_depth, _REORDER_DEPTH - 1))},
+    }
     try:
         created = av.CodecContext.create("libdav1d" if codec.name == "av1" else codec.name, "r")
         context = cast(av.VideoCodecContext, created)
@@ -155,7 +165,7 @@ def open_decoder(codec: Codec, *, strict: bool) -> av.VideoCodecContext:
         context.options = {
             "err_detect": "explode" if strict else "0",  # Else it conceals damage.
             "max_pixels": str(limits.PICTURE_PIXELS),
-            **({"max_frame_delay": "1"} if codec.name == "av1" else {}),
+            **own.get(codec.name, {}),
         }
         context.open()
     except (av.FFmpegError, ValueError) as error:

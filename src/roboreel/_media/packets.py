@@ -82,6 +82,12 @@ class PacketIndex:
         starts[0] = 0
         return np.append(np.maximum.accumulate(starts), len(self))
 
+    @cached_property
+    def reorder_depth(self) -> int:
+        """The most frames that a decoder must hold back to give them in order."""
+        frames = self.frame_of[self.is_shown]
+        return int((np.arange(len(frames)) - frames).max(initial=0))
+
     def group_number(self, frame: int) -> int:
         return int(self.group_starts.searchsorted(frame, side="right")) - 1
 

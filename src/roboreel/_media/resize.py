@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal
 
 import av
@@ -21,6 +22,10 @@ RESIZE_MODES = ("stretch", "pad", "crop")
 PIXEL_VERSION = (1, av.library_versions["libswscale"], av.library_versions["libavcodec"])
 """Whatever could make the same frame come out as other bytes."""
 
+_BILINEAR: Any = 0x2002
+"""With the flag for full-width chroma. swscale would add it, and then under PyAV 15 take its
+context for another's and build it anew for every frame."""
+_SCALERS_KEPT = 16
 _BT601 = 5
 _MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}
 """A frame's matrix tag to swscale's number for it. Any other is taken as BT.601."""
@@ -111,25 +116,22 @@ def _scale(picture: Picture, height: int, width: int) -> Iterable[Array]:
 
 
 def _to_rgb(frame: av.VideoFrame, height: int, width: int) -> list[Array]:
-    kept: dict[tuple[Any, ...], tuple[VideoReformatter, dict[str, Any]]] = vars(_local).setdefault(
-        "kept", {}
-    )
-    key = (
-        frame.format.name,
-        frame.height,
-        frame.width,
-        frame.colorspace,
-        frame.color_range,
-        height,
-        width,
-    )
-    if key not in kept:
-        if len(kept) >= 16:
+    kept: dict[Hashable, Callable[..., av.VideoFrame]] = vars(_local)
+    source = frame.format.name, frame.height, frame.width, frame.colorspace, frame.color_range
+    if (scale := kept.get((source, height, width))) is None:
+        if len(kept) >= _SCALERS_KEPT:
             kept.clear()
-        kept[key] = VideoReformatter(), _colour_options(frame) | ONE_THREAD
-    reformatter, options = kept[key]
-    # Planar output is swscale's fastest, and the one that interpolates chroma at full width.
-    green, blue, red = reformatter.reformat(frame, width, height, "gbrp", **options).planes
+        # Planar output is swscale's fastest, and the one that interpolates chroma at full width.
+        scale = kept[source, height, width] = functools.partial(
+            VideoReformatter().reformat,
+            width=width,
+            height=height,
+            format="gbrp",
+            interpolation=_BILINEAR,
+            **_colour_options(frame),
+            **ONE_THREAD,
+        )
+    green, blue, red = scale(frame).planes
     return [
         np.ndarray((height, width), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
         for plane in (red, green, blue)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from roboreel._media.container import VideoFile
 from roboreel._media.decoder import Decoder, Video
 from roboreel._media.depth import DepthCoding
+from roboreel._media.packets import PacketIndex
 from roboreel._model.clip import Clip, Picture, PictureFormat, Workspace
 from roboreel._model.errors import DataError
 
@@ -59,13 +59,26 @@ class VideoClip(Clip):
 
     def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Picture]]:
         index = self.video.index
-        if (decoder := workspace.get(index.codec)) is None:
+        kind = index.codec, index.reorder_depth
+        if (decoder := workspace.get(kind)) is None:
             if len(workspace) >= _DECODERS_KEPT:
                 del workspace[next(iter(workspace))]
             try:
-                decoder = workspace[index.codec] = Decoder(index.codec)
+                decoder = workspace[kind] = Decoder(*kind)
             except DataError as error:
                 raise error.at(self.video.label) from error
-        for _, group in itertools.groupby(frames, index.group_number):
-            for frame, picture in decoder.decode(self.video, list(group)):
+        for run in _runs(frames, index):
+            for frame, picture in decoder.decode(self.video, run):
                 yield frame, self.depth.decode(picture, self._unit) if self.depth else picture
+
+
+def _runs(frames: Sequence[int], index: PacketIndex) -> Iterator[Sequence[int]]:
+    """`frames`, cut where starting anew at a keyframe saves decoding."""
+    start = 0
+    for place in range(1, len(frames)):
+        last, frame = frames[place - 1], frames[place]
+        if frame > last + 1 and index.group_number(frame) != index.group_number(last):
+            yield frames[start:place]
+            start = place
+    if frames:
+        yield frames[start:]

@@ -40,16 +40,15 @@ def watch(camera: Camera, position: int) -> Watched:
         pictures = camera.read([position] * len(steps), steps)
         is_black[start : steps.stop] = pictures.reshape(len(steps), -1).max(axis=1) <= black
         for step, picture in zip(steps, pictures, strict=True):
-            change = (
-                None
-                if reference is None
-                else (np.maximum(picture, reference) - np.minimum(picture, reference)).max()
-            )
-            is_unchanged[step] = change is not None and change <= tolerance
+            is_unchanged[step] = reference is not None and _are_alike(picture, reference, tolerance)
             reference = reference if is_unchanged[step] else picture
         here = (shown >= start) & (shown < steps.stop)
         strip[here] = pictures[shown[here] - start]
     return Watched(is_black, is_unchanged, strip)
+
+
+def _are_alike(one: Array, other: Array, tolerance: int) -> bool:
+    return bool((np.maximum(one, other) - np.minimum(one, other)).max() <= tolerance)
 
 
 def picture_problems(

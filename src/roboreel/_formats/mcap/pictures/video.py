@@ -18,9 +18,10 @@ from roboreel._model.errors import DataError
 from roboreel._model.source import Ints
 from roboreel._storage.records import Record, remembered
 
-_FORMAT = 1
+_FORMAT = 2
 _DEMUXERS = {"h264": "h264", "hevc": "hevc", "av1": "obu"}
 _TEMPLATE_PACKETS = 8
+_AMPLE_REORDER_DEPTH = 8
 
 
 class MessageVideo:
@@ -117,7 +118,8 @@ class MessageVideo:
 
         Stamps cannot be trusted to tell the order, so a stream that reorders is decoded once.
         """
-        context = open_decoder(Codec(self._codec, b"", 0, 0), strict=False)
+        depth = _AMPLE_REORDER_DEPTH if is_bidirectional else 0
+        context = open_decoder(Codec(self._codec, b"", 0, 0), depth, strict=False)
         count = len(self._messages)
         order, shown, size = np.full(count, -1), 0, None
         for number in range(count + 1):
