@@ -1,12 +1,14 @@
 # Each target builds the environment that it needs, so Python and make are enough.
 PYTHON ?= python3
 PYTHON312 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python)),python3.12)
+PYTHON313 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python)),python3.13)
 UV := .venv/bin/uv
 PINNED := --constraint constraints.txt
+PIXEL_TESTS := tests/media/test_pixels.py tests/lerobot_format/test_frames.py tests/mcap_format/test_pictures.py
 # Without bytecode, every start of LeRobot takes half a minute.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint interop interop-legacy test-lowest bench fuzz soak constraints
+.PHONY: demo test lint interop interop-legacy test-lowest test-newest bench fuzz soak constraints
 
 demo: .venv/ready
 	.venv/bin/roboreel demo
@@ -22,13 +24,17 @@ lint: .venv/ready
 
 # Beside the current LeRobot. PyAV is the oldest that we support there, so the pixel tests run too.
 interop: .venv-interop/ready
-	.venv-interop/bin/pytest -q -n 2 tests/interop/*.py tests/media/test_pixels.py tests/mcap_format/test_pictures.py
+	.venv-interop/bin/pytest -q -n 2 tests/interop/*.py $(PIXEL_TESTS)
 
 interop-legacy: .venv-legacy/ready
 	.venv-legacy/bin/pytest -q tests/interop/test_act.py
 
 test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest -q -n auto
+
+# The newest PyAV needs a newer Python than .venv may have. CI runs the tests on video here.
+test-newest: .venv-newest/ready
+	.venv-newest/bin/pytest -q -n auto $(ONLY)
 
 bench: .venv-interop/ready
 	$(UV) pip install -q --python .venv-interop 'lerobot[lancedb-convert]' s3fs 'moto[server]'
@@ -66,4 +72,9 @@ $(UV):
 .venv-lowest/ready: pyproject.toml | $(UV)
 	$(UV) venv -q --allow-existing --python $(or $(PYTHON310),python3.10) .venv-lowest
 	$(UV) pip install -q --python .venv-lowest --resolution lowest-direct -e '.[test]'
+	touch $@
+
+.venv-newest/ready: pyproject.toml | $(UV)
+	$(UV) venv -q --allow-existing --python $(PYTHON313) .venv-newest
+	$(UV) pip install -q --python .venv-newest -e '.[test]'
 	touch $@

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 import roboreel
 from benchmarks import data
@@ -18,11 +19,13 @@ from benchmarks.harness import (
     Row,
     best_seconds,
     empty_cache,
+    in_turns,
     isolated,
     once,
     peak_megabytes,
     rate,
 )
+from roboreel._media.resize import ONE_THREAD
 
 SIZE = (224, 224)
 WORKERS = sorted({0, CORES, CORES + 1})
@@ -86,19 +89,28 @@ def memory_over_epochs(root):
     return peak_megabytes()
 
 
-def decode_all(path):
+def decode_all(path, size=None):
+    reformatter = VideoReformatter()
     with av.open(path) as container:
         stream = container.streams.video[0]
         stream.thread_count, stream.codec_context.options = 1, {"max_frame_delay": "1"}
-        return sum(1 for _ in container.decode(stream))
+        frames = container.decode(stream)
+        if size:  # Planar RGB, with the flags that are quickest on every PyAV.
+            options = {"format": "gbrp", "interpolation": 0x2002, **ONE_THREAD}
+            frames = (reformatter.reformat(frame, *size[::-1], **options) for frame in frames)
+        return sum(1 for _ in frames)
 
 
-def decoder_rate(root):
-    """Frames a second when every core decodes in order and does nothing else."""
+def decoder_rate(root, size=None):
+    """Frames a second when every core decodes in order, scales to `size`, and does nothing else."""
     paths = sorted(root.rglob("*.mp4"))
+
+    def work(_):
+        return sum(decode_all(path, size) for path in paths)
+
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
-        frames = sum(pool.map(lambda _: sum(map(decode_all, paths)), range(CORES)))
+        frames = sum(pool.map(work, range(CORES)))
     return frames / (time.perf_counter() - start)
 
 
@@ -131,15 +143,17 @@ def cameras():
     root = data.three_cameras()
     peers = {"LeRobot, torchcodec": root, "LeRobot, Lance": lance_copy(root)}
     isolated(check_agreement, *peers.values())
-    peer, name = max(
-        (isolated(lerobot_rate, path, workers), f"{name}, {workers} workers")
+    found, name, path, workers = max(
+        (isolated(lerobot_rate, path, workers), name, path, workers)
         for name, path in peers.items()
         for workers in WORKERS
     )
-    uncached, first, later, memory = np.max(
-        [isolated(our_rates, root) for _ in range(REPEATS)], axis=0
+    ours, theirs, bare = in_turns(
+        (our_rates, root), (lerobot_rate, path, workers), (decoder_rate, root)
     )
-    limit = f"bare decoder, in order: {decoder_rate(root) / 3:,.0f}"
+    uncached, first, later, memory = np.max(ours, axis=0)
+    peer, name = max(found, *theirs), f"{name}, {workers} workers"
+    limit = f"bare decoder, in order: {max(bare) / 3:,.0f}"
     yield Row("three AV1 cameras, cache off", uncached, "samples/s", peer, name, limit)
     yield Row("three AV1 cameras, first epoch", first, "samples/s", peer, name, limit)
     yield Row("three AV1 cameras, later epochs", later, "samples/s", peer, name, "cache in RAM")

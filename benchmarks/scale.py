@@ -1,15 +1,30 @@
 """Large datasets, small caches, object stores, and the check."""
 
+import itertools
+import json
 import multiprocessing
 import os
+import shutil
 import time
 from pathlib import Path
 
+import fsspec
 import numpy as np
 
 import roboreel
 from benchmarks import data
-from benchmarks.harness import REPEATS, WORK, Row, empty_cache, isolated, once, rate, seconds
+from benchmarks.harness import (
+    CORES,
+    REPEATS,
+    WORK,
+    Row,
+    empty_cache,
+    in_turns,
+    isolated,
+    once,
+    rate,
+    seconds,
+)
 from benchmarks.loading import SIZE, decoder_rate, our_loader
 from roboreel._tools.check.run import check_source
 from tests.fixtures import servers
@@ -27,21 +42,26 @@ def opening_figures(root):
     source = roboreel.open(root)
     opened = time.perf_counter() - start
     dataset = roboreel.Dataset(source, windows={"action": range(50)})
-    batch = next(iter(roboreel.Loader(dataset, 256)))
+    batches = iter(roboreel.Loader(dataset, 256))
+    batch = next(batches)
     first = time.perf_counter() - start
     np.testing.assert_array_equal(batch["action"][:, 0], -batch["observation.state"])
+    rate(itertools.islice(batches, 100))
+    hundred = time.perf_counter() - start
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     context.Process(target=private_megabytes, args=(dataset, theirs)).start()
-    return opened, first, ours.recv()
+    return opened, first, hundred, ours.recv()
 
 
 def rows():
     for episodes in (10_000, 100_000):
-        opened, first, worker = isolated(opening_figures, data.numbers_only(episodes, 300))
+        root = data.numbers_only(episodes, 300)
+        opened, first, hundred, worker = np.min(*in_turns((opening_figures, root)), axis=0)
         size = f"{episodes:,} episodes, {episodes * 300 / 1e6:.0f}M rows"
         yield Row(f"{size}: open", opened, "s")
         yield Row(f"{size}: first batch", first, "s")
+        yield Row(f"{size}: 100 batches, by when all rows are read", hundred, "s")
         yield Row(f"{size}: each further worker", worker, "MB")
 
 
@@ -52,19 +72,21 @@ def block_rate(root):
     return rate(roboreel.Loader(roboreel.Dataset(source, image_size=SIZE), shuffle="blocks"))
 
 
+def scaling_rate(root):
+    return decoder_rate(root, SIZE)
+
+
 def blocks():
     root = once(
         "long-gop",
         lambda folder: data.record(folder, 12, 500, codec="h264", crf=23, keyframe_interval=250),
     )
-    ours = max(isolated(block_rate, root) for _ in range(REPEATS))
-    yield Row(
-        'H.264, GOP 250, four times the cache, "blocks"',
-        ours,
-        "samples/s",
-        decoder_rate(root) / 3,
-        "bare decoder, in order",
+    ours, scaled, bare = map(
+        max, in_turns((block_rate, root), (scaling_rate, root), (decoder_rate, root))
     )
+    work = 'H.264, GOP 250, four times the cache, "blocks"'
+    yield Row(work, ours, "samples/s", scaled / 3, "PyAV in order, to RGB at 224x224")
+    yield Row(work, ours, "samples/s", bare / 3, "bare decoder, in order")
 
 
 def mixing_of(order, length):
@@ -116,6 +138,30 @@ def first_epoch(path, options=None):
     return len(dataset) / (time.perf_counter() - start)
 
 
+def streaming_epoch(root, path, options, workers):
+    """LeRobot takes the metadata from the local copy, and builds its index anew."""
+    home = WORK / "lerobot"
+    shutil.rmtree(home, ignore_errors=True)
+    os.environ.update(HF_LEROBOT_HOME=str(home), FSSPEC_S3=json.dumps(options))
+    fsspec.config.conf["s3"] = options
+    from lerobot.datasets.streaming_dataset import StreamingLeRobotDataset
+    from torch.utils.data import DataLoader
+    from torchvision.transforms import v2
+
+    start = time.perf_counter()
+    dataset = StreamingLeRobotDataset(
+        "local/bench",
+        root,
+        data_root=path,
+        image_transforms=v2.Resize(SIZE, antialias=True),
+        delta_timestamps={"action": [step / 30 for step in range(16)]},
+        return_uint8=True,
+    )
+    context = "spawn" if workers else None
+    loader = DataLoader(dataset, 32, num_workers=workers, multiprocessing_context=context)
+    return sum(len(batch["action"]) for batch in loader) / (time.perf_counter() - start)
+
+
 def s3():
     root = data.three_cameras()
     stored = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
@@ -123,18 +169,13 @@ def s3():
         servers.s3_server() as port,
         servers.serving(servers.forwarding(port), delay=0.03) as proxy,
     ):
-        ours = isolated(
-            first_epoch, servers.upload(port, root, "bench"), servers.s3_options(proxy.url)
-        )
-    note = f"{sum(size for _, size in proxy.sent) / stored:.2f}x the stored bytes fetched"
-    yield Row(
-        "first epoch from S3, 30 ms away",
-        ours,
-        "samples/s",
-        isolated(first_epoch, root),
-        "local files",
-        note,
-    )
+        remote = servers.upload(port, root, "bench"), servers.s3_options(proxy.url)
+        ours, local = map(max, in_turns((first_epoch, *remote), (first_epoch, root)))
+        fetched = sum(size for _, size in proxy.sent) / stored / REPEATS
+        peer, workers = max((isolated(streaming_epoch, root, *remote, w), w) for w in (0, CORES))
+    work, note = "first epoch from S3, 30 ms away", f"{fetched:.2f}x the stored bytes fetched"
+    yield Row(work, ours, "samples/s", local, "local files", note)
+    yield Row(work, ours, "samples/s", peer, f"LeRobot's streaming, {workers} workers")
 
 
 def from_disk(root):
@@ -153,10 +194,17 @@ def disk():
     )
 
 
+def check_seconds(root):
+    empty_cache()
+    source = roboreel.open(root)
+    return seconds(check_source, source)
+
+
 def check():
     root = data.three_cameras()
-    ours = min(seconds(lambda: check_source(roboreel.open(root))) for _ in range(REPEATS))
-    yield Row("check of three AV1 cameras", ours, "s", 9000 / decoder_rate(root), "bare decoder")
+    ours, rates = in_turns((check_seconds, root), (decoder_rate, root))
+    bare = 3 * data.EPISODES * data.LENGTH / max(rates)
+    yield Row("check of three AV1 cameras", min(ours), "s", bare, "bare decoder")
 
 
 SUITES = [rows, blocks, mixing, s3, disk, check]

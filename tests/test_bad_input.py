@@ -9,6 +9,7 @@ import zlib
 import pytest
 import zstandard
 
+import roboreel
 from tests.fixtures import mutating
 from tests.fixtures.lerobot import EPISODES, build, set_columns, set_info
 from tests.fixtures.mcap import JSON, START, Entry, Kind, as_json, compressed, write_mcap
@@ -99,3 +100,22 @@ def test_limits(tmp_path, case, monkeypatch):
     assert result.returncode in (1, 2)
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('\ufeffmcap:\r\n\r\n  actions: [t]\r\n  fps: "10"\r\n', None),
+        ("mcap:\n\tactions: [t]\n", "line 2: YAML allows no tab"),
+        ("actions:\xa0[t]\nfps: 10\n", "line 1: .* no-break space"),
+        ("actions: [t]\nactions: [u]\n", "line 2: 'actions' is given twice"),
+    ],
+)
+def test_a_mapping_as_people_save_it(tmp_path, text, cause):
+    path = write_mcap(tmp_path / "a.mcap", [as_json("t", START + n * 10**8, n) for n in range(3)])
+    (mapping := tmp_path / "ma clé.yaml").write_bytes(text.encode())
+    if cause is None:
+        assert roboreel.open(path, mcap=mapping).episodes[0]["action"].tolist() == [0, 1, 2]
+    else:
+        with pytest.raises(roboreel.UsageError, match=cause):
+            roboreel.open(path, mcap=mapping)

@@ -77,8 +77,9 @@ def _describe(error: Exception, text: str) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return f" is not valid YAML: {' '.join(str(error).split())}."
     mark = error.problem_mark
-    has_tab = text[mark.index : mark.index + 1] == "\t"
-    problem = (
-        "YAML allows no tab here. Use spaces" if has_tab else f"not valid YAML: {error.problem}"
-    )
-    return f", line {mark.line + 1}: {problem}."
+    if text[mark.index : mark.index + 1] == "\t":
+        return f", line {mark.line + 1}: YAML allows no tab here. Use spaces."
+    if "\xa0" in text[: mark.index]:
+        line = text.count("\n", 0, text.rindex("\xa0", 0, mark.index)) + 1
+        return f", line {line}: not valid YAML, and it has a no-break space. Use a plain one."
+    return f", line {mark.line + 1}: not valid YAML: {error.problem}."
