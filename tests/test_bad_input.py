@@ -108,6 +108,8 @@ def test_limits(tmp_path, case, monkeypatch):
         ('\ufeffmcap:\r\n\r\n  actions: [t]\r\n  fps: "10"\r\n', None),
         ("mcap:\n\tactions: [t]\n", "line 2: YAML allows no tab"),
         ("actions:\xa0[t]\nfps: 10\n", "line 1: .* no-break space"),
+        ("mcap:\n  actions: [t]\nfps: 5\n", "found fps beside it. Indent"),
+        ("actions: [t[0:1]]\n", "line 1: .* needs quotes"),
         ("actions: [t]\nactions: [u]\n", "line 2: 'actions' is given twice"),
     ],
 )

@@ -174,3 +174,30 @@ def test_help_imports_nothing_heavy():
         check=True,
     ).stderr
     assert not re.search(r"\| +(numpy|av|pyarrow|pydantic)$", imports, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("path", "remedy"),
+    [
+        ("sets", "Give one dataset, such as {}/sets/a."),
+        ("sets/a/meta", "give {}/sets/a."),
+        ("sets/a/meta/info.json", "give {}/sets/a."),
+        ("bags", "ros2 bag convert"),
+    ],
+)
+def test_a_near_miss_of_a_path_is_pointed_on(tmp_path, path, remedy):
+    build(tmp_path / "sets/a", cameras=[])
+    (tmp_path / "bags").mkdir()
+    (tmp_path / "bags/a.db3").touch()
+    result = command("inspect", tmp_path / path)
+    assert (result.returncode, remedy.format(tmp_path) in result.stderr) == (1, True)
+
+
+def test_convert_gives_its_remedies_as_options(tmp_path):
+    root = build(tmp_path / "data", version="v2.1")
+    split = command("convert", root, tmp_path / "a", "--split", "train=2", "--split", "val=1")
+    assert "leave out 1 of the 3 episodes" in split.stderr
+    assert "1 episode, 5 frames" in split.stdout
+    assert "share as 0.8" in command("convert", root, tmp_path / "b", "--split", "train=80").stderr
+    next(root.rglob("episode_000001.mp4")).write_bytes(b"")
+    assert "out with --drop" in command("convert", root, tmp_path / "c").stderr

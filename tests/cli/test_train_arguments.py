@@ -1,4 +1,5 @@
 import importlib.metadata
+import os
 
 import pytest
 
@@ -42,13 +43,14 @@ def test_the_file_becomes_flags_and_the_command_line_wins(parse):
     assert (arguments.environment, arguments.original) == ({"WANDB_MODE": "offline"}, True)
 
 
-def test_listed_roots_join_unless_they_concatenate(parse):
-    joined = make_recipe(parse(), "[one, two]", "/data", None)
-    assert (joined.paths, joined.join) == (["/data/one"], ["/data/two"])
-    assert make_recipe(parse("--mcap.concatenate=true"), "[one, two]", "/data", None).paths == [
-        "/data/one",
-        "/data/two",
-    ]
+def test_listed_roots_join_unless_they_concatenate(parse, tmp_path):
+    one, two = (str(tmp_path / name) for name in ("one", "two"))
+    os.mkdir(one)
+    os.mkdir(two)
+    joined = make_recipe(parse(), "[one, two]", str(tmp_path), None)
+    assert (joined.paths, joined.join) == ([one], [two])
+    listed = make_recipe(parse("--mcap.concatenate=true"), "[one, two]", str(tmp_path), None)
+    assert listed.paths == [one, two]
 
 
 @pytest.mark.parametrize("installed", ["0.3.3", "0.6.1", None])

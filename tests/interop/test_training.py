@@ -210,10 +210,19 @@ def test_pi05s_normalisation_and_prompt(tmp_path, dataset_for):
         ("--mcap.task_source=none", "needs a task, but episode 0"),
         ("--mcap.actions=[/lead/arm/pose/postion]", "Did you mean '/lead/arm/pose/position'"),
         ("--mcap.stats=[]", "no setting 'stats'"),
-        ("--batch_sise=2", "LeRobot refuses"),
+        ("--batch_sise=2", "LeRobot refuses .* Did you mean 'batch_size'"),
+        ("--images=[a]", "Indent images under mcap"),
+        ("--policy.push_to_hub=true", "Set policy.push_to_hub: false"),
+        ("--dataset.repo_id=nowhere", "dataset.root/dataset.repo_id"),
     ],
 )
 def test_mistakes_are_caught_before_the_model_is_built(tmp_path, dataset_for, argument, message):
     airbot_folder(tmp_path / "data", 3)
     with pytest.raises(RoboreelError, match=message):
         dataset_for(argument, policy=PI05, mcap=AIRBOT)
+
+
+def test_act_without_a_camera_is_refused(tmp_path, dataset_for):
+    airbot_folder(tmp_path / "data", 3)
+    with pytest.raises(RoboreelError, match="needs a camera"):
+        dataset_for(mcap=AIRBOT | {"images": []})

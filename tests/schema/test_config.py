@@ -205,6 +205,21 @@ def test_different_robots_share_a_batch(tmp_path, two_robots, processed):
     assert dataset[1].keys() == dataset[14].keys()
 
 
+def test_a_robot_of_a_mixture_is_deployed_with_the_shapes_of_training(tmp_path, two_robots):
+    dataset = from_config(write_yaml(tmp_path, two_robots | {"processors": {"one": {}, "two": {}}}))
+    dataset.processors["one"].save(tmp_path / "one.json")
+    live = {"observation.state": state(1), FRONT: decode_all(video_file(tmp_path / "data"))[1]}
+    processor = roboreel.Processor.load(tmp_path / "one.json")
+    prepared = processor.prepare(live)
+    assert prepared["proprio"].tolist() == [[1, 1.125, 0]]
+    assert prepared["proprio_dim_is_pad"].tolist() == [False, False, True]
+    assert prepared["camera_is_pad"] == {"head": False, "top": True}
+    assert shown(prepared["pixel_values"]["head"]) == [1]
+    np.testing.assert_array_equal(prepared["pixel_values"]["top"], np.zeros((1, 3, 32, 48)))
+    with pytest.raises(UsageError, match=r"\[steps, width\]"):
+        processor.restore(np.zeros(3), live)
+
+
 def test_weights(tmp_path, two_robots):
     for name, weight in (("one", 2.5), ("two", 0.25)):
         two_robots["embodiment_datasets"][name]["dataset_groups"][0]["weight"] = weight

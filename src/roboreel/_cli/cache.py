@@ -36,9 +36,11 @@ def show(json: options.Json = False) -> None:
             shelf["dataset"],
             shelf["pictures"],
             format_size(shelf["bytes"]),
-            "in use"
-            if shelf["in_use"]
-            else time.strftime("%Y-%m-%d %H:%M", time.localtime(shelf["last_used"])),
+            (
+                "in use"
+                if shelf["in_use"]
+                else time.strftime("%Y-%m-%d %H:%M", time.localtime(shelf["last_used"]))
+            ),
         )
         for shelf in cache["datasets"]
     ]
@@ -78,4 +80,6 @@ def clear(
     cleared = clear_cache(path)
     for shelf in cleared.in_use:
         terminal.note(f"{shelf.dataset} ({shelf.pictures}) is in use, and stays.", "warning")
+    if path is not None and not cleared.freed and not cleared.in_use:
+        terminal.note(f'The cache has no frames of {path}. "roboreel cache" lists what it has.')
     terminal.say(f"Freed {format_size(cleared.freed)}.")

@@ -10,6 +10,7 @@ import typer
 from roboreel._cli import options, terminal
 
 _MOST_LISTED = 100
+_TOTALS = ("episodes", "frames", "errors", "warnings")
 
 
 def check(
@@ -54,10 +55,7 @@ def check(
 
 
 def _together(path: str, summaries: list[dict[str, Any]]) -> dict[str, Any]:
-    totals = {
-        name: sum(each[name] for each in summaries)
-        for name in ("episodes", "frames", "errors", "warnings")
-    }
+    totals = {name: sum(each[name] for each in summaries) for name in _TOTALS}
     findings = [
         finding | {"dataset": each["path"]} for each in summaries for finding in each["findings"]
     ]
@@ -76,10 +74,9 @@ def _print(summary: dict[str, Any]) -> None:
             f"{finding['severity']} [{finding['code']}] {finding['message']}",
             "red" if finding["severity"] == "error" else None,
         )
-        terminal.say(f"    {finding['remedy']}", "dim")
-    counts = ", ".join(
-        f"{summary[name]:,} {name}" for name in ("episodes", "frames", "errors", "warnings")
-    )
+        if not finding["message"].endswith(finding["remedy"]):
+            terminal.say(f"    {finding['remedy']}", "dim")
+    counts = terminal.counted(**{name: summary[name] for name in _TOTALS})
     terminal.say(f"{summary['path']}: {counts}", "bold")
     if summary["leave_out"] and summary["keep"]:
         name, listed = (

@@ -73,11 +73,15 @@ def convert(
         resize=mode,
     )
     with options.engine(ray), terminal.progress("Converting") as progress:
-        written = run(conversion, paths[-1], progress)
+        try:
+            written = run(conversion, paths[-1], progress)
+        except KeyboardInterrupt:
+            terminal.note("Interrupted. The same command goes on from here.")
+            raise
     for folder, source in written.items():
         terminal.say(
-            f"{folder}: LeRobot {to}, {len(source.episodes):,} episodes, {source.num_frames:,}"
-            " frames"
+            f"{folder}: LeRobot {to}, "
+            + terminal.counted(episodes=len(source.episodes), frames=source.num_frames)
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,12 +24,13 @@ def demo(
     ] = None,
 ) -> None:
     """Record two small datasets and load them. Needs no download."""
+    from roboreel._storage.durable import writing
     from roboreel._tools import demo as robot
 
     if keep is not None and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise UsageError(f"{keep} is not empty. Give a new folder.")
     with _scratch() as scratch:
-        folder = keep or scratch
+        folder = scratch / "demo"
         with terminal.progress("Recording a LeRobot dataset") as progress:
             robot.record_lerobot(folder / "lerobot", progress)
         _load("LeRobot v3.0, three AV1 cameras", options.Data(str(folder / "lerobot")))
@@ -38,6 +40,9 @@ def demo(
             "MCAP, joints at 200 Hz and a JPEG camera at 30",
             options.Data(str(folder / "mcap"), str(folder / "mcap.yaml")),
         )
+        if keep is not None:  # Only now, so that an interruption leaves nothing behind.
+            with writing(keep):
+                shutil.copytree(folder, keep, dirs_exist_ok=True)
     terminal.say(
         "The first epoch decodes each frame once; later ones copy it from the frame cache."
     )

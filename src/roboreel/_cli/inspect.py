@@ -37,10 +37,8 @@ def inspect(
 def _print_features(source: dict[str, Any]) -> None:
     terminal.say(source["path"], "bold")
     lengths = " ({} to {} each)".format(*source["lengths"][::2]) if source["lengths"] else ""
-    terminal.say(
-        f"{source['format']}: {source['episodes']:,} episodes, {source['frames']:,}"
-        f" frames{lengths}, {source['fps']:g} fps"
-    )
+    counts = terminal.counted(episodes=source["episodes"], frames=source["frames"])
+    terminal.say(f"{source['format']}: {counts}{lengths}, {source['fps']:g} fps")
     terminal.say(f"tasks: {_some([repr(task) for task in source['tasks']])}")
     terminal.say()
     rows = [
@@ -70,7 +68,8 @@ def _print_features(source: dict[str, Any]) -> None:
 def _print_topics(found: dict[str, Any]) -> None:
     import yaml
 
-    terminal.say(f"MCAP: {found['episodes']:,} episodes, {found['seconds']:,.1f} s", "bold")
+    episodes = terminal.counted(episodes=found["episodes"])
+    terminal.say(f"MCAP: {episodes}, {found['seconds']:,.1f} s", "bold")
     rows = [
         (
             name,
@@ -96,7 +95,9 @@ def _print_topics(found: dict[str, Any]) -> None:
     if found["mcap"] is None:
         terminal.say("No topic here is a vector of numbers or a camera.")
         return
-    terminal.say("# A guess from the names. Check it, save it, and pass the file with -c.")
+    terminal.say("# A guess from the names. Check it, copy it into a file, and pass that with -c.")
+    if found["mcap"].get("actions", ()) == found["mcap"].get("states"):
+        terminal.say("# No topic is named like a command, so the states stand in for the actions.")
     for line in yaml.safe_dump({"mcap": found["mcap"]}, sort_keys=False, width=1000).splitlines():
         terminal.say(line)
 

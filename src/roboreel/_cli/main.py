@@ -26,9 +26,11 @@ from roboreel._cli import (
     train,
     view,
 )
-from roboreel._model.errors import RoboreelError, UsageError
+from roboreel._model.errors import LEAVE_OUT, RoboreelError, UsageError
 
 _MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
+
+_LEAVING_OUT = {"convert": "--drop and a new folder", "train": "--dataset.episodes"}
 
 app = typer.Typer(
     help="Training batches from LeRobot datasets and MCAP recordings, read in place.",
@@ -90,6 +92,13 @@ def _spread(words: list[str]) -> list[str]:
     return spread
 
 
+def _in_options(message: str) -> str:
+    """A remedy that names a Python argument, with this command's option in its place."""
+    command = next(iter(sys.argv[1:]), "")
+    option = _LEAVING_OUT.get(command, "--episodes")
+    return message.replace(LEAVE_OUT, LEAVE_OUT.replace("episodes=", option))
+
+
 def main() -> None:
     """Exit 0 is success, 1 a fault in the data or the disk, 2 a wrong call."""
     warnings.showwarning = _show_warning
@@ -99,7 +108,7 @@ def main() -> None:
     try:
         app(_spread(sys.argv[1:]), prog_name="roboreel")
     except RoboreelError as error:
-        terminal.note(str(error), "error")
+        terminal.note(_in_options(str(error)), "error")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -131,11 +131,12 @@ class Data:
             )
 
     def is_unmapped(self) -> bool:
-        from roboreel._formats.opening import folders_of, is_lerobot
+        from roboreel._formats.opening import folders_of, has_mcap, is_lerobot
 
-        return (
-            not self.is_config and self.config is None and not is_lerobot(folders_of(self.path)[0])
-        )
+        if self.is_config or self.config is not None:
+            return False
+        (folder,) = folders_of(self.path)
+        return not is_lerobot(folder) and has_mcap(folder)
 
     def recordings(self) -> list[Recording]:
         import roboreel.mcap

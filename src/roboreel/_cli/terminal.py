@@ -43,6 +43,13 @@ def note(text: str, kind: str = "") -> None:
     _console(stderr=True).print(line, style=_STYLES.get(kind, "dim"), soft_wrap=True)
 
 
+def counted(**counts: int) -> str:
+    """Such as "1 episode, 2,400 frames"."""
+    return ", ".join(
+        f"{count:,} {noun[:-1] if count == 1 else noun}" for noun, count in counts.items()
+    )
+
+
 def table(
     header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()
 ) -> None:
@@ -75,7 +82,7 @@ def _plain(value: Any) -> Any:
 
 @contextlib.contextmanager
 def progress(description: str) -> Iterator[Progress]:
-    """A bar on a terminal; elsewhere a line every half minute."""
+    """A bar on a terminal; elsewhere a line every ten seconds."""
     if not sys.stderr.isatty():
         yield _Lines(description)
         return
@@ -91,6 +98,6 @@ class _Lines:
         self._description, self._last = description, time.monotonic()
 
     def __call__(self, done: int, total: int) -> None:
-        if time.monotonic() - self._last > 30:
+        if time.monotonic() - self._last > 10:
             self._last = time.monotonic()
             note(f"{self._description}: {done:,} of {total:,}")

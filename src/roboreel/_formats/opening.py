@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.mcap.container.records import MAGIC
 from roboreel._formats.mcap.episodes import is_mcap
+from roboreel._formats.misplaced import no_dataset
 from roboreel._media.depth import UNITS
 from roboreel._model.concatenation import Concatenation
-from roboreel._model.errors import DataError, UsageError, require_choice
+from roboreel._model.errors import UsageError, require_choice
 from roboreel._model.progress import Progress, no_progress
 from roboreel._model.selection import exclude, select
 from roboreel._model.source import Source
@@ -88,9 +90,11 @@ def open_members(
     if recordings == folders:
         return [_open_mcap(folders, joined, mcap, depth_unit, progress)]
     return [
-        _open_mcap([folder], joined, mcap, depth_unit, progress)
-        if folder in recordings
-        else LeRobotSource(folder, trim=on_mismatch == "trim", depth_unit=depth_unit or "mm")
+        (
+            _open_mcap([folder], joined, mcap, depth_unit, progress)
+            if folder in recordings
+            else LeRobotSource(folder, trim=on_mismatch == "trim", depth_unit=depth_unit or "mm")
+        )
         for folder in folders
     ]
 
@@ -125,6 +129,9 @@ def is_lerobot(folder: Folder) -> bool:
 
 
 def has_mcap(folder: Folder) -> bool:
+    if folder.is_file() and not is_mcap(folder.path):
+        file = folder.file(".")
+        return file.read(0, min(file.size, len(MAGIC))) == MAGIC
     return is_mcap(folder.path) or any(map(is_mcap, folder.walk()))
 
 
@@ -143,11 +150,7 @@ def _open_mcap(
     if mapping is None:
         folder = folders[0]
         if not has_mcap(folder):
-            raise DataError(
-                f"{folder.locate(INFO_PATH)} is missing and there are no .mcap files, so this is "
-                "no dataset. Give the folder that holds meta/ and data/, or the recordings.",
-                "missing-file",
-            )
+            raise no_dataset(folder)
         raise UsageError(
             f"{folder.path} holds MCAP recordings, which need a mapping from topics to features "
             f'(mcap= in Python, -c FILE in a command). "roboreel inspect {folder.path}" prints one.'

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import av
@@ -116,7 +116,7 @@ def _scale(picture: Picture, height: int, width: int) -> Iterable[Array]:
 
 
 def _to_rgb(frame: av.VideoFrame, height: int, width: int) -> list[Array]:
-    kept: dict[Hashable, Callable[..., av.VideoFrame]] = vars(_local)
+    kept: dict[Any, Callable[..., av.VideoFrame]] = vars(_local)
     source = frame.format.name, frame.height, frame.width, frame.colorspace, frame.color_range
     if (scale := kept.get((source, height, width))) is None:
         if len(kept) >= _SCALERS_KEPT:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import sys
 import warnings
@@ -9,6 +11,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PASSED_OVER = (_PACKAGE, functools.__file__, contextlib.__file__)
 
 
 class RoboreelWarning(UserWarning):
@@ -50,6 +53,6 @@ def warn(message: str) -> None:
     """Issue a `RoboreelWarning` that points at the caller's line, not at ours."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_PASSED_OVER):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, RoboreelWarning, stacklevel=level)

@@ -81,9 +81,13 @@ class ConfigDataset(Mixture):
         is_normalised = any(entry.settings.use_weight_normalization for entry in config.entries)
         try:
             super().__init__(groups, weights, normalize_weights=is_normalised)
-            self.batch([])  # Finds members that cannot share a batch.
+            example = self.batch([])  # Finds members that cannot share a batch.
         except UsageError as error:
             raise UsageError(f"{config.path}: {error}") from error
+        if len(config.entries) > 1:
+            for member in self.members:
+                if member.processor is not None:
+                    member.processor.pad_like(example)
 
     @property
     def processor(self) -> Processor:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from roboreel._media.resize import ResizeMode, resize
-from roboreel._model.errors import UsageError, suggest
+from roboreel._model.errors import UsageError
 from roboreel._model.settings import Settings
 from roboreel._model.source import Array, Ints
-from roboreel._sampling.samples import Batch, pick
+from roboreel._sampling.samples import Batch, flatten, pick
 from roboreel._schema.numbers import NumberPipeline, WidthCheck
 from roboreel._schema.pictures import PicturePipeline, require_matching_keys
 from roboreel._schema.sections import Image, Part, Processing, ShapeMeta
@@ -25,6 +25,7 @@ from roboreel.transforms import Parts
 from roboreel.transforms._base import Kind
 
 FILE_VERSION = 1
+_INPUTS = ("proprio", "proprio_dim_is_pad", "pixel_values", "camera_is_pad")
 
 
 class Definition(Settings):
@@ -37,6 +38,8 @@ class Definition(Settings):
     obs_size: int
     resize: ResizeMode
     statistics: dict[str, dict[str, dict[str, Any]]] = {}  # noqa: RUF012
+    mixed_shapes: dict[str, list[int]] = {}  # noqa: RUF012
+    """Where it was trained beside other robots, the shapes that their inputs were padded to."""
 
 
 class Processor:
@@ -68,6 +71,12 @@ class Processor:
         self.numbers.fit(statistics, source)
         self.definition = self.definition.model_copy(update={"statistics": statistics})
 
+    def pad_like(self, batch: Batch) -> None:
+        """Make `prepare` give the keys and shapes that a mixture's batches have."""
+        inputs = flatten({key: batch[key] for key in _INPUTS if key in batch})
+        shapes = {path: list(values.shape[1:]) for path, values in inputs.items()}
+        self.definition = self.definition.model_copy(update={"mixed_shapes": shapes})
+
     def save(self, path: PathLike) -> None:
         """Write one JSON file, which `load` reads without the dataset or the config."""
         with writing(path), replacing(Path(path).expanduser()) as staged:
@@ -93,7 +102,8 @@ class Processor:
                 repeated over the history, or has `obs_size` steps on a leading axis.
 
         Returns:
-            `pixel_values`, `proprio` and `proprio_dim_is_pad`.
+            `pixel_values`, `proprio` and `proprio_dim_is_pad`, padded as in training. If another
+            robot of the config has other cameras, also `camera_is_pad`.
         """
         state = {key: part[None] for key, part in self._state(observation).items()}
         batch = self.numbers(Parts(state=state), {"state": (1, self.definition.obs_size)})
@@ -103,7 +113,7 @@ class Processor:
             )
             for image in self.definition.shape_meta.images
         }
-        return pick(batch, 0)
+        return _padded(pick(batch, 0), self.definition.mixed_shapes)
 
     def restore(
         self, action: Any, observation: Mapping[str, Any], op_mask: Any = None
@@ -114,6 +124,12 @@ class Processor:
             observation: The one that the policy was given. Only its states are read.
             op_mask: With it, dimensions that are not in use come out as 0.
         """
+        for values in action.values() if isinstance(action, Mapping) else [action]:
+            if np.ndim(values) < 2:
+                raise UsageError(
+                    f"action should be [steps, width], not {list(np.shape(values))}. For one step,"
+                    " pass action[None]."
+                )
         return self.numbers.restore(action, self._state(observation), op_mask)
 
     def process(self, batch: Batch, split: str, seed: tuple[int, int], indices: Ints) -> Batch:
@@ -182,7 +198,19 @@ class Processor:
         return values
 
 
+def _padded(inputs: Batch, shapes: Mapping[str, list[int]]) -> Batch:
+    own = flatten(inputs)
+    own |= {f"camera_is_pad/{slot}": np.False_ for slot in inputs["pixel_values"]}
+    for path, shape in shapes.items():
+        group, _, name = path.partition("/")
+        whole = np.ones(shape, bool) if group.endswith("_is_pad") else np.zeros(shape, np.float32)
+        if path in own:
+            whole[tuple(map(slice, own[path].shape))] = own[path]
+        (inputs.setdefault(group, {}) if name else inputs)[name or group] = whole
+    return inputs
+
+
 def _given(observation: Mapping[str, Any], key: str) -> Array:
     if key not in observation:
-        raise UsageError(f"The observation lacks {key!r}. {suggest(key, map(str, observation))}")
+        raise UsageError(f"The observation lacks {key!r}. It has {list(observation)!r:.300}.")
     return np.asarray(observation[key])

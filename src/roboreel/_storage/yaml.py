@@ -79,6 +79,11 @@ def _describe(error: Exception, text: str) -> str:
     mark = error.problem_mark
     if text[mark.index : mark.index + 1] == "\t":
         return f", line {mark.line + 1}: YAML allows no tab here. Use spaces."
+    if (
+        text[mark.index : mark.index + 1] == "["
+        and error.context == "while parsing a flow sequence"
+    ):
+        return f", line {mark.line + 1}: within [ ], a value that has brackets needs quotes."
     if "\xa0" in text[: mark.index]:
         line = text.count("\n", 0, text.rindex("\xa0", 0, mark.index)) + 1
         return f", line {line}: not valid YAML, and it has a no-break space. Use a plain one."

@@ -10,6 +10,7 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from roboreel._formats.mcap.clocks import Clock
+from roboreel._model.errors import UsageError
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.settings import Settings
 from roboreel._storage.documents import read_config
@@ -159,5 +160,11 @@ def parse_mapping(given: Mapping[str, Any] | PathLike | McapMapping) -> McapMapp
     if isinstance(given, str | os.PathLike):
         where, section = f"{os.fspath(given)}: mcap", read_config(given)
     if isinstance(section, Mapping) and "mcap" in section:
-        section = section["mcap"]
+        inner = section["mcap"]
+        beside = section.keys() & McapMapping.model_fields.keys()
+        if strays := sorted(beside - set(inner if isinstance(inner, Mapping) else ())):
+            raise UsageError(
+                f"{where}: found {' and '.join(strays)} beside it. Indent each under it."
+            )
+        section = inner
     return McapMapping.parse(section, where)

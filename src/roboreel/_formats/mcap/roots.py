@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from roboreel._formats.mcap.episodes import EpisodeFiles, find_episodes
+from roboreel._formats.misplaced import no_dataset
 from roboreel._model.errors import DataError, UsageError
 from roboreel._storage.files import Folder
 
@@ -47,13 +48,7 @@ def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[
 
 def _found_in(root: Folder) -> list[EpisodeFiles]:
     if not (episodes := find_episodes(root)):
-        is_sqlite = any(path.endswith(".db3") for path in root.walk())
-        remedy = (
-            'Convert its SQLite bags with "ros2 bag convert".'
-            if is_sqlite
-            else "Give the folder that holds them."
-        )
-        raise DataError(f"{root.path} has no .mcap files. {remedy}", "missing-file")
+        raise no_dataset(root)
     return episodes
 
 

@@ -12,6 +12,7 @@ from roboreel._model.notices import warn
 from roboreel._model.source import Source
 
 _NEED_STATE = {"act", "diffusion", "groot", "pi0", "pi05", "pi0_fast", "smolvla", "tdmpc", "vqbet"}
+_NEED_SIGHT, _ENVIRONMENT = {"act", "diffusion"}, "observation.environment_state"
 _NEED_TASK = {"groot", "pi0", "pi05", "pi0_fast", "smolvla", "wall_x", "xvla"}
 _TEXT_SETTINGS = ("tokenizer_max_length", "tokenizer_name", "text_tokenizer_name", "vlm_model_name")
 _OWN_RESIZING: dict[str, ResizeMode] = {"image_resolution": "pad", "resize_shape": "stretch"}
@@ -32,6 +33,12 @@ def require_inputs(policy: Any, source: Source, renamed: dict[str, str], *, is_m
             raise UsageError(
                 f"The {policy.type} policy needs {key}, which {source.name} does not give. {remedy}"
             )
+    if policy.type in _NEED_SIGHT and not source.camera_keys and _ENVIRONMENT not in keys:
+        remedy = " List one under mcap.images." if is_mcap else ""
+        raise UsageError(
+            f"The {policy.type} policy needs a camera or {_ENVIRONMENT}, but {source.name} gives"
+            f" neither.{remedy}"
+        )
     if policy.type in _NEED_TASK or any(hasattr(policy, name) for name in _TEXT_SETTINGS):
         _require_tasks(policy.type, source, is_mcap=is_mcap)
 

@@ -114,6 +114,12 @@ def make_recipe(
         else [os.path.join(root or ".", name) for name in names]
     )
     first, *others = (_absolute(path) for path in roots)
+    for path in (first, *others):
+        if not mapping.data_root and not is_url(path) and not os.path.exists(path):
+            raise UsageError(
+                f"{path} does not exist. The recordings are looked for in"
+                " dataset.root/dataset.repo_id."
+            )
     if mapping.concatenate:
         return Recipe(paths=[first, *others], mcap=mapping, loading=settings)
     return Recipe(paths=[first], join=others, mcap=mapping, loading=settings)

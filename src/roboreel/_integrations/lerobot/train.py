@@ -5,20 +5,24 @@ from __future__ import annotations
 import argparse
 import contextlib
 import copy
+import dataclasses
 import importlib
 import importlib.metadata
+import io
 import json
+import logging
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from roboreel._formats.mcap.mapping import McapMapping
 from roboreel._integrations.lerobot import policies
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, write_meta_folder
 from roboreel._integrations.lerobot.recipe import make_recipe
-from roboreel._model.errors import UsageError
+from roboreel._model.errors import UsageError, suggest
 from roboreel._model.progress import Progress
 
 Bars = Callable[[str], contextlib.AbstractContextManager[Progress]]
@@ -28,12 +32,21 @@ _INSTALL = (
     "On Python 3.12 or later run \"pip install 'lerobot[training]>=0.7'\"; "
     'on 3.10 or 3.11, "pip install lerobot==0.4.4".'
 )
+_HINTS = {
+    "'repo_id' argument missing": "Set policy.push_to_hub: false, or give policy.repo_id.",
+    "already exists and resume is": (
+        "To go on, pass --resume=true"
+        " --config_path=OUTPUT_DIR/checkpoints/last/pretrained_model/train_config.json."
+    ),
+}
+log = logging.getLogger("roboreel")
 
 
 def train(arguments: Arguments, bars: Bars) -> None:
     for name, value in arguments.environment.items():
         os.environ.setdefault(name, value)
     is_legacy = _is_legacy()
+    log.info("Loading LeRobot.")
     try:
         trainer: Any = importlib.import_module("lerobot.scripts.lerobot_train")
     except ImportError as error:
@@ -98,26 +111,41 @@ def _parse(trainer: Any, arguments: Arguments) -> Any:
         return config
 
     take.__annotations__["config"] = trainer.TrainPipelineConfig
-    with _as_usage_error():
+    with _as_usage_error(trainer.TrainPipelineConfig):
         return trainer.parser.wrap()(take)()
 
 
 @contextlib.contextmanager
-def _as_usage_error() -> Iterator[None]:
-    refusal = importlib.import_module("draccus.utils").DraccusException
+def _as_usage_error(config_type: Any) -> Iterator[None]:
+    """LeRobot's refusal as one line, without the thousand that its parser prints."""
+    refusal, printed = importlib.import_module("draccus.utils").DraccusException, io.StringIO()
     try:
-        yield
-    except (refusal, argparse.ArgumentError, ValueError, OSError) as error:
-        raise UsageError(f"LeRobot refuses these settings: {error.__cause__ or error}") from error
-    except SystemExit as error:  # It has said why.
+        with contextlib.redirect_stderr(printed):
+            yield
+    except (refusal, argparse.ArgumentError, ValueError, OSError, SystemExit) as error:
+        said = str(error.__cause__ or error)
+        if isinstance(error, SystemExit):
+            said = printed.getvalue().strip().rpartition("error: ")[2]
+        hint = _hint(said, [field.name for field in dataclasses.fields(config_type)])
         raise UsageError(
-            'LeRobot refuses these settings. "roboreel train -h" lists them.'
+            f"LeRobot refuses these settings: {said.rstrip('.')}. {hint}".rstrip()
         ) from error
+    sys.stderr.write(printed.getvalue())
+
+
+def _hint(said: str, settings: list[str]) -> str:
+    if unknown := re.match(r"unrecognized arguments: --(\w+)", said):
+        if unknown[1] in McapMapping.model_fields:
+            return f"Indent {unknown[1]} under mcap."
+        if unknown[1] not in settings:
+            return suggest(unknown[1], settings)
+        return '"roboreel train -h" lists them.'
+    return next((hint for sign, hint in _HINTS.items() if sign in said), "")
 
 
 def _point_at_our_data(config: Any, arguments: Arguments, bars: Bars) -> None:
     settings = config.dataset
-    with _as_usage_error():
+    with _as_usage_error(type(config)):
         (checked := copy.deepcopy(config)).validate()  # Loads the config of a pretrained policy.
     policy = checked.policy
     recipe = make_recipe(arguments, settings.repo_id, settings.root, settings.revision)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +16,14 @@ from roboreel._media.encoder import ENCODERS
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
 from roboreel._model.errors import UsageError, require_choice
 from roboreel._model.feature import STANDARD_FEATURES
+from roboreel._model.notices import warn
 from roboreel._model.progress import Progress
 from roboreel._model.selection import select
 from roboreel._model.source import Source
 
 Share = float | Sequence[int]
 """A split's fraction of the episodes, or their numbers."""
+_SHARES = "A whole number names an episode; write a share as 0.8."
 
 
 @dataclass(frozen=True)
@@ -114,9 +117,16 @@ def _split(episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[i
         listed = {
             name: list(share) for name, share in splits.items() if not isinstance(share, float)
         }
-        everything = [episode for own in listed.values() for episode in own]
-        if len(set(everything)) < len(everything) or set(everything) - set(episodes):
-            raise UsageError("Each episode of a split must be a chosen one, and in one split only.")
+        counts = Counter(episode for own in listed.values() for episode in own)
+        if unknown := counts.keys() - set(episodes):
+            raise UsageError(
+                f"A split names episode {min(unknown)}, which is not among the chosen ones."
+                f" {_SHARES}"
+            )
+        if twice := [episode for episode, count in counts.items() if count > 1]:
+            raise UsageError(f"Episode {twice[0]} is in more than one split. Keep it in one.")
+        if left_out := len(episodes) - len(counts):
+            warn(f"The splits leave out {left_out} of the {len(episodes)} episodes. {_SHARES}")
         return listed
     if len(fractions) < len(splits) or not math.isclose(sum(fractions.values()), 1):
         raise UsageError(

@@ -85,7 +85,7 @@ def _require_free(folder: Path, source: Source, fingerprint: str) -> None:
         if (folder / UNFINISHED).read_bytes() != fingerprint.encode():
             raise UsageError(
                 f"{folder} holds an unfinished conversion of other data or with other options. "
-                "Repeat that command, or delete the folder."
+                "Delete the folder to start anew; only the very same command can go on with it."
             )
     elif folder.exists() and (
         not folder.is_dir() or any(not name.endswith(".part") for name in os.listdir(folder))

@@ -1,0 +1,31 @@
+"""The error for a path that holds no dataset, with a guess at what was meant."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from roboreel._formats.lerobot.info import INFO_PATH
+from roboreel._model.errors import DataError
+from roboreel._storage.files import Folder, is_url
+
+
+def no_dataset(folder: Folder) -> DataError:
+    found = "is a LeRobot dataset" if folder.has(INFO_PATH) else f"has no {INFO_PATH}"
+    return DataError(
+        f"{folder.path} has no .mcap files, and {found}. {_remedy(folder)}", "missing-file"
+    )
+
+
+def _remedy(folder: Folder) -> str:
+    if folder.path.endswith((".yaml", ".yml")):
+        return "A shape_meta config is opened with roboreel.from_config."
+    above = [] if is_url(folder.path) else Path(folder.path).parents[:4]
+    if root := next((each for each in above if os.path.exists(each / INFO_PATH)), None):
+        return f"It lies within a dataset: give {root}."
+    paths = folder.walk()
+    if below := next((path for path in paths if path.endswith(f"/{INFO_PATH}")), None):
+        return f"Give one dataset, such as {folder.locate(below.removesuffix(INFO_PATH))}."
+    if any(path.endswith(".db3") for path in paths):
+        return 'Convert its SQLite bags with "ros2 bag convert".'
+    return "Give the folder that holds the recordings, or meta/ and data/."
