@@ -15,13 +15,14 @@ import numpy as np
 from roboreel._model.source import Array
 
 _WORTH_KEEPING = range(1 << 17, 1 << 28)
+_MOST_KEPT = 8
 
 
 class BufferPool:
     """Thread-safe. A block returns only when no array or tensor refers to it any more."""
 
     def __init__(self) -> None:
-        self._free: deque[Array] = deque(maxlen=4)
+        self._free: deque[Array] = deque(maxlen=_MOST_KEPT)
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -31,9 +32,10 @@ class BufferPool:
             block = self._free.pop()
         except IndexError:
             block = None
-        if block is None or block.size != size:
+        # An epoch's last batch is smaller, and should not cost the pool a block.
+        if block is None or not size <= block.size <= 4 * size:
             block = np.empty(size, np.uint8)
         # Behind a memoryview, `lease` becomes the base of every view that is made from it.
-        lease = np.frombuffer(block.data, dtype)
+        lease = np.frombuffer(block.data[:size], dtype)
         weakref.finalize(lease, self._free.append, block).atexit = False
         return lease.reshape(shape)
