@@ -2,13 +2,14 @@ import multiprocessing
 import pickle
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import roboreel
 from roboreel import UsageError
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._sampling import table
-from tests.fixtures.lerobot import FRONT, TASKS, build, set_columns, state
+from tests.fixtures.lerobot import FRONT, TASKS, build, set_columns, state, write_table
 from tests.fixtures.reading import assert_rows
 from tests.fixtures.video import shown
 
@@ -152,3 +153,12 @@ def test_what_a_worker_has_read_is_there_for_all(large, method):
     worker.join()
     assert_rows(dataset.batch(range(6000)), range(6000))
     assert not read
+
+
+def test_a_task_that_only_its_episode_lists_is_known_before_its_rows_are_read(large):
+    root, read = large
+    write_table(root / "meta/tasks.parquet", pa.table({"task_index": [0], "task": TASKS[:1]}))
+    source = roboreel.open(root)
+    with pytest.warns(roboreel.RoboreelWarning, match="not in the task table"):
+        roboreel.Dataset(source)
+    assert (source.tasks, read) == (dict(enumerate(TASKS)), [])

@@ -65,7 +65,7 @@ class Source(ABC):
 
     @abstractmethod
     def settle(self, positions: Sequence[int]) -> None:
-        """Confirm these episodes against the data. May correct `lengths` and `features`."""
+        """Confirm these episodes against the data. May correct lengths, features and tasks."""
 
     @abstractmethod
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:

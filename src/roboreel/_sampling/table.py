@@ -48,9 +48,8 @@ class Table:
 
         size = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values())
         texts = {key: _TextCoder() for key, feature in features.items() if not feature.is_numeric}
-        # Texts and tasks are numbered as they are met, which every process must agree on.
-        numbers = [key for key in keys if key not in texts and key != "task_index"]
-        self._later = set(numbers if size > _READ_AT_ONCE else ())
+        # Texts are numbered as they are met, which every process must agree on.
+        self._later = set(keys) - set(texts) if size > _READ_AT_ONCE else set()
         self._reach = _FIRST_REACH
         self._longest = max(1, rows * _LONGEST_RUN // max(1, size))
 
@@ -107,7 +106,7 @@ class Table:
                     self._columns.write(key, int(self._starts[part[0]]), columns.pop(key))
             return part, columns
 
-        parts = [part for run in runs for part in self._source.parts(run)]
+        parts = [part for run in runs for part in self._source.parts(run)] if keys else []
         return map_ahead(load, parts, threads=min(core_count(), 8) if len(parts) > 1 else 0)
 
     def _decode(self, key: str, codes: list[Any] | int) -> Any:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from roboreel._formats.lerobot.catalog import Catalog
-from roboreel._formats.lerobot.parquet import Parquet, open_parquet, to_array
+from roboreel._formats.lerobot.parquet import open_parquet, to_array
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._model.errors import LEAVE_OUT, DataError
 from roboreel._model.feature import Feature
@@ -39,6 +42,10 @@ class _Scan:
     """By the `episode_index` that the rows carry."""
     repeated: frozenset[int] = frozenset()
     """Episodes in which `frame_index` starts over."""
+    task_indices: frozenset[int] = frozenset()
+
+
+_NO_ROWS = _Scan({})
 
 
 class RowMap:
@@ -54,6 +61,8 @@ class RowMap:
         self.lengths: Ints = self._declared.clip(0)
         self.pieces: dict[int, list[Piece]] = {}
         """By position, for the episodes located so far."""
+        self.task_indices: set[int] = set()
+        """Those that the files scanned so far hold."""
 
     @property
     def lacks_lengths(self) -> bool:
@@ -64,13 +73,14 @@ class RowMap:
         layout = self._files.layout if pending else []
         self._scan(list(filter(self._folder.has, dict.fromkeys(layout[p] for p in pending))))
         for position in pending:
-            scan = self._scans.get(layout[position], _Scan({}))
+            scan = self._scans.get(layout[position], _NO_ROWS)
             piece = scan.pieces.get(self._indices[position])
-            if piece is not None and len(piece.rows) == self._declared[position]:
-                pieces = [piece]
+            if piece is None or len(piece.rows) != self._declared[position]:
+                self._accept(position, self._search(position, scan))
+            elif scan.repeated:
+                self._accept(position, [piece])
             else:
-                pieces = self._search(position, scan)
-            self._accept(position, pieces)
+                self.lengths[position], self.pieces[position] = len(piece.rows), [piece]
 
     def relocate(self, position: int) -> list[Piece]:
         """Find an episode again, after its files have changed."""
@@ -177,7 +187,7 @@ class RowMap:
             except DataError as error:
                 if tolerant:
                     self._notices.add("unreadable-data-file", f"{error} It is passed over.")
-                    return _Scan({})
+                    return _NO_ROWS
                 first = self._indices[self._sharing[path][0]]
                 raise error.at(f"episode {first}", LEAVE_OUT) from error
 
@@ -185,6 +195,7 @@ class RowMap:
         scans = map_ahead(scan, paths, threads=min(core_count(), 8) if len(paths) > 4 else 0)
         for path, found in zip(paths, scans, strict=True):
             self._scans[path] = found
+            self.task_indices |= found.task_indices
             for episode in found.pieces.keys() - self._listed - {_UNNUMBERED}:
                 self._notices.add(
                     "unlisted-rows",
@@ -203,20 +214,27 @@ class RowMap:
 def _scan_file(file: File) -> _Scan:
     with open_parquet(file) as parquet:
         columns = _interned(frozenset(parquet.names))
-        if "episode_index" not in columns:
-            return _Scan({_UNNUMBERED: Piece(file, columns, range(parquet.num_rows))})
-        episodes, frames = _read_numbers(parquet, file)
-        group_starts = parquet.group_starts
-    if not len(episodes):
-        return _Scan({})
-    cuts = np.flatnonzero(np.diff(episodes)) + 1
-    falls = np.flatnonzero(np.diff(frames) < 0) + 1
+        table = parquet.read(["episode_index", "frame_index", "task_index"])
+    whole = Piece(file, columns, range(parquet.num_rows))
+    tasks: frozenset[int] = frozenset()
+    with contextlib.suppress(DataError):  # That is for whoever reads this column to hear.
+        if "task_index" in columns:
+            tasks = frozenset(pc.unique(_integers(table, "task_index", whole)).to_pylist())
+    if "episode_index" not in columns:
+        return _Scan({_UNNUMBERED: whole}, task_indices=tasks)
+    if not parquet.num_rows:
+        return _NO_ROWS
+    episodes, frames = (_integers(table, name, whole) for name in ("episode_index", "frame_index"))
+
+    cuts = np.flatnonzero(episodes[1:] != episodes[:-1]) + 1
+    falls = np.flatnonzero(frames[1:] < frames[:-1]) + 1
     starts = [0, *cuts.tolist(), len(episodes)]
     numbers = episodes[starts[:-1]].tolist()
-    if len(set(numbers)) == len(numbers) and np.isin(falls, cuts).all():
-        groups = (group_starts.searchsorted(starts[:-1], side="right") - 1).tolist()
+    if len(set(numbers)) == len(numbers) and set(falls.tolist()) <= set(starts):
+        groups = (parquet.group_starts.searchsorted(starts[:-1], side="right") - 1).tolist()
         spans = zip(numbers, map(range, starts, starts[1:]), groups, strict=True)
-        return _Scan({number: Piece(file, columns, rows, group) for number, rows, group in spans})
+        pieces = {number: Piece(file, columns, rows, group) for number, rows, group in spans}
+        return _Scan(pieces, task_indices=tasks)
 
     order = np.lexsort((frames, episodes))
     pieces, repeated = {}, set()
@@ -224,19 +242,17 @@ def _scan_file(file: File) -> _Scan:
         pieces[int(episodes[rows[0]])] = Piece(file, columns, rows)
         if (np.diff(rows) < 0).any() and not np.diff(frames[rows]).all():
             repeated.add(int(episodes[rows[0]]))
-    return _Scan(pieces, frozenset(repeated))
+    return _Scan(pieces, frozenset(repeated), tasks)
 
 
-def _read_numbers(parquet: Parquet, file: File) -> list[Ints]:
-    table, numbers = parquet.read(["episode_index", "frame_index"]), []
-    for name in ("episode_index", "frame_index"):
-        try:
-            is_there = name in parquet.names and parquet.num_rows
-            found = to_array(table[name], Feature("int64", (1,))) if is_there else None
-        except DataError as error:
-            raise error.at(f"{name} in {file.path}") from error
-        numbers.append(np.zeros(parquet.num_rows, np.int64) if found is None else found)
-    return numbers
+def _integers(table: pa.Table, name: str, whole: Piece) -> Ints:
+    """A column of a whole file, or zeros if it has none."""
+    if name not in whole.columns:
+        return np.zeros(len(whole.rows), np.int64)
+    try:
+        return to_array(table[name], Feature("int64", (1,)))
+    except DataError as error:
+        raise error.at(f"{name} in {whole.file.path}") from error
 
 
 @functools.lru_cache(maxsize=64)

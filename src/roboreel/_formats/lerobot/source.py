@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -88,6 +89,10 @@ class LeRobotSource(Source):
             if self._trims:
                 self._trim(position)
         self._settled.update(pending)
+        if not self._tasks.has_all(self.rows.task_indices):
+            for part in self.parts(pending):
+                with contextlib.suppress(DataError):  # It recurs for whoever reads the tasks.
+                    self.read(part, ["task_index"])
 
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
         self.settle(positions)

@@ -41,6 +41,9 @@ class TaskTable:
             self.texts[self._indices[text]] = text
         return self._indices[text]
 
+    def has_all(self, task_indices: set[int]) -> bool:
+        return bool(np.isin(list(task_indices), self._tabled).all())
+
     def confirm(self, task_indices: Array, positions: list[int], lengths: Ints) -> None:
         """Make sure that each of these episodes' task indices has a text."""
         if not (unknown := ~np.isin(task_indices, self._tabled)).any():
