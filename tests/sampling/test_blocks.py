@@ -9,8 +9,9 @@ import roboreel
 from roboreel import Loader, RoboreelWarning
 from roboreel._media.video_clip import VideoClip
 from roboreel._sampling.blocks import BlockOrder
-from tests.fixtures.lerobot import build
+from tests.fixtures.lerobot import FRONT, build
 from tests.fixtures.reading import assert_rows
+from tests.fixtures.video import shown
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,20 @@ def test_each_frame_is_decoded_once_without_a_cache(root, monkeypatch, threads):
         assert_rows(batch, batch["index"].tolist())
     assert (sorted(samples(batches)), len(decoded)) == (list(range(600)), 600)
     assert np.mean([len(set(batch["index"] // 50)) for batch in batches]) > 2
+
+
+def test_a_history_takes_held_frames_more_than_once(root, monkeypatch):
+    decoded, decode = [], VideoClip.decode
+    monkeypatch.setattr(
+        VideoClip,
+        "decode",
+        lambda clip, frames, kept: decoded.extend(frames) or decode(clip, frames, kept),
+    )
+    dataset = roboreel.Dataset(roboreel.open(root), windows={FRONT: [-1, 0]}, cache=False)
+    for batch in Loader(dataset, 10, "blocks", shuffle_window=120, threads=2):
+        rows, is_first = batch["index"], batch["frame_index"] == 0
+        assert shown(batch[FRONT]) == np.stack([rows - 1 + is_first, rows], axis=1).tolist()
+    assert len(decoded) <= 2 * 600
 
 
 def test_ranks_get_whole_blocks(root):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from roboreel._media.buffers import BufferPool
 from roboreel._media.cache.frames import BusyError, FrameCache, Store
 from roboreel._media.cache.slots import SlotFile
-from roboreel._media.held import held_frames
+from roboreel._media.held import Group, HeldFrames, held_frames
 from roboreel._media.resize import ResizeMode, fit, size_of
 from roboreel._model.clip import Clip, Footage, Picture, Workspace
 from roboreel._model.errors import LEAVE_OUT, DataError
@@ -24,6 +24,8 @@ from roboreel._model.threads import checkpoint
 from roboreel._storage.files import FileChangedError
 
 _EPISODES_KEPT = 1 << 17
+_LONG_GROUP = 8
+"""Frames. Shorter groups keep all threads busy without being prepared."""
 
 
 @dataclass(slots=True)
@@ -81,31 +83,25 @@ class Camera:
             return self._read(positions, steps)
 
     def prepare(self, positions: Sequence[int], steps: Sequence[int]) -> None:
-        """Decode into the held frames what these steps need and no other thread is decoding."""
+        """Decode the long groups that these steps need, unless another thread is doing so."""
         for position, step in zip(positions, steps, strict=True):
-            if (held := held_frames()) is not None and (position, step) >= self._kept_until:
-                (clip, frames), _ = self._known.get(position) or self._look_up(position)
-                if not held.has(self.key, (clip.name, group := clip.group(int(frames[step])))):
-                    self._held(clip, group)
+            (clip, frames), _ = self._known.get(position) or self._look_up(position)
+            group = clip.group(int(frames[step]))
+            if len(group) < _LONG_GROUP or (held := _holder(group)) is None:
+                continue
+            if (position, step) >= self._kept_until:
+                held.prepare(self.key, (clip.name, group), partial(self._decode, clip, group))
+            elif held.is_new((self.key, clip.name, group)):
+                self._keep_ahead(clip, group.start)
 
-    def _held(self, clip: Clip, group: range) -> Array | None:
-        """In a block shuffle, a group's pictures up to the first that is damaged."""
-
-        def decode() -> Array:
-            pictures = np.empty((len(group), *self.format.planar_shape), self.format.dtype)
-            count = 0
-            with contextlib.suppress(DataError):
-                for _, picture in clip.decode(group, self._workspace()):
-                    self._fit(picture, pictures[count])
-                    count += 1
-            return pictures[:count]
-
-        held = held_frames()
-        return (
-            held.group(self.key, (clip.name, group), decode)
-            if held and 1 < len(group) <= held.window
-            else None
-        )
+    def _decode(self, clip: Clip, group: range) -> Group:
+        """A group's pictures, up to the first that is damaged."""
+        pictures: Group = []
+        with contextlib.suppress(DataError):
+            for _, picture in clip.decode(group, self._workspace()):
+                self._fit(picture, target := np.empty(self.format.planar_shape, self.format.dtype))
+                pictures.append(target)
+        return pictures
 
     def _read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
         out = self._buffers.empty((len(steps), *self.format.planar_shape), self.format.dtype)
@@ -194,10 +190,15 @@ class Camera:
                     if wanted and (stored := self._keep(request, group, out)):
                         wanted = [frame for frame in wanted if frame not in stored]
                         self._keep_companions(request.clip, group)
-            if wanted and (held := self._held(request.clip, group)) is not None:
-                for frame in wanted[: bisect.bisect_left(wanted, group.start + len(held))]:
-                    out[request.places[frame]] = held[frame - group.start]
-                wanted = [frame for frame in wanted if frame >= group.start + len(held)]
+            if wanted and (held := _holder(group)):
+                name, decode = (
+                    (request.clip.name, group),
+                    partial(self._decode, request.clip, group),
+                )
+                pictures = held.take(self.key, name, decode, [f - group.start for f in wanted])
+                for frame, picture in zip(wanted, pictures, strict=False):
+                    out[request.places[frame]] = picture
+                wanted = wanted[len(pictures) :]
             if wanted:
                 for frame, picture in request.clip.decode(wanted, self._workspace()):
                     self._fit(picture, out[request.places[frame]])
@@ -228,13 +229,14 @@ class Camera:
 
     def _keep_companions(self, clip: Clip, group: range) -> None:
         for key, other, frame in clip.companions(group):
-            if (peer := self._peers.get(key)) is not None:
+            peer = self._peers.get(key)
+            if peer is not None and self._cache is not None and self._cache.shares[key] == 1:
                 peer._keep_ahead(other, frame)
 
     def _keep_ahead(self, clip: Clip, frame: int) -> None:
         """Cache the group of a frame that nobody has asked for yet, while it is at hand."""
         slots, group = self._slots(clip), clip.group(frame)
-        if self._cache is None or slots is None or self._cache.shares[self.key] < 1:
+        if self._cache is None or slots is None:
             return
         out = np.empty((1, *self.format.planar_shape), self.format.dtype)
         request = _Request(clip, slots, {frame: 0})
@@ -279,6 +281,12 @@ class Camera:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _peers=weakref.WeakValueDictionary(state["_peers"]))
         self._start_afresh()
+
+
+def _holder(group: range) -> HeldFrames | None:
+    """In a block shuffle, the held frames, if this group is worth holding and fits."""
+    held = held_frames()
+    return held if held and 1 < len(group) <= held.window else None
 
 
 def read_episode(source: Source, key: str, position: int) -> Array:

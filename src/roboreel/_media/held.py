@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from roboreel._model.source import Array
 from roboreel._storage.memo import Memo
+
+Group = list[Array | None]
 
 _WINDOWS_HELD = 3
 """One window's blocks are served while the next's are decoded, and each may straddle."""
@@ -16,20 +18,44 @@ _current: contextvars.ContextVar[HeldFrames | None] = contextvars.ContextVar("he
 
 
 class HeldFrames:
-    """Thread-safe. Each camera key has its own room, counted in frames."""
+    """Thread-safe. Each camera key has its own room, counted in frames.
+
+    A frame is let go when it is taken, until a camera needs one twice, as a history does.
+    """
 
     def __init__(self, window: int) -> None:
         self.window = window
-        self._cameras: dict[str, Memo[Array]] = {}
+        self._cameras: dict[str, Memo[Group]] = {}
+        self._reusing: set[str] = set()
+        self._seen: Memo[object] = Memo(window)
 
-    def group(self, camera: str, name: Hashable, decode: Callable[[], Array]) -> Array:
-        return self._memo(camera).get(name, decode)
+    def prepare(self, camera: str, name: Hashable, decode: Callable[[], Group]) -> None:
+        """Decode a group, unless it is held or on its way."""
+        if not self._memo(camera).knows(name):
+            self._memo(camera).get(name, decode)
 
-    def has(self, camera: str, name: Hashable) -> bool:
-        """Whether a group is held, or on its way."""
-        return self._memo(camera).knows(name)
+    def is_new(self, name: Hashable) -> bool:
+        """True for the first who asks about a group that goes to the cache instead."""
+        token = object()
+        return self._seen.get(name, lambda: token) is token
 
-    def _memo(self, camera: str) -> Memo[Array]:
+    def take(
+        self, camera: str, name: Hashable, decode: Callable[[], Group], places: Sequence[int]
+    ) -> list[Array]:
+        """A group's pictures at these rising places, as far as it has them."""
+        group = self._memo(camera).get(name, decode)
+        places = [place for place in places if place < len(group)]
+        pictures = [picture for place in places if (picture := group[place]) is not None]
+        if len(pictures) < len(places):
+            self._reusing.add(camera)
+            self._memo(camera).forget(name)
+            return self.take(camera, name, decode, places)
+        if camera not in self._reusing:
+            for place in places:
+                group[place] = None
+        return pictures
+
+    def _memo(self, camera: str) -> Memo[Group]:
         return self._cameras.get(camera) or self._cameras.setdefault(
             camera, Memo(_WINDOWS_HELD * self.window, len)
         )

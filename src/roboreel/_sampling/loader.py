@@ -18,6 +18,8 @@ from roboreel._sampling.samples import Batch, Samples
 from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
 
 _COSTLY_DECODES = 8
+_PREPARED_SAMPLES = 128
+"""For each thread. A block of 250 samples is work for one thread a camera."""
 
 
 class Loader(Epochs):
@@ -109,18 +111,14 @@ class Loader(Epochs):
             plan = self._plan(
                 dataclasses.replace(cursor), self._wanted(cursor.delivered), self.batch_size
             )
-            if (
-                held is not None and self.threads
-            ):  # Decode the coming blocks while these are served.
-                ahead = max(1, self.shuffle_window // 2 // self.batch_size)
-                plan = stack.enter_context(
-                    contextlib.closing(map_ahead(prepare, plan, threads=self.threads, ahead=ahead))
-                )
-            for size, batch in stack.enter_context(
-                contextlib.closing(
-                    map_ahead(make, plan, threads=self.threads, ahead=self._prefetch)
-                )
-            ):
+            if held is not None and self.threads:
+                # Decode the coming blocks while these are served.
+                reach = min(self.shuffle_window // 2, self.threads * _PREPARED_SAMPLES)
+                ahead = max(1, reach // self.batch_size)
+                prepared = map_ahead(prepare, plan, threads=self.threads, ahead=ahead)
+                plan = stack.enter_context(contextlib.closing(prepared))
+            batches = map_ahead(make, plan, threads=self.threads, ahead=self._prefetch)
+            for size, batch in stack.enter_context(contextlib.closing(batches)):
                 cursor.delivered += size * self.world_size
                 yield batch if self._uploader is None else self._uploader.receive(batch)
         self._end(cursor)
