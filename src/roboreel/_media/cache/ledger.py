@@ -23,6 +23,7 @@ class Ledger:
 
     def __init__(self, home: Path, budget: int) -> None:
         self._home, self._budget = home, budget
+        self._path = f"{home}/ledger"
         self._recounted = float("-inf")
 
     def spend(self, size: int, allocate: Callable[[], None]) -> bool:
@@ -51,7 +52,7 @@ class Ledger:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[int]:
-        lock = FileLock.take(self._home / "ledger", wait=True, create=True)
+        lock = FileLock.take(self._path, wait=True, create=True)
         assert lock is not None
         try:
             yield lock.descriptor
