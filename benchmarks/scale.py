@@ -48,6 +48,8 @@ def opening_figures(root):
     np.testing.assert_array_equal(batch["action"][:, 0], -batch["observation.state"])
     rate(itertools.islice(batches, 100))
     hundred = time.perf_counter() - start
+    # The worker gets a dataset of its own, so that it is the one who reads all the rows.
+    dataset = roboreel.Dataset(source, windows={"action": range(50)})
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     context.Process(target=private_megabytes, args=(dataset, theirs)).start()
@@ -129,6 +131,7 @@ def mixing():
 
 
 def first_epoch(path, options=None):
+    assert all([roboreel.Loader, roboreel.open, fsspec.get_filesystem_class("s3")])  # Not timed.
     empty_cache()
     start = time.perf_counter()
     dataset = roboreel.Dataset(

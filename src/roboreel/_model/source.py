@@ -19,7 +19,7 @@ Array = NDArray[Any]
 Ints = NDArray[np.int64]
 Columns = dict[str, Array]
 
-PART_BYTES = 16 << 20
+PART_BYTES = 8 << 20
 
 
 class Source(ABC):

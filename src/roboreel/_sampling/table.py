@@ -35,7 +35,7 @@ class Table:
     """Thread-safe. A pickle holds no values: a worker maps them, anyone else reads them again."""
 
     def __init__(self, source: Source, keys: Sequence[str]) -> None:
-        self._source, self._keys = source, list(keys)
+        self._source, self._keys, self._maker = source, list(keys), os.getpid()
         positions, rows = source.settle_all(), source.num_frames
         self._starts = starts_of(source.lengths)
         features = {key: source.features[key] for key in keys}
@@ -107,7 +107,9 @@ class Table:
             return part, columns
 
         parts = [part for run in runs for part in self._source.parts(run)] if keys else []
-        return map_ahead(load, parts, threads=min(core_count(), 8) if len(parts) > 1 else 0)
+        # Workers are many already, and each further thread would cost them memory.
+        is_threaded = len(parts) > 1 and os.getpid() == self._maker
+        return map_ahead(load, parts, threads=min(core_count(), 8) if is_threaded else 0)
 
     def _decode(self, key: str, codes: list[Any] | int) -> Any:
         if isinstance(codes, list):

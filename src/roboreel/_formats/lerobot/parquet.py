@@ -28,7 +28,8 @@ class _Footer:
         self.group_starts = starts_of(np.array(sizes, np.int64))
 
 
-_footers: Memo[_Footer] = Memo(4 << 20, lambda footer: footer.metadata.serialized_size)
+_footers: Memo[_Footer] = Memo(1 << 20, lambda footer: footer.metadata.serialized_size)
+"""Parsed, a footer takes some fifteen times its stored size."""
 
 
 class Parquet:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -206,6 +206,11 @@ class RowMap:
     @functools.cached_property
     def _listed(self) -> frozenset[int]:
         return frozenset(self._indices)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what only locating needs, which a worker seldom does."""
+        state = vars(self) | {"_scans": {}}
+        return {name: state[name] for name in state.keys() - {"_listed", "_sharing"}}
 
     def _relative(self, piece: Piece) -> str:
         return piece.file.path[len(self._folder.path) + 1 :]

@@ -49,7 +49,7 @@ class LeRobotSource(Source):
         self.tasks = self._tasks.texts
         self.data_files = EpisodeFiles(folder, self.info, self.catalog, self.notices)
         self.rows = RowMap(folder, self.catalog, self.data_files, self.notices)
-        self._settled: set[int] = set()
+        self._is_settled = bytearray(len(self.catalog))
         self._lengths = self.rows.lengths.copy()
 
         self.features, self.absent = {}, {}
@@ -77,18 +77,19 @@ class LeRobotSource(Source):
         return self._trims or self.rows.lacks_lengths
 
     def settle(self, positions: Sequence[int]) -> None:
-        if not (pending := [position for position in positions if position not in self._settled]):
+        if not (pending := [position for position in positions if not self._is_settled[position]]):
             return
         self.rows.locate(pending)
         self._lengths[pending] = self.rows.lengths[pending]
-        if not self._settled:
+        if 1 not in self._is_settled:
             self._drop_unstored(pending)
         for position in pending:
             if not self._stores(position, "task_index"):
                 self._tasks.of_episode(position)
             if self._trims:
                 self._trim(position)
-        self._settled.update(pending)
+        for position in pending:
+            self._is_settled[position] = True
         if not self._tasks.has_all(self.rows.task_indices):
             for part in self.parts(pending):
                 with contextlib.suppress(DataError):  # It recurs for whoever reads the tasks.
