@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow
 
 from roboreel._model.source import Array, Columns, Ints, Source, starts_of
 from roboreel._model.threads import core_count, map_ahead
@@ -72,6 +73,7 @@ class Table:
         with _filling(os.getpid()):
             for part, _ in self._read(self._runs_around(positions), list(self._later)):
                 self._episodes.write("is_read", part[0], np.ones(len(part), bool))
+            pyarrow.default_memory_pool().release_unused()
         if is_read.all():
             self._later = set()
 

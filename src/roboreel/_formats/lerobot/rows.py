@@ -209,7 +209,7 @@ class RowMap:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what only locating needs, which a worker seldom does."""
-        state = vars(self) | {"_scans": {}}
+        state: dict[str, Any] = vars(self) | {"_scans": {}}
         return {name: state[name] for name in state.keys() - {"_listed", "_sharing"}}
 
     def _relative(self, piece: Piece) -> str:

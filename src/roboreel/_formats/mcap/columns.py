@@ -8,6 +8,7 @@ Whatever does not fit that goes through the general decoder.
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from roboreel._model.source import Array, Ints
 
 _LARGEST_STACKED = 1 << 16
 _FEWEST_TRACED = 4
+_PIECES_AT_ONCE = 128
 _MOST_LAYOUTS = 8
 """For one size of message. Beyond it the layout is taken to vary."""
 
@@ -68,25 +70,37 @@ class _Layout:
 
 def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]:
     """The field at `path` of every message, in one run for each shape that it takes."""
+    pieces, runs = _pieces(topic, path, trace), list[Run]()
+    # A piece may be a view that keeps its whole stack alive, so they are joined as they come.
+    while some := list(itertools.islice(pieces, _PIECES_AT_ONCE)):
+        runs += _joined(some)
+    return runs if len(runs) == 1 else _joined(runs)
+
+
+def _pieces(topic: Topic, path: FieldPath, trace: bool) -> Iterator[Run]:
     layouts: dict[tuple[Decoder, int], list[_Layout]] = defaultdict(list)
-    found: dict[Shape, list[Run]] = defaultdict(list)
     for strand, start, places in topic.blocks():
         decoder, is_read = topic.decoder(strand), np.zeros(len(places), bool)
         if trace and decoder.is_traceable:
             for own, stack in _stacks(strand, places, decoder):
                 for run in _traced(start + own, stack, decoder, path, layouts[decoder, stack.size]):
-                    found[run.shape].append(run)
                     is_read[run.messages - (start + places[0])] = True
+                    yield run
         for message in (start + places[~is_read]).tolist():
-            run = read_one(topic, message, path)
-            found[run.shape].append(run)
+            yield read_one(topic, message, path)
+
+
+def _joined(runs: list[Run]) -> list[Run]:
+    by_shape: dict[Shape, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_shape[run.shape].append(run)
     return [
         Run(
-            np.concatenate([run.messages for run in runs]),
-            np.concatenate([run.values for run in runs]),
+            np.concatenate([run.messages for run in alike]),
+            np.concatenate([run.values for run in alike]),
             shape,
         )
-        for shape, runs in found.items()
+        for shape, alike in by_shape.items()
     ]
 
 
