@@ -8,7 +8,7 @@ from mcap.writer import CompressionType, IndexType
 
 import roboreel
 from roboreel import DataError, RoboreelWarning
-from roboreel._formats.mcap.container import blocks, index
+from roboreel._formats.mcap.container import blocks, indexing
 from tests.fixtures.mcap import MS, START, TELEOP, as_json, joints, teleop, write_mcap
 from tests.fixtures.reading import everything, snapshot
 
@@ -156,7 +156,7 @@ def test_a_file_is_indexed_once_outside_the_dataset(tmp_path, cache_dir, monkeyp
     before = snapshot(tmp_path)
     expected = everything(roboreel.open(path, mcap=TELEOP), keys=["action"])
     with monkeypatch.context() as patch:
-        patch.setattr(index, "_indexes", index.Memo(0))
+        patch.setattr(indexing, "_indexes", indexing.Memo(0))
         patch.setattr(blocks, "_decompress", None)
         np.testing.assert_equal(
             everything(roboreel.open(path, mcap=TELEOP), keys=["action"]), expected

@@ -8,7 +8,7 @@ import pytest
 
 import roboreel
 from roboreel._integrations.ray import RayEngine
-from roboreel._model.engine import using
+from roboreel._model.engine import chosen_engine
 from roboreel._tools.check.run import check_source
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
@@ -71,7 +71,7 @@ def test_jobs_give_the_same_results_though_a_worker_dies(tmp_path, address):
         statistics = roboreel.statistics(roboreel.open(root), cache=False, cameras=True)
         return everything(tmp_path / name), statistics, check_source(roboreel.open(root)).summary()
 
-    with using(Murderous(tmp_path)):
+    with chosen_engine.set(Murderous(tmp_path)):
         on_ray = jobs("ray")
     np.testing.assert_equal(on_ray, jobs("threads"))
     assert len(list(tmp_path.glob("killed-*"))) >= 4

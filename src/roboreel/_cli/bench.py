@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from roboreel._cli import options, terminal
+from roboreel._cli.data import Data
 
 if TYPE_CHECKING:
     from roboreel._sampling.loader import Loader
@@ -32,7 +33,7 @@ def bench(
     """Time two shuffled epochs of your own dataset."""
     import roboreel
 
-    dataset = options.Data(path, config, join, episodes, overrides).dataset(
+    dataset = Data(path, config, join, episodes, overrides).dataset(
         chunk, image_size, resize, cache=cache
     )
     loader = roboreel.Loader(dataset, batch_size, threads=threads)

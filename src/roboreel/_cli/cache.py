@@ -6,8 +6,10 @@ import time
 from typing import Annotated
 
 import typer
+from rich import filesize
 
 from roboreel._cli import options, terminal
+from roboreel._cli.data import Data
 
 app = typer.Typer(help="List, warm or clear the frame cache.", rich_markup_mode=None)
 
@@ -21,21 +23,19 @@ def _default(context: typer.Context, json: options.Json = False) -> None:
 @app.command("list")
 def show(json: options.Json = False) -> None:
     """Show what the cache holds."""
-    from roboreel._storage.cache_home import format_size
     from roboreel._tools.caching import describe_cache
 
     cache = describe_cache()
     if json:
         terminal.print_json(cache)
         return
-    terminal.say(
-        f"{cache['folder']}: {format_size(cache['bytes'])} of {format_size(cache['budget'])}"
-    )
+    used, budget = (filesize.decimal(cache[name]) for name in ("bytes", "budget"))
+    terminal.say(f"{cache['folder']}: {used} of {budget}")
     rows = [
         (
             shelf["dataset"],
             shelf["pictures"],
-            format_size(shelf["bytes"]),
+            filesize.decimal(shelf["bytes"]),
             (
                 "in use"
                 if shelf["in_use"]
@@ -61,9 +61,7 @@ def warm(
     """Decode a dataset into the cache, at the size that you will train on."""
     from roboreel._tools.caching import warm_cache
 
-    dataset = options.Data(path, config, join, episodes, overrides).dataset(
-        None, image_size, resize
-    )
+    dataset = Data(path, config, join, episodes, overrides).dataset(None, image_size, resize)
     with terminal.progress("Decoding") as progress:
         warm_cache(dataset, progress)
     terminal.say(f"Read {len(dataset):,} samples through the cache.")
@@ -74,7 +72,6 @@ def clear(
     path: Annotated[str | None, typer.Argument(help="Only this dataset's frames.")] = None,
 ) -> None:
     """Empty the cache. Frames that a running program uses stay."""
-    from roboreel._storage.cache_home import format_size
     from roboreel._tools.caching import clear_cache
 
     cleared = clear_cache(path)
@@ -82,4 +79,4 @@ def clear(
         terminal.note(f"{shelf.dataset} ({shelf.pictures}) is in use, and stays.", "warning")
     if path is not None and not cleared.freed and not cleared.in_use:
         terminal.note(f'The cache has no frames of {path}. "roboreel cache" lists what it has.')
-    terminal.say(f"Freed {format_size(cleared.freed)}.")
+    terminal.say(f"Freed {filesize.decimal(cleared.freed)}.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from roboreel._cli import options, terminal
+from roboreel._cli.data import Data
 
 _MOST_LISTED = 100
 _TOTALS = ("episodes", "frames", "errors", "warnings")
@@ -34,7 +35,7 @@ def check(
 
     with options.engine(ray), terminal.progress("Checking") as progress:
         settings = {"quick": quick, "with_preview": html is not None}
-        if options.Data(path, config, join, episodes, overrides).is_config:
+        if Data(path, config, join, episodes, overrides).is_config:
             reports = check_config(path, overrides or (), progress, **settings)
         else:
             reports = [

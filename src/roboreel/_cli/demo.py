@@ -12,8 +12,9 @@ from typing import Annotated
 
 import typer
 
-from roboreel._cli import options, terminal
+from roboreel._cli import terminal
 from roboreel._cli.bench import report
+from roboreel._cli.data import Data
 from roboreel._model.errors import UsageError
 
 
@@ -33,12 +34,12 @@ def demo(
         folder = scratch / "demo"
         with terminal.progress("Recording a LeRobot dataset") as progress:
             robot.record_lerobot(folder / "lerobot", progress)
-        _load("LeRobot v3.0, three AV1 cameras", options.Data(str(folder / "lerobot")))
+        _load("LeRobot v3.0, three AV1 cameras", Data(str(folder / "lerobot")))
         with terminal.progress("Recording ROS 2 messages") as progress:
             robot.record_mcap(folder / "mcap", folder / "mcap.yaml", progress)
         _load(
             "MCAP, joints at 200 Hz and a JPEG camera at 30",
-            options.Data(str(folder / "mcap"), str(folder / "mcap.yaml")),
+            Data(str(folder / "mcap"), str(folder / "mcap.yaml")),
         )
         if keep is not None:  # Only now, so that an interruption leaves nothing behind.
             with writing(keep):
@@ -49,7 +50,7 @@ def demo(
     terminal.say("To time your own data: roboreel bench PATH")
 
 
-def _load(title: str, data: options.Data) -> None:
+def _load(title: str, data: Data) -> None:
     import roboreel
 
     dataset = data.dataset(16, "224x224", "stretch")

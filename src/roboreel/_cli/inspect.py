@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from roboreel._cli import options, terminal
+from roboreel._cli.data import Data
 
 _SHOWN = 8
 
@@ -20,7 +21,7 @@ def inspect(
     """Show a dataset's features, or its topics with a mapping to start from."""
     from roboreel._tools import inspection
 
-    data = options.Data(path, config, join, episodes, overrides)
+    data = Data(path, config, join, episodes, overrides)
     if data.is_unmapped():
         with terminal.progress("Indexing") as progress:
             described = inspection.describe_recordings(data.recordings(), progress)

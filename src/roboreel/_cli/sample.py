@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from roboreel._cli import options, terminal
+from roboreel._cli.data import Data
 
 
 def sample(
@@ -34,7 +35,7 @@ def sample(
     from roboreel._tools.contact_sheet import save_sheet
     from roboreel._tools.sample_report import describe_sample
 
-    found, present = _read(options.Data(path, config, join, episodes, overrides), index, chunk)
+    found, present = _read(Data(path, config, join, episodes, overrides), index, chunk)
     report = describe_sample(found, index, present, options.parse_names(cameras))
     if png is not None:
         save_sheet(png, {key: found[key] for key in report["camera_order"] if key in present})
@@ -49,7 +50,7 @@ def sample(
         terminal.note(f"There is no camera {key}.", "warning")
 
 
-def _read(data: options.Data, index: int, chunk: int) -> tuple[dict[str, Any], list[str]]:
+def _read(data: Data, index: int, chunk: int) -> tuple[dict[str, Any], list[str]]:
     """The sample, flat, and the keys of its cameras."""
     import roboreel
     from roboreel._integrations.lerobot.samples import as_lerobot

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from roboreel._cli import options, terminal
+from roboreel._cli.data import Data
 from roboreel._model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def stats(
 
     if write and (chunk or per_step):
         raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
-    data = options.Data(path, config, join, episodes, overrides)
+    data = Data(path, config, join, episodes, overrides)
     if data.is_config and write:  # The file that is to be replaced may be missing or stale.
         data = replace(data, overrides=[*(overrides or ()), "dataset_stats=null"])
     with options.engine(ray):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from roboreel._cli import options, terminal
+from roboreel._cli.data import Data
 
 
 def view(
@@ -30,7 +31,7 @@ def view(
     from roboreel._integrations.rerun import view_episode
     from roboreel._model.errors import OutOfRangeError
 
-    data = options.Data(path, config, join, None, overrides)
+    data = Data(path, config, join, None, overrides)
     if data.is_config:
         episodes = [each for source in data.sources() for each in source.episodes]
         if episode >= len(episodes):
@@ -39,7 +40,7 @@ def view(
             )
         chosen = episodes[episode]
     else:
-        chosen = options.Data(path, config, join, str(episode)).source().episodes[0]
+        chosen = Data(path, config, join, str(episode)).source().episodes[0]
     with terminal.progress("Sending") as progress:
         view_episode(chosen, save, progress)
     if save is not None:

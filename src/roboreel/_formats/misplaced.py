@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._model.errors import DataError
-from roboreel._storage.files import Folder, is_url
+from roboreel._storage.files import Folder, is_url, is_yaml
 
 
 def no_dataset(folder: Folder) -> DataError:
@@ -18,7 +18,7 @@ def no_dataset(folder: Folder) -> DataError:
 
 
 def _remedy(folder: Folder) -> str:
-    if folder.path.endswith((".yaml", ".yml")):
+    if is_yaml(folder.path):
         return "A shape_meta config is opened with roboreel.from_config."
     above = [] if is_url(folder.path) else Path(folder.path).parents[:4]
     if root := next((each for each in above if os.path.exists(each / INFO_PATH)), None):

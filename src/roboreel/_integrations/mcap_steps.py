@@ -14,8 +14,8 @@ from roboreel._formats.mcap.pictures.messages import is_picture
 from roboreel._formats.mcap.recording import Recording
 from roboreel._formats.mcap.topic import Topic
 from roboreel._media.resize import fit, size_of
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.clip import Workspace
-from roboreel._model.source import Array, Ints
 
 LOG_STAMPS = "log_stamps"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import itertools
 import logging
 import os
@@ -12,9 +11,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
-from roboreel._model.engine import using
+from roboreel._model.engine import chosen_engine
 from roboreel._model.errors import RoboreelError, UsageError
 from roboreel._model.notices import RoboreelWarning, warn
+from roboreel._model.optional import import_optional
 from roboreel._storage.memo import Memo
 
 T = TypeVar("T")
@@ -26,10 +26,7 @@ _received: Memo[Any] = Memo(2)
 
 def import_ray() -> Any:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
-        return importlib.import_module("ray")
-    except ImportError as error:
-        raise UsageError("This needs Ray. Install it with \"pip install 'ray[data]'\".") from error
+    return import_optional("ray", "Work on a cluster", "'ray[data]'")
 
 
 def received(wrapped: list[Any]) -> Any:
@@ -53,7 +50,7 @@ def connect(address: str) -> Iterator[None]:
             f"No Ray cluster answers at {address} ({error}). Start one, or pass --ray local."
         ) from error
     try:
-        with using(RayEngine()):
+        with chosen_engine.set(RayEngine()):
             yield
     finally:
         ray.shutdown()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import os
 import sys
@@ -15,6 +14,7 @@ import simplejpeg
 from roboreel._media.camera import Camera
 from roboreel._model.errors import UsageError
 from roboreel._model.feature import STANDARD_FEATURES, flat_names
+from roboreel._model.optional import import_optional
 from roboreel._model.progress import Progress
 from roboreel._model.source import Episode
 from roboreel._storage.durable import replacing, writing
@@ -24,10 +24,7 @@ _MOST_CURVES = 128
 
 def view_episode(episode: Episode, path: Path | None, progress: Progress) -> None:
     """Open the viewer; or, with `path`, save an .rrd file."""
-    try:
-        rr: Any = importlib.import_module("rerun")
-    except ImportError as error:
-        raise UsageError('Viewing needs Rerun. Install it with "pip install rerun-sdk".') from error
+    rr = import_optional("rerun", "Viewing", "rerun-sdk")
     recording = rr.RecordingStream("roboreel")
     if path is not None:
         with writing(path), replacing(path) as staged:

@@ -17,9 +17,10 @@ from roboreel._media.cache.frames import BusyError, FrameCache, Store
 from roboreel._media.cache.slots import SlotFile
 from roboreel._media.held import Group, HeldFrames, held_frames
 from roboreel._media.resize import ResizeMode, fit, size_of
+from roboreel._model.arrays import Array
 from roboreel._model.clip import Clip, Footage, Picture, Workspace
 from roboreel._model.errors import LEAVE_OUT, DataError
-from roboreel._model.source import Array, Source
+from roboreel._model.source import Source
 from roboreel._model.threads import checkpoint
 from roboreel._storage.files import FileChangedError
 
@@ -136,7 +137,7 @@ class Camera:
         self, request: _Request, frames: list[int], positions: Sequence[int]
     ) -> list[tuple[range, list[int]]]:
         """Where groups are not kept, an episode's unbroken run of frames counts as one."""
-        joins = bool(frames) and self._cache is None and held_frames() is None
+        joins = bool(frames) and self._cache is None and held_frames.get() is None
         groups: list[tuple[range, list[int]]] = []
         last = None
         for frame in sorted(frames):
@@ -285,7 +286,7 @@ class Camera:
 
 def _holder(group: range) -> HeldFrames | None:
     """In a block shuffle, the held frames, if this group is worth holding and fits."""
-    held = held_frames()
+    held = held_frames.get()
     return held if held and 1 < len(group) <= held.window else None
 
 

@@ -17,8 +17,8 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from roboreel._media.depth import DepthCoding
 from roboreel._media.resize import ONE_THREAD
+from roboreel._model.arrays import Array
 from roboreel._model.errors import UsageError, require_choice, require_whole
-from roboreel._model.source import Array
 
 ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 _QUEUED_FRAMES = 8

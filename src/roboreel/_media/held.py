@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
-from roboreel._model.source import Array
+from roboreel._model.ambient import Ambient
+from roboreel._model.arrays import Array
 from roboreel._storage.memo import Memo
 
 Group = list[Array | None]
 
 _WINDOWS_HELD = 3
 """One window's blocks are served while the next's are decoded, and each may straddle."""
-
-_current: contextvars.ContextVar[HeldFrames | None] = contextvars.ContextVar("held", default=None)
 
 
 class HeldFrames:
@@ -61,15 +58,5 @@ class HeldFrames:
         )
 
 
-@contextlib.contextmanager
-def holding(held: HeldFrames | None) -> Iterator[None]:
-    """Let the cameras that this thread reads use `held`."""
-    token = _current.set(held)
-    try:
-        yield
-    finally:
-        _current.reset(token)
-
-
-def held_frames() -> HeldFrames | None:
-    return _current.get()
+held_frames = Ambient[HeldFrames]("held")
+"""Set by the loader for the cameras that its threads read."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from roboreel._media.packets import Codec, PacketIndex
 from roboreel._model import limits
-from roboreel._model.source import Ints, starts_of
+from roboreel._model.arrays import Ints, starts_of
 
 _CODECS = {
     b"avc1": ("h264", b"avcC"),

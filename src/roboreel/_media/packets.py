@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from roboreel._model.source import Ints
+from roboreel._model.arrays import Ints, run_at
 
 UNSPECIFIED_MATRIX = 2
 
@@ -89,7 +89,7 @@ class PacketIndex:
         return int((np.arange(len(frames)) - frames).max(initial=0))
 
     def group_number(self, frame: int) -> int:
-        return int(self.group_starts.searchsorted(frame, side="right")) - 1
+        return run_at(self.group_starts, frame)
 
     def last_packet(self, frames: Sequence[int]) -> int:
         """The last packet that these frames need."""

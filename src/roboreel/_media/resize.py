@@ -12,9 +12,9 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from roboreel._model import limits
+from roboreel._model.arrays import Array
 from roboreel._model.clip import Picture
 from roboreel._model.errors import UsageError, require_choice, require_whole
-from roboreel._model.source import Array
 
 ResizeMode = Literal["stretch", "pad", "crop"]
 RESIZE_MODES = ("stretch", "pad", "crop")

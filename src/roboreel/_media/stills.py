@@ -10,8 +10,8 @@ import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from roboreel._model import limits
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "PPM")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array
 
 
 def cast(values: Array, dtype: str) -> Array:

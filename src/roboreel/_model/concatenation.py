@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from roboreel._model.arrays import Array, Columns, Ints, run_at, starts_of, steps_of
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import DataError
 from roboreel._model.feature import STANDARD_FEATURES, Feature
 from roboreel._model.notices import Notices
 from roboreel._model.selection import cut_like
-from roboreel._model.source import PART_BYTES, Array, Columns, Ints, Source, starts_of, steps_of
+from roboreel._model.source import PART_BYTES, Source
 
 
 class Concatenation(Source):
@@ -116,7 +117,7 @@ class Concatenation(Source):
                 _require_same_order(first, other, key)
 
     def _find(self, position: int) -> tuple[Source, int]:
-        number = int(np.searchsorted(self._firsts, position, side="right")) - 1
+        number = run_at(self._firsts, position)
         return self._members[number], position - int(self._firsts[number])
 
     def _by_member(self, positions: Sequence[int]) -> Iterator[tuple[Source, list[int]]]:

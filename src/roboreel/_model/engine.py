@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from typing import Protocol, TypeVar
 
+from roboreel._model.ambient import Ambient
 from roboreel._model.threads import core_count, map_ahead
 
 T = TypeVar("T")
@@ -31,18 +30,9 @@ class Threads:
         return map_ahead(work, items, threads=self._count, ahead=self._count + 2, wait=True)
 
 
-_chosen: contextvars.ContextVar[Engine | None] = contextvars.ContextVar("engine", default=None)
+chosen_engine = Ambient[Engine]("engine")
 
 
 def engine(most_threads: int | None = None) -> Engine:
-    return _chosen.get() or Threads(most_threads)
-
-
-@contextlib.contextmanager
-def using(chosen: Engine | None) -> Iterator[None]:
-    """None is this machine's threads."""
-    token = _chosen.set(chosen)
-    try:
-        yield
-    finally:
-        _chosen.reset(token)
+    """The chosen one, or else this machine's threads."""
+    return chosen_engine.get() or Threads(most_threads)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 LEAVE_OUT = 'Leave the episode out with episodes=, or run "roboreel check" for the full list.'
 
@@ -62,3 +65,10 @@ def require_whole(option: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise UsageError(f"{option} must be a whole number of at least {least}, not {value!r}.")
     return int(value.__index__())
+
+
+def require_list(option: str, values: Iterable[T]) -> list[T]:
+    """`values` as a list. One string is refused, since it would pass as its letters."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise UsageError(f"{option} must be a list, such as [{values!r}].")
+    return list(values)

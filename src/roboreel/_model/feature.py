@@ -74,3 +74,8 @@ STANDARD_FEATURES: Mapping[str, Feature] = {
     "index": Feature("int64", (1,)),
     "task_index": Feature("int64", (1,)),
 }
+
+
+def is_measurement(key: str) -> bool:
+    """Whether a key is something that a policy is given or predicts, unlike a counter or reward."""
+    return key not in STANDARD_FEATURES and not key.startswith("next.")

@@ -7,6 +7,7 @@ import functools
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType
 
@@ -56,3 +57,11 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_PASSED_OVER):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, RoboreelWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """For reading whose notices are reported another way, or have been already."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RoboreelWarning)
+        yield

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from roboreel._model.arrays import Array, Columns, Ints
 from roboreel._model.clip import Footage, PictureFormat
-from roboreel._model.errors import OutOfRangeError, UsageError, require_whole
-from roboreel._model.source import PART_BYTES, Array, Columns, Ints, Source
+from roboreel._model.errors import OutOfRangeError, UsageError, require_list, require_whole
+from roboreel._model.source import PART_BYTES, Source
 
 
 class Selection(Source):
@@ -75,8 +76,7 @@ def exclude(source: Source, episodes: Iterable[int], *, among: Source) -> Select
 
 def select(source: Source, episodes: Iterable[int]) -> Selection:
     """The episodes with these `episode_index` values, in the dataset's order."""
-    if isinstance(episodes, str) or not isinstance(episodes, Iterable):
-        raise UsageError(f"episodes must be a list of episode numbers, not {episodes!r}.")
+    episodes = require_list("episodes", episodes)
     asked = np.array([require_whole("each of episodes", e, 0) for e in episodes], np.int64)
     wanted, counts = np.unique(asked, return_counts=True)
     if (counts > 1).any():

@@ -5,19 +5,15 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
-from numpy.typing import NDArray
 
+from roboreel._model.arrays import Array, Columns, Ints
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import DataError, OutOfRangeError, UsageError, suggest
 from roboreel._model.feature import Feature
 from roboreel._model.notices import Notices
-
-Array = NDArray[Any]
-Ints = NDArray[np.int64]
-Columns = dict[str, Array]
 
 PART_BYTES = 8 << 20
 
@@ -196,14 +192,3 @@ class Episodes(Sequence[Episode]):
                 f"{self._source.name} has {len(self)} episodes, so none at position {position}."
             )
         return Episode(self._source, operator.index(position) % len(self))
-
-
-def starts_of(lengths: Ints) -> Ints:
-    """Where each of these runs starts when they lie end to end, and last where they end."""
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
-
-
-def steps_of(lengths: Ints) -> Ints:
-    """0, 1, 2, ... counted anew within each of these runs."""
-    starts = starts_of(lengths)
-    return np.arange(starts[-1]) - np.repeat(starts[:-1], lengths)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from roboreel._model.source import Ints, starts_of
+from roboreel._model.arrays import Ints, run_at, starts_of
 from roboreel._sampling.order import mix, shuffled, stream
 
 Deal = tuple[int, int]
@@ -60,7 +60,7 @@ class BlockOrder:
         """
         low = max(start, int(places.min()) - 4 * self._window)
         near = np.arange(low, min(stop, int(places.max()) + 4 * self._window))
-        blocks = self._starts.searchsorted(near, side="right") - 1
+        blocks = run_at(self._starts, near)
         delays = mix(near.astype(np.uint64) ^ self._key) / 2.0**64 * self._window
         order = np.argsort(
             np.maximum(self._starts[blocks], near - self._window // 2) + delays, kind="stable"

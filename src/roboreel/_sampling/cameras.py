@@ -11,8 +11,9 @@ from roboreel._media.cache.plan import Demand
 from roboreel._media.camera import Camera
 from roboreel._media.resize import ResizeMode, parse_image_size
 from roboreel._media.video_clip import VideoClip
+from roboreel._model.arrays import Ints, run_at, starts_of
 from roboreel._model.errors import UsageError, suggest
-from roboreel._model.source import Ints, Source, starts_of
+from roboreel._model.source import Source
 from roboreel._sampling.samples import BLOCK_SAMPLES
 
 ImageSize = Sequence[int] | Mapping[str, Sequence[int]] | None
@@ -74,6 +75,6 @@ def _share_cache(source: Source, cameras: dict[str, Camera], like: int) -> None:
     starts = starts_of(source.lengths)
     for key, camera in cameras.items():
         rows = int(cache.shares[key] * source.num_frames)
-        position = int(starts.searchsorted(rows, side="right")) - 1
+        position = run_at(starts, rows)
         camera.uncached_cost = (1 - cache.shares[key]) * source.decode_cost(key, like)
         camera.use_cache(cache, (position, rows - int(starts[position])), cameras)

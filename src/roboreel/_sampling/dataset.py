@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._model.errors import UsageError, require_choice
+from roboreel._model.arrays import Array, Ints, run_at, starts_of
+from roboreel._model.errors import UsageError, require_choice, require_list
 from roboreel._model.feature import STANDARD_FEATURES, Feature
-from roboreel._model.source import Array, Ints, Source, starts_of
+from roboreel._model.source import Source
 from roboreel._model.threads import core_count, map_ahead
 from roboreel._sampling.cameras import ImageSize, block_steps, open_cameras
 from roboreel._sampling.samples import Batch, Numbers, Samples
@@ -111,7 +112,7 @@ class Dataset(Samples):
         )
 
     def prepare(self, indices: Ints, epoch: int) -> None:
-        positions = self._starts.searchsorted(indices, side="right") - 1
+        positions = run_at(self._starts, indices)
         for camera in self.cameras.values():
             camera.prepare(positions.tolist(), (indices - self._starts[positions]).tolist())
 
@@ -123,7 +124,7 @@ class Dataset(Samples):
         is_camera = self.features[key].is_camera
         if window is None and not is_camera:
             return self._table.take(key, indices), None
-        positions = self._starts.searchsorted(indices, side="right") - 1
+        positions = run_at(self._starts, indices)
         starts = self._starts[positions]
         if window is None:
             return self._pictures(key, positions, indices - starts), None
@@ -150,13 +151,8 @@ class Dataset(Samples):
 def _choose(
     source: Source, keys: Iterable[str] | None, windows: Iterable[str]
 ) -> dict[str, Feature]:
-    if isinstance(keys, str):
-        raise UsageError(f"keys must be a list, such as [{keys!r}].")
-    named = (
-        list(source.features)
-        if keys is None
-        else [k for k in keys if k != "task" or k in source.features]
-    )
+    named = list(source.features) if keys is None else require_list("keys", keys)
+    named = [key for key in named if key != "task" or key in source.features]
     features = {key: source.feature(key) for key in [*named, *STANDARD_FEATURES]}
     for key in windows:
         source.feature(key)

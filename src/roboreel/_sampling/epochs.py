@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from roboreel._model.arrays import Ints
 from roboreel._model.errors import UsageError, require_choice, require_whole
-from roboreel._model.source import Ints
 from roboreel._sampling.blocks import BlockOrder, Deal
 from roboreel._sampling.order import shuffled
 from roboreel._sampling.ranks import resolve_rank

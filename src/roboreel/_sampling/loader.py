@@ -7,10 +7,10 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from roboreel._media.held import HeldFrames, holding
+from roboreel._media.held import HeldFrames, held_frames
+from roboreel._model.arrays import Ints
 from roboreel._model.errors import require_whole
 from roboreel._model.notices import warn
-from roboreel._model.source import Ints
 from roboreel._model.threads import map_ahead
 from roboreel._sampling.epochs import SHUFFLE_WINDOW, Cursor, Epochs, Shuffle
 from roboreel._sampling.ranks import default_threads
@@ -96,14 +96,14 @@ class Loader(Epochs):
         held = HeldFrames(self.shuffle_window) if self.shuffle == "blocks" else None
 
         def make(indices: Ints) -> tuple[int, Batch]:
-            with holding(held):
+            with held_frames.set(held):
                 batch = self.dataset.batch(indices, cursor.epoch)
             if self._uploader is not None:
                 return len(indices), self._uploader.send(batch)
             return len(indices), to_torch(batch) if self._output == "torch" else batch
 
         def prepare(indices: Ints) -> Ints:
-            with holding(held):
+            with held_frames.set(held):
                 self.dataset.prepare(indices, cursor.epoch)
             return indices
 

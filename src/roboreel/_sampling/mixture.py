@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from roboreel._model.arrays import Ints, run_at, starts_of
 from roboreel._model.errors import UsageError
-from roboreel._model.source import Ints, starts_of
 from roboreel._sampling.samples import BLOCK_SAMPLES, Batch, Numbers, Samples
 from roboreel._sampling.union import Union
 from roboreel._storage.cache_home import digest
@@ -123,7 +123,7 @@ class Mixture(Samples):
         rows = indices
         if not np.array_equal(self._starts, self._group_starts):
             rows = np.empty_like(indices)
-            groups = self._starts.searchsorted(indices, side="right") - 1
+            groups = run_at(self._starts, indices)
             for group in np.unique(groups).tolist():
                 size = int(self._sizes[group])
                 turns = indices[groups == group] - self._starts[group]
@@ -133,7 +133,7 @@ class Mixture(Samples):
                     )
                     turns = turns.astype(object) * stride + epoch * _EPOCH_SHIFT + group
                 rows[groups == group] = self._group_starts[group] + turns % size
-        members = self._member_starts.searchsorted(rows, side="right") - 1
+        members = run_at(self._member_starts, rows)
         for number in np.flatnonzero(np.bincount(members)).tolist():
             places = np.flatnonzero(members == number)
             yield number, places, rows[places] - self._member_starts[number]

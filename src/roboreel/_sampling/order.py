@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from roboreel._model.source import Ints
+from roboreel._model.arrays import Ints
 
 Words = NDArray[np.uint64]
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import OutOfRangeError, UsageError
-from roboreel._model.source import Array, Ints
 from roboreel._sampling.tensors import Output, map_leaves, to_torch
 
 Batch = dict[str, Any]

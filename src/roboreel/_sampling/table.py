@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from roboreel._model.source import Array, Columns, Ints, Source, starts_of
+from roboreel._model.arrays import Array, Columns, Ints, run_at, starts_of, true_runs
+from roboreel._model.source import Source
 from roboreel._model.threads import core_count, map_ahead
 from roboreel._storage.shared import SharedArrays, is_spawning
 
@@ -62,7 +63,7 @@ class Table:
     def take(self, key: str, rows: Ints) -> Any:
         """The values at `rows`, which may have any shape: an array, or nested lists for text."""
         if key in self._later:
-            self._fill(self._starts.searchsorted(rows, side="right") - 1)
+            self._fill(run_at(self._starts, rows))
         values = self._columns[key].take(rows, axis=0)
         return self._decode(key, values.tolist()) if key in self._texts else values
 
@@ -84,9 +85,7 @@ class Table:
             return []
         areas = self._group_rows // self._reach
         self._reach = min(self._reach * _GROWTH, self._longest)
-        is_wanted = np.isin(areas, areas[missing]) & ~is_read
-        edges = np.flatnonzero(np.diff(is_wanted, prepend=False, append=False))
-        return [range(*pair) for pair in edges.reshape(-1, 2).tolist()]
+        return true_runs(np.isin(areas, areas[missing]) & ~is_read)
 
     @functools.cached_property
     def _group_rows(self) -> Ints:

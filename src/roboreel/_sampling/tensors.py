@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
 from roboreel._model.errors import UsageError, require_choice
+from roboreel._model.optional import import_optional
 
 Output = Literal["numpy", "torch"]
 
@@ -16,16 +16,7 @@ Output = Literal["numpy", "torch"]
 def require_output(output: Output) -> None:
     require_choice("output", output, ("numpy", "torch"))
     if output == "torch":
-        import_torch('output="torch"')
-
-
-def import_torch(purpose: str) -> Any:
-    try:
-        return importlib.import_module("torch")
-    except ImportError as error:
-        raise UsageError(
-            f'{purpose} needs PyTorch. Install it with "pip install torch".'
-        ) from error
+        import_optional("torch", 'output="torch"')
 
 
 def map_leaves(change: Callable[[Any], Any], batch: dict[str, Any]) -> dict[str, Any]:
@@ -37,7 +28,7 @@ def map_leaves(change: Callable[[Any], Any], batch: dict[str, Any]) -> dict[str,
 
 
 def to_torch(batch: dict[str, Any]) -> dict[str, Any]:
-    convert = import_torch("A tensor").from_numpy
+    convert = import_optional("torch", "A tensor").from_numpy
     return map_leaves(lambda leaf: convert(leaf) if isinstance(leaf, np.ndarray) else leaf, batch)
 
 
@@ -45,7 +36,7 @@ class Uploader:
     """Copies batches to a device from the threads that make them, on a CUDA stream of its own."""
 
     def __init__(self, device: Any) -> None:
-        self._torch = torch = import_torch("device=")
+        self._torch = torch = import_optional("torch", "device=")
         try:
             self._device = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError, TypeError) as error:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from roboreel._model.arrays import Ints
 from roboreel._model.errors import UsageError
-from roboreel._model.source import Ints
 from roboreel._sampling.samples import Batch
 
 Path = tuple[str, ...]

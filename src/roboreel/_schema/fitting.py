@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._model.errors import UsageError, suggest
-from roboreel._model.notices import RoboreelWarning, warn
+from roboreel._model.notices import warn, without_warnings
 from roboreel._model.progress import Progress
 from roboreel._sampling.mixture import Mixture
 from roboreel._schema.part_samples import PartSamples
@@ -42,8 +41,7 @@ def measure(members: Sequence[PartSamples], progress: Progress, *, stepwise: boo
     keys = [key for key in pooled.numbers(np.arange(0)) if "/" in key]
     actions = [key for key in keys if key.startswith("action/")] if stepwise else []
     overall = statistics(pooled, keys=keys, quantiles=_QUANTILES, progress=progress)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RoboreelWarning)  # The same warnings, step by step.
+    with without_warnings():  # The same warnings, step by step.
         by_step = statistics(
             pooled, keys=actions, quantiles=_QUANTILES, per_step=True, progress=progress
         )

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._model.arrays import Array
 from roboreel._model.errors import UsageError, suggest
-from roboreel._model.source import Array
 from roboreel._schema.sections import Processing, ShapeMeta
 from roboreel.transforms import (
     ActionFilter,

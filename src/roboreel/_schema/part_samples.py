@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import UsageError
-from roboreel._model.source import Array, Ints
 from roboreel._sampling.dataset import Dataset
 from roboreel._sampling.samples import Batch, Numbers, Samples
 from roboreel._schema.directories import Directory

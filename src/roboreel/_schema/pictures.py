@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from roboreel._media.buffers import BufferPool
+from roboreel._model.arrays import Array
 from roboreel._model.errors import UsageError
-from roboreel._model.source import Array
 from roboreel._schema.sections import Image, Processing
 from roboreel.transforms import (
     CenterCrop,

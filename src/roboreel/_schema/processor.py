@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from roboreel._media.resize import ResizeMode, resize
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import UsageError
 from roboreel._model.settings import Settings
-from roboreel._model.source import Array, Ints
 from roboreel._sampling.samples import Batch, flatten, pick
 from roboreel._schema.numbers import NumberPipeline, WidthCheck
 from roboreel._schema.pictures import PicturePipeline, require_matching_keys

@@ -120,6 +120,12 @@ class ShapeMeta(Settings):
     state: Annotated[list[Part], BeforeValidator(_or_empty)] = Field(default=[])
     images: Annotated[list[Image], BeforeValidator(_or_empty)] = Field(default=[])
 
+    @property
+    def numeric_columns(self) -> list[str]:
+        """The distinct `lerobot_key`s of the actions and states."""
+        parts = (*self.action, *self.state)
+        return list(dict.fromkeys(column for part in parts for column, _, _ in part.slices))
+
     def outline(self) -> dict[str, Any]:
         """What a processor depends on, by a name for each thing."""
         numbers = {

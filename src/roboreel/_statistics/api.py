@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from roboreel._model.errors import DataError, UsageError, require_whole
+from roboreel._model.errors import DataError, UsageError, require_list, require_whole
 from roboreel._model.notices import warn
 from roboreel._model.progress import Progress, no_progress
 from roboreel._model.source import Episode, Source
@@ -52,13 +52,11 @@ def statistics(
     """
     subject = subject_of(data)
     wanted = _parse_quantiles(quantiles)
-    if isinstance(keys, str):
-        raise UsageError(f"keys must be a list, such as [{keys!r}].")
     if cameras and not subject.has_stored_pictures:
         raise UsageError(
             "Camera statistics are of stored pictures. Give a source, not a config or a mixture."
         )
-    chosen = list(keys) if keys is not None else subject.numeric_keys
+    chosen = subject.numeric_keys if keys is None else require_list("keys", keys)
     for key in chosen:
         if key not in subject.numeric_keys and key not in subject.camera_keys:
             subject.refuse(key)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from roboreel._model.feature import STANDARD_FEATURES, describe_dimensions
-from roboreel._model.source import Array
+from roboreel._model.arrays import Array
+from roboreel._model.feature import describe_dimensions, is_measurement
 from roboreel._model.threads import core_count, map_ahead
 from roboreel._sampling.samples import Numbers
 from roboreel._statistics.summary import MEMORY, Statistics, Summary
@@ -82,7 +82,7 @@ def worries(
             f"{describe_dimensions(key, left_out > 0, names)} has {left_out.sum()} values that are "
             'NaN or infinite. They are left out of its statistics; "roboreel check" finds them.'
         )
-    is_scaled = is_float and key not in STANDARD_FEATURES and not key.startswith("next.")
+    is_scaled = is_float and is_measurement(key)
     if is_scaled and (rare := (found["q01"] == found["q99"]) & (found["min"] < found["max"])).any():
         yield (
             f"{describe_dimensions(key, rare, names)} is constant in over 98% of its values, so "

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from roboreel._media.camera import Camera
+from roboreel._model.arrays import Array, Ints, run_at, starts_of
 from roboreel._model.engine import engine
-from roboreel._model.source import Array, Ints, starts_of
 from roboreel._statistics.summary import QUANTILES, Statistics, Summary, interpolate, quantile_name
 
 _DEPTH_STRIDE = 4
@@ -76,7 +76,7 @@ def sample_camera(camera: Camera, positions: Sequence[int]) -> PixelSummary:
 
     def read(first: int) -> Array:
         some = rows[first : first + _FRAMES_AT_ONCE]
-        episodes = starts.searchsorted(some, side="right") - 1
+        episodes = run_at(starts, some)
         return camera.read([positions[e] for e in episodes], (some - starts[episodes]).tolist())
 
     summary = PixelSummary()

@@ -46,14 +46,6 @@ def parse_size(text: str) -> int:
     return int(float(number) * (1024 if binary else 1000) ** power)
 
 
-def format_size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
-
-
 def is_on_network(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
     if not mounts.exists():
         return False

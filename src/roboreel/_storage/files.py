@@ -149,13 +149,17 @@ class Folder:
         return os.path.isfile(self.path)
 
     def walk(self, relative: str = ".") -> list[str]:
-        """The visible files below a subfolder, in natural order. None if it does not exist."""
+        """The visible files below a subfolder, in natural order. A missing one has none."""
         found = _walk(self.locate(relative), frozenset())
         return sorted((path[len(self.path) + 1 :] for path in found), key=natural_key)
 
 
 def is_url(path: object) -> bool:
     return isinstance(path, str) and re.match(r"[a-z0-9]+://", path) is not None
+
+
+def is_yaml(path: object) -> bool:
+    return str(path).endswith((".yaml", ".yml"))
 
 
 def natural_key(name: str) -> list[tuple[str, int]]:

@@ -16,7 +16,7 @@ import fsspec.asyn
 
 from roboreel._model.errors import DataError, UsageError
 from roboreel._model.threads import checkpoint
-from roboreel._storage.files import FileChangedError
+from roboreel._storage.failures import MissingError, changed, passing_failure
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class ObjectStore:
 
         try:
             return self._request(self.locate(relative), ask)
-        except _MissingError:
+        except MissingError:
             return None
 
     def listing(self) -> dict[str, Stat]:
@@ -86,7 +86,7 @@ class ObjectStore:
 
         try:
             found = self._request(self.label, ask)
-        except _MissingError:
+        except MissingError:
             return {}
         return {
             path[len(self._root) + 1 :] or ".": stat
@@ -122,7 +122,7 @@ class ObjectStore:
                 data = data[start:stop]
             is_pinned = self._scheme in ("s3", "s3a", "hf") or stat.version.startswith("?")
             if not is_pinned and self.stat(relative) != stat:
-                raise _changed(where)
+                raise changed(where)
             if len(data) != stop - start:
                 raise EOFError
             return bytes(data)
@@ -169,33 +169,11 @@ class ObjectStore:
             except (DataError, UsageError):
                 raise
             except Exception as error:  # Each file system has errors of its own; all are named.
-                failure = self._passing_failure(where, error)
+                failure = passing_failure(where, error, is_web=self.is_web)
         raise DataError(
             f"{where} could not be read in {ATTEMPTS} attempts ({failure}). Check the connection,"
             " and try again."
         )
-
-    def _passing_failure(self, where: str, error: Exception) -> str:
-        """A name for a failure that another attempt may not meet. Any other is raised."""
-        status, kind = _status(error), type(error).__name__
-        if status == 412 or kind == "FileExpired":
-            raise _changed(where) from None
-        is_unreachable = self.is_web and error.__cause__  # fsspec calls that a missing file too.
-        is_missing = isinstance(error, FileNotFoundError) and not status and not is_unreachable
-        if status == 404 or is_missing:
-            raise _MissingError(f"{where} is missing.", "missing-file") from None
-        if isinstance(error, EOFError):
-            return "a short reply"
-        failure = f"HTTP {status}" if status else type(error.__cause__ or error).__name__
-        if status in (401, 403) or isinstance(error, PermissionError) or "Credentials" in kind:
-            raise DataError(
-                f"{where} cannot be read ({failure}). Check your credentials and storage_options."
-            ) from None
-        return failure
-
-
-class _MissingError(DataError):
-    pass
 
 
 async def _from_s3(system: Any, path: str, stat: Stat, start: int, stop: int) -> bytes:
@@ -208,28 +186,6 @@ async def _from_s3(system: Any, path: str, stat: Stat, start: int, stop: int) ->
     )
     async with reply["Body"]:
         return bytes(await reply["Body"].read())
-
-
-def _changed(where: str) -> DataError:
-    return FileChangedError(f"{where} changed while it was read. Open it again.")
-
-
-def _status(error: BaseException | None) -> int | None:
-    while error is not None:
-        response = getattr(error, "response", None)
-        of_boto = (
-            response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-            if isinstance(response, dict)
-            else None
-        )
-        if (
-            status := getattr(error, "status", None)
-            or getattr(response, "status_code", None)
-            or of_boto
-        ):
-            return int(status)
-        error = error.__cause__
-    return None
 
 
 def _stat(info: Mapping[str, Any]) -> Stat | None:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._formats.mcap.description import StreamSummary, describe_streams, suggest_mapping
+from roboreel._formats.mcap.description import StreamSummary, describe_streams
 from roboreel._formats.mcap.recording import Recording
 from roboreel._formats.mcap.source import McapSource
+from roboreel._formats.mcap.suggestion import suggest_mapping
 from roboreel._model.errors import DataError
 from roboreel._model.feature import flat_names
 from roboreel._model.notices import warn

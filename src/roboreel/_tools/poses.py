@@ -11,9 +11,9 @@ from roboreel._formats.mcap.float_arrays import Series, is_float_array, write_fl
 from roboreel._formats.mcap.recording import Recording
 from roboreel._formats.mcap.roots import list_episodes
 from roboreel._formats.opening import folders_of
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError, UsageError, require_choice
 from roboreel._model.progress import Progress
-from roboreel._model.source import Array
 from roboreel._storage.durable import replacing, writing
 from roboreel.transforms import convert_rotation, relative_pose
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._model.arrays import run_at, starts_of
 from roboreel._model.errors import OutOfRangeError
 from roboreel._model.selection import Selection
-from roboreel._model.source import Source, starts_of
+from roboreel._model.source import Source
 from roboreel._sampling.samples import Batch
 
 _PREVIEW = 5
@@ -23,7 +24,7 @@ def episode_of(source: Source, index: int) -> tuple[Source, int]:
                 f"There is no sample {index}: {source.name} has {source.num_frames}."
             )
         starts, row = starts_of(source.lengths), index % source.num_frames
-        position = int(starts.searchsorted(row, side="right")) - 1
+        position = run_at(starts, row)
         source.settle([position])
     return Selection(source, [position]), row - int(starts[position])
 

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 
 import pydantic
 
+from roboreel._model.arrays import Array
 from roboreel._model.errors import UsageError, suggest
 from roboreel._model.settings import Settings, explain
-from roboreel._model.source import Array
 
 Kind = Literal["action", "state"]
 KINDS: tuple[Kind, Kind] = ("action", "state")

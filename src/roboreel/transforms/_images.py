@@ -14,8 +14,8 @@ from pydantic import BeforeValidator, Field
 
 from roboreel._media.buffers import BufferPool
 from roboreel._media.resize import fit
+from roboreel._model.arrays import Array
 from roboreel._model.errors import UsageError
-from roboreel._model.source import Array
 from roboreel.transforms._base import Configured
 
 _Side = Annotated[int, Field(gt=0, le=1 << 13)]

@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from roboreel._model.arrays import Array
 from roboreel._model.errors import UsageError
-from roboreel._model.source import Array
 from roboreel.transforms._base import Configured, Kind
 
 Widths = Mapping[str, int]

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError, UsageError
-from roboreel._model.source import Array
 from roboreel.transforms._base import Kind, Parts, Transform
 from roboreel.transforms._rotations import (
     WIDTHS,

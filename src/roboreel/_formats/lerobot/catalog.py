@@ -14,9 +14,9 @@ import pyarrow as pa
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.parquet import open_parquet, plain
 from roboreel._model import limits
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import DataError
 from roboreel._model.notices import Notices
-from roboreel._model.source import Array, Ints
 from roboreel._storage.documents import read_json_lines, to_number
 from roboreel._storage.files import File, Folder
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from roboreel._formats.lerobot.parquet import open_parquet, to_array
-from roboreel._formats.lerobot.rows import Piece, Rows
+from roboreel._formats.lerobot.scan import Piece, Rows
+from roboreel._model.arrays import Array, Columns, run_at
 from roboreel._model.errors import DataError
 from roboreel._model.feature import Feature
-from roboreel._model.source import Array, Columns
 from roboreel._storage.files import File
 from roboreel._storage.memo import Memo
 
@@ -51,7 +51,7 @@ def _read_rows(file: File, keys: list[str], rows: Rows) -> pa.Table:
     low, high = (rows[0], rows[-1]) if isinstance(rows, range) else (rows.min(), rows.max())
     with open_parquet(file) as parquet:
         starts = parquet.group_starts
-        groups = range(starts.searchsorted(low, "right") - 1, starts.searchsorted(high, "right"))
+        groups = range(run_at(starts, low), run_at(starts, high) + 1)
         first = int(starts[groups.start])
         if len(rows) == starts[groups.stop] - first:
             table = parquet.read(keys, groups)

@@ -63,6 +63,11 @@ def declare(feature: Feature) -> dict[str, Any]:
     return entry | {"info": dict(feature.info)} if feature.info else entry
 
 
+def depth_flags(feature: Feature) -> dict[str, Any]:
+    """What a camera's `info` must say for it to be read as depth. Nothing for colour."""
+    return {"is_depth_map": True, "depth_unit": feature.unit} if feature.unit else {}
+
+
 def depth_coding(key: str, feature: Feature) -> DepthCoding:
     stated = {
         field: to_number(feature.info[name], f"{name} of {key}")

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from roboreel._formats.lerobot.parquet import open_parquet
-from roboreel._formats.lerobot.rows import Piece
+from roboreel._formats.lerobot.scan import Piece
 from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._media.stills import decode_still
+from roboreel._model.arrays import Ints, run_at
 from roboreel._model.clip import Clip, Picture, Workspace
 from roboreel._model.errors import DataError
 from roboreel._model.feature import Feature
-from roboreel._model.source import Ints
 from roboreel._storage.files import File, Folder
 from roboreel._storage.memo import Memo
 
@@ -100,6 +100,6 @@ class ImageClip(Clip):
             with open_parquet(piece.file) as parquet:
                 starts = parquet.group_starts
             rows = np.asarray(piece.rows, np.int64)
-            groups = starts.searchsorted(rows, side="right") - 1
+            groups = run_at(starts, rows)
             places.append(np.stack([np.full_like(rows, number), groups, rows - starts[groups]]))
         return np.concatenate(places, axis=1)

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from roboreel._model.arrays import Array, Ints, starts_of
 from roboreel._model.casting import cast
 from roboreel._model.errors import DataError
 from roboreel._model.feature import Feature
-from roboreel._model.source import Array, Ints, starts_of
 from roboreel._storage.files import File, FileChangedError
 from roboreel._storage.memo import Memo
 

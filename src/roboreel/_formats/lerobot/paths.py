@@ -11,8 +11,8 @@ import numpy as np
 
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.info import Info
+from roboreel._model.arrays import Ints
 from roboreel._model.notices import Notices
-from roboreel._model.source import Ints
 from roboreel._storage.files import Folder
 
 V3_DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

@@ -2,67 +2,49 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from roboreel._formats.lerobot.catalog import Catalog
-from roboreel._formats.lerobot.parquet import open_parquet, to_array
 from roboreel._formats.lerobot.paths import EpisodeFiles
+from roboreel._formats.lerobot.scan import (
+    NO_ROWS,
+    UNNUMBERED,
+    Piece,
+    Scan,
+    scan_file,
+)
+from roboreel._model.arrays import Ints, starts_of
 from roboreel._model.errors import LEAVE_OUT, DataError
-from roboreel._model.feature import Feature
 from roboreel._model.notices import Notices
-from roboreel._model.source import Ints, starts_of
 from roboreel._model.threads import core_count, map_ahead
-from roboreel._storage.files import File, Folder
-
-Rows = range | Ints
-_UNNUMBERED = -1
-
-
-class Piece(NamedTuple):
-    """Rows of one episode in one file, in step order."""
-
-    file: File
-    columns: frozenset[str]
-    rows: Rows
-    group: int = 0
-    """The row group in which they start, where they are one run."""
-
-
-@dataclass(frozen=True)
-class _Scan:
-    pieces: dict[int, Piece]
-    """By the `episode_index` that the rows carry."""
-    repeated: frozenset[int] = frozenset()
-    """Episodes in which `frame_index` starts over."""
-    task_indices: frozenset[int] = frozenset()
-
-
-_NO_ROWS = _Scan({})
+from roboreel._storage.files import Folder
 
 
 class RowMap:
     def __init__(
-        self, folder: Folder, catalog: Catalog, files: EpisodeFiles, notices: Notices
+        self,
+        folder: Folder,
+        catalog: Catalog,
+        files: EpisodeFiles,
+        tabled_tasks: frozenset[int],
+        notices: Notices,
     ) -> None:
         self._folder, self._files, self._notices = folder, files, notices
         self._indices: list[int] = catalog.whole("episode_index").tolist()
         declared = catalog.whole("length")
         spans = catalog.whole("dataset_to_index") - catalog.whole("dataset_from_index")
         self._declared = np.where((declared < 0) & (spans > 0), spans, declared)
-        self._scans: dict[str, _Scan] = {}
+        self._scans: dict[str, Scan] = {}
         self.lengths: Ints = self._declared.clip(0)
         self.pieces: dict[int, list[Piece]] = {}
         """By position, for the episodes located so far."""
-        self.task_indices: set[int] = set()
-        """Those that the files scanned so far hold."""
+        self._tabled_tasks = tabled_tasks
+        self.has_untabled_tasks = False
+        """Whether a file scanned so far has a `task_index` that the task table lacks."""
 
     @property
     def lacks_lengths(self) -> bool:
@@ -73,14 +55,12 @@ class RowMap:
         layout = self._files.layout if pending else []
         self._scan(list(filter(self._folder.has, dict.fromkeys(layout[p] for p in pending))))
         for position in pending:
-            scan = self._scans.get(layout[position], _NO_ROWS)
+            scan = self._scans.get(layout[position], NO_ROWS)
             piece = scan.pieces.get(self._indices[position])
-            if piece is None or len(piece.rows) != self._declared[position]:
-                self._accept(position, self._search(position, scan))
-            elif scan.repeated:
+            if piece is not None and len(piece.rows) == self._declared[position]:
                 self._accept(position, [piece])
             else:
-                self.lengths[position], self.pieces[position] = len(piece.rows), [piece]
+                self._accept(position, self._search(position, scan))
 
     def relocate(self, position: int) -> list[Piece]:
         """Find an episode again, after its files have changed."""
@@ -92,7 +72,7 @@ class RowMap:
     def _accept(self, position: int, pieces: list[Piece]) -> None:
         episode, declared = self._indices[position], self._declared[position]
         for piece in pieces:
-            if episode in self._scans[self._relative(piece)].repeated:
+            if piece.starts_over:
                 raise DataError(
                     f"episode {episode}: frame_index starts over in {piece.file.path}, so two "
                     f"recordings share its number. {LEAVE_OUT}",
@@ -109,13 +89,13 @@ class RowMap:
         self.lengths[position] = found
         self.pieces[position] = pieces
 
-    def _search(self, position: int, named: _Scan) -> list[Piece]:
+    def _search(self, position: int, named: Scan) -> list[Piece]:
         """The rows of an episode that is not, or not whole, where the metadata says."""
         episode = self._indices[position]
         declared = int(self._declared[position])
         path = self._files.layout[position]
-        if _UNNUMBERED in named.pieces:
-            return [self._share(position, named.pieces[_UNNUMBERED])]
+        if UNNUMBERED in named.pieces:
+            return [self._share(position, named.pieces[UNNUMBERED])]
         if (piece := self._by_file_name(position, named)) is not None:
             return [piece]
         self._scan(self._files.on_disk, tolerant=True)
@@ -141,7 +121,7 @@ class RowMap:
             )
         return pieces
 
-    def _by_file_name(self, position: int, named: _Scan) -> Piece | None:
+    def _by_file_name(self, position: int, named: Scan) -> Piece | None:
         """A file of the episode's own and of the right length, whose rows were not renumbered.
 
         Its videos are named like it, so the name is what keeps rows and frames together.
@@ -181,13 +161,13 @@ class RowMap:
     def _scan(self, paths: list[str], *, tolerant: bool = False) -> None:
         """With `tolerant`, files that no episode points at may be unreadable."""
 
-        def scan(path: str) -> _Scan:
+        def scan(path: str) -> Scan:
             try:
-                return _scan_file(self._folder.file(path))
+                return scan_file(self._folder.file(path))
             except DataError as error:
                 if tolerant:
                     self._notices.add("unreadable-data-file", f"{error} It is passed over.")
-                    return _NO_ROWS
+                    return NO_ROWS
                 first = self._indices[self._sharing[path][0]]
                 raise error.at(f"episode {first}", LEAVE_OUT) from error
 
@@ -195,8 +175,8 @@ class RowMap:
         scans = map_ahead(scan, paths, threads=min(core_count(), 8) if len(paths) > 4 else 0)
         for path, found in zip(paths, scans, strict=True):
             self._scans[path] = found
-            self.task_indices |= found.task_indices
-            for episode in found.pieces.keys() - self._listed - {_UNNUMBERED}:
+            self.has_untabled_tasks |= not found.task_indices <= self._tabled_tasks
+            for episode in found.pieces.keys() - self._listed - {UNNUMBERED}:
                 self._notices.add(
                     "unlisted-rows",
                     f"{self._folder.path}: {path} has {len(found.pieces[episode].rows)} rows of "
@@ -214,52 +194,3 @@ class RowMap:
 
     def _relative(self, piece: Piece) -> str:
         return piece.file.path[len(self._folder.path) + 1 :]
-
-
-def _scan_file(file: File) -> _Scan:
-    with open_parquet(file) as parquet:
-        columns = _interned(frozenset(parquet.names))
-        table = parquet.read(["episode_index", "frame_index", "task_index"])
-    whole = Piece(file, columns, range(parquet.num_rows))
-    tasks: frozenset[int] = frozenset()
-    with contextlib.suppress(DataError):  # That is for whoever reads this column to hear.
-        if "task_index" in columns:
-            tasks = frozenset(pc.unique(_integers(table, "task_index", whole)).to_pylist())
-    if "episode_index" not in columns:
-        return _Scan({_UNNUMBERED: whole}, task_indices=tasks)
-    if not parquet.num_rows:
-        return _NO_ROWS
-    episodes, frames = (_integers(table, name, whole) for name in ("episode_index", "frame_index"))
-
-    cuts = np.flatnonzero(episodes[1:] != episodes[:-1]) + 1
-    falls = np.flatnonzero(frames[1:] < frames[:-1]) + 1
-    starts = [0, *cuts.tolist(), len(episodes)]
-    numbers = episodes[starts[:-1]].tolist()
-    if len(set(numbers)) == len(numbers) and set(falls.tolist()) <= set(starts):
-        groups = (parquet.group_starts.searchsorted(starts[:-1], side="right") - 1).tolist()
-        spans = zip(numbers, map(range, starts, starts[1:]), groups, strict=True)
-        pieces = {number: Piece(file, columns, rows, group) for number, rows, group in spans}
-        return _Scan(pieces, task_indices=tasks)
-
-    order = np.lexsort((frames, episodes))
-    pieces, repeated = {}, set()
-    for rows in np.split(order, np.flatnonzero(np.diff(episodes[order])) + 1):
-        pieces[int(episodes[rows[0]])] = Piece(file, columns, rows)
-        if (np.diff(rows) < 0).any() and not np.diff(frames[rows]).all():
-            repeated.add(int(episodes[rows[0]]))
-    return _Scan(pieces, frozenset(repeated), tasks)
-
-
-def _integers(table: pa.Table, name: str, whole: Piece) -> Ints:
-    """A column of a whole file, or zeros if it has none."""
-    if name not in whole.columns:
-        return np.zeros(len(whole.rows), np.int64)
-    try:
-        return to_array(table[name], Feature("int64", (1,)))
-    except DataError as error:
-        raise error.at(f"{name} in {whole.file.path}") from error
-
-
-@functools.lru_cache(maxsize=64)
-def _interned(columns: frozenset[str]) -> frozenset[str]:
-    return columns

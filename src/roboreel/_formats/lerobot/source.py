@@ -14,20 +14,21 @@ from roboreel._formats.lerobot.catalog import read_catalog
 from roboreel._formats.lerobot.columns import read_pieces
 from roboreel._formats.lerobot.images import ImageClip
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
+from roboreel._formats.lerobot.parts import cut_into_parts
 from roboreel._formats.lerobot.paths import EpisodeFiles
-from roboreel._formats.lerobot.rows import Piece, RowMap
+from roboreel._formats.lerobot.rows import RowMap
+from roboreel._formats.lerobot.scan import Piece
 from roboreel._formats.lerobot.tasks import TaskTable
 from roboreel._formats.lerobot.video_camera import VideoCamera
 from roboreel._media.camera import read_episode
+from roboreel._model.arrays import Array, Columns, Ints, starts_of, steps_of
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import LEAVE_OUT, DataError
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.notices import Notices
-from roboreel._model.source import PART_BYTES, Array, Columns, Ints, Source, starts_of, steps_of
+from roboreel._model.source import PART_BYTES, Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import FileChangedError, Folder
-
-_LARGEST_PART = 64 << 20
 
 
 class LeRobotSource(Source):
@@ -48,8 +49,9 @@ class LeRobotSource(Source):
         self._tasks = TaskTable(folder, self.info, self.catalog, self.notices)
         self.tasks = self._tasks.texts
         self.data_files = EpisodeFiles(folder, self.info, self.catalog, self.notices)
-        self.rows = RowMap(folder, self.catalog, self.data_files, self.notices)
+        self.rows = RowMap(folder, self.catalog, self.data_files, self._tasks.tabled, self.notices)
         self._is_settled = bytearray(len(self.catalog))
+        self._has_settled_any = False
         self._lengths = self.rows.lengths.copy()
 
         self.features, self.absent = {}, {}
@@ -81,7 +83,7 @@ class LeRobotSource(Source):
             return
         self.rows.locate(pending)
         self._lengths[pending] = self.rows.lengths[pending]
-        if 1 not in self._is_settled:
+        if not self._has_settled_any:
             self._drop_unstored(pending)
         for position in pending:
             if not self._stores(position, "task_index"):
@@ -90,7 +92,8 @@ class LeRobotSource(Source):
                 self._trim(position)
         for position in pending:
             self._is_settled[position] = True
-        if not self._tasks.has_all(self.rows.task_indices):
+        self._has_settled_any = True
+        if self.rows.has_untabled_tasks:
             for part in self.parts(pending):
                 with contextlib.suppress(DataError):  # It recurs for whoever reads the tasks.
                     self.read(part, ["task_index"])
@@ -108,16 +111,7 @@ class LeRobotSource(Source):
         self.settle(positions)
         row_bytes = 8 * sum(math.prod(f.shape) for f in self.features.values() if f.is_numeric)
         sizes = (self._lengths[list(positions)] * row_bytes).tolist()
-        parts: list[list[int]] = []
-        last, total = None, 0
-        for position, own in zip(positions, sizes, strict=True):
-            piece = next(iter(self.rows.pieces[position]), last)
-            if not parts or total > _most_before(piece, last, size):
-                parts.append([])
-                total = 0
-            parts[-1].append(position)
-            last, total = piece, total + own
-        return list(parts)
+        return cut_into_parts(positions, sizes, self.rows.pieces, size)
 
     def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
         self.settle([position])
@@ -303,13 +297,6 @@ class LeRobotSource(Source):
         if key == "index":
             return np.repeat(starts_of(self.rows.lengths)[positions], lengths) + steps_of(lengths)
         return steps_of(lengths) / self.fps if key == "timestamp" else steps_of(lengths)
-
-
-def _most_before(piece: Piece | None, last: Piece | None, size: int) -> int:
-    """How large a part may be and still take in `piece`: a new file is the best place to cut."""
-    if piece is None or last is None or piece.file.path != last.file.path:
-        return size // 16
-    return size if piece.group != last.group else _LARGEST_PART
 
 
 def _first_rows(pieces: list[Piece], count: int) -> list[Piece]:

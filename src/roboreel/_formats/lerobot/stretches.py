@@ -10,7 +10,7 @@ import numpy as np
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._media.packets import PacketIndex
-from roboreel._model.source import Array, Ints, starts_of
+from roboreel._model.arrays import Array, Ints, starts_of
 
 _SLACK_SECONDS = 2e-6
 

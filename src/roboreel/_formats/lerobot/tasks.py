@@ -11,9 +11,9 @@ import numpy as np
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.parquet import open_parquet
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import LEAVE_OUT, DataError
 from roboreel._model.notices import Notices
-from roboreel._model.source import Array, Ints
 from roboreel._storage.documents import read_json_lines, to_whole
 from roboreel._storage.files import File, Folder
 
@@ -29,6 +29,7 @@ class TaskTable:
     def __init__(self, folder: Folder, info: Info, catalog: Catalog, notices: Notices) -> None:
         self._folder, self._catalog, self._notices = folder, catalog, notices
         self.texts = read_tasks(folder, info)
+        self.tabled = frozenset(self.texts)
         self._tabled = np.array(list(self.texts), np.int64)
 
     def of_episode(self, position: int) -> int:
@@ -40,9 +41,6 @@ class TaskTable:
             self._indices[text] = max(self.texts, default=-1) + 1
             self.texts[self._indices[text]] = text
         return self._indices[text]
-
-    def has_all(self, task_indices: set[int]) -> bool:
-        return bool(np.isin(list(task_indices), self._tabled).all())
 
     def confirm(self, task_indices: Array, positions: list[int], lengths: Ints) -> None:
         """Make sure that each of these episodes' task indices has a text."""

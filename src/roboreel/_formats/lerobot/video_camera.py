@@ -11,9 +11,9 @@ from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._formats.lerobot.stretches import Stretches, nearest_frames
 from roboreel._media.container import VideoFile
 from roboreel._media.video_clip import VideoClip
+from roboreel._model.arrays import Array
 from roboreel._model.clip import Footage
 from roboreel._model.notices import Notices
-from roboreel._model.source import Array
 from roboreel._storage.files import Folder
 from roboreel._storage.memo import Memo
 

@@ -13,9 +13,9 @@ from roboreel._formats.mcap.streams import Streams
 from roboreel._formats.mcap.survey import Plan
 from roboreel._formats.mcap.timing import Timeline
 from roboreel._formats.mcap.vectors import Dimensions, read_vectors
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.casting import cast
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array, Ints
 from roboreel._storage.records import Record
 
 STEPS = "/steps"

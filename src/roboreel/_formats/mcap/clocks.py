@@ -8,8 +8,8 @@ import numpy as np
 
 from roboreel._formats.mcap.columns import read_runs
 from roboreel._formats.mcap.topic import Topic
+from roboreel._model.arrays import Ints
 from roboreel._model.errors import DataError
-from roboreel._model.source import Ints
 from roboreel._storage.records import Record, remembered
 
 Clock = Literal["log", "publish", "header"]

@@ -21,8 +21,8 @@ from roboreel._formats.mcap.encodings.decoding import Decoder
 from roboreel._formats.mcap.encodings.reader import Located, Tracer
 from roboreel._formats.mcap.fields import FieldPath, Shape, pick
 from roboreel._formats.mcap.topic import Strand, Topic
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array, Ints
 
 _LARGEST_STACKED = 1 << 16
 _FEWEST_TRACED = 4

@@ -15,7 +15,7 @@ from mcap.writer import Writer
 from roboreel._formats.mcap.encodings.flatbuffer_types import BaseType
 from roboreel._formats.mcap.recording import Recording
 from roboreel._formats.mcap.topic import Topic
-from roboreel._model.source import Array, Ints
+from roboreel._model.arrays import Array, Ints
 
 _TYPE = "airbot_fbs.FloatArray"
 _FLOAT = 11

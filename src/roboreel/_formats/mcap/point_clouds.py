@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array
 
 _ROS_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))
 _FOXGLOVE_TYPES = dict(enumerate(("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"), 1))

@@ -11,14 +11,15 @@ import numpy as np
 
 from roboreel._formats.mcap.attachment import Attachment
 from roboreel._formats.mcap.clocks import CLOCKS, SECOND, Clock, stamps_of
-from roboreel._formats.mcap.container.index import FileIndex, Places, index_of
+from roboreel._formats.mcap.container.index import FileIndex, Places
+from roboreel._formats.mcap.container.indexing import index_of
 from roboreel._formats.mcap.episodes import EpisodeFiles
 from roboreel._formats.mcap.fields import FieldPath, parse_path
 from roboreel._formats.mcap.topic import Strand, Topic
 from roboreel._formats.mcap.vectors import first_dimensions, read_vectors
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import DataError, UsageError, require_choice, suggest
 from roboreel._model.notices import warn
-from roboreel._model.source import Array, Ints
 
 _MESSAGES_AT_ONCE = 1 << 16
 

@@ -18,11 +18,12 @@ from roboreel._formats.mcap.roots import Joined
 from roboreel._formats.mcap.streams import Streams
 from roboreel._formats.mcap.survey import Facts, make_plan, survey_rate, survey_shapes
 from roboreel._media.camera import read_episode
+from roboreel._model.arrays import Array, Columns, Ints, starts_of
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import LEAVE_OUT, DataError
 from roboreel._model.notices import Notices
 from roboreel._model.progress import Progress, no_progress
-from roboreel._model.source import Array, Columns, Ints, Source, starts_of
+from roboreel._model.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.memo import Memo
 from roboreel._storage.records import Record, remembered

@@ -16,8 +16,8 @@ from roboreel._formats.mcap.pictures.feeds import Feed, feed_of
 from roboreel._formats.mcap.recording import NoSuchStreamError, Recording
 from roboreel._formats.mcap.timing import Timeline
 from roboreel._formats.mcap.topic import Topic
+from roboreel._model.arrays import Ints
 from roboreel._model.errors import DataError, UsageError
-from roboreel._model.source import Ints
 
 
 class Field(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 
 from roboreel._formats.mcap.clocks import SECOND
 from roboreel._model import limits
+from roboreel._model.arrays import Array, Ints, run_at
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array, Ints
 
 GAP_PERIODS = 1.5
 
@@ -82,7 +82,7 @@ def choose(stamps: Ints, steps: Ints, align: str) -> Ints:
 
     Of two that are equally near, the earlier.
     """
-    previous: Ints = stamps.searchsorted(steps, side="right") - 1
+    previous: Ints = run_at(stamps, steps)
     if align != "nearest":
         return previous
     following = np.minimum(previous + 1, len(stamps) - 1)

@@ -12,8 +12,8 @@ import numpy as np
 from roboreel._formats.mcap.container.index import FileIndex, Places
 from roboreel._formats.mcap.container.records import Schema
 from roboreel._formats.mcap.encodings.decoding import Decoder, decoder_for
+from roboreel._model.arrays import Ints, run_at, starts_of
 from roboreel._model.errors import DataError
-from roboreel._model.source import Ints, starts_of
 from roboreel._storage.cache_home import digest
 
 
@@ -77,7 +77,7 @@ class Topic:
             raise error.at(f"{self.identity} cannot be decoded") from error
 
     def find(self, message: int) -> tuple[Strand, int]:
-        number = int(self.starts.searchsorted(message, side="right")) - 1
+        number = run_at(self.starts, message)
         return self.strands[number], message - int(self.starts[number])
 
     def decode(self, message: int) -> Any:

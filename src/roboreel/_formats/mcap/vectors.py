@@ -10,8 +10,8 @@ import numpy as np
 from roboreel._formats.mcap.columns import Run, read_one, read_runs
 from roboreel._formats.mcap.fields import FieldPath
 from roboreel._formats.mcap.topic import Topic
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import DataError, suggest
-from roboreel._model.source import Array, Ints
 
 
 class Dimensions(NamedTuple):

@@ -7,7 +7,8 @@ import os
 from pathlib import Path
 
 from roboreel._formats.lerobot.info import INFO_PATH
-from roboreel._model.errors import DataError, UsageError
+from roboreel._model.errors import DataError
+from roboreel._model.optional import import_optional
 from roboreel._storage.files import PathLike
 
 _TAGS = ("v3.0", "v2.1", "v2.0", "main")
@@ -30,13 +31,8 @@ def find_dataset(
         for local in (folder, folder / repo_id):
             if (local / INFO_PATH).exists():
                 return str(local)
-    try:
-        hub = importlib.import_module("huggingface_hub")
-        errors = importlib.import_module("huggingface_hub.errors")
-    except ImportError as error:
-        raise UsageError(
-            f'{folder} holds no dataset. To download {repo_id}, run "pip install huggingface_hub".'
-        ) from error
+    hub = import_optional("huggingface_hub", f"{folder} holds no dataset, and fetching {repo_id}")
+    errors = importlib.import_module("huggingface_hub.errors")
     place = {"cache_dir": _home() / "hub"} if root is None else {"local_dir": folder}
     failure: Exception | None = None
     for tag in [revision] if revision else _TAGS:

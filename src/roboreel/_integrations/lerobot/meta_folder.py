@@ -17,6 +17,7 @@ import platformdirs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from roboreel._formats.lerobot.features import depth_flags
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.lerobot.paths import fill
 from roboreel._formats.lerobot.tasks import TASKS_PARQUET
@@ -24,9 +25,10 @@ from roboreel._formats.lerobot.writing.arrow import tasks_table
 from roboreel._formats.lerobot.writing.layout import V3_EPISODES, Layout
 from roboreel._formats.lerobot.writing.listing import STATS_PATH, json_bytes, stats_as_lists
 from roboreel._integrations.lerobot.recipe import RECIPE_PATH, Recipe
+from roboreel._model.arrays import starts_of
 from roboreel._model.feature import Feature
 from roboreel._model.progress import Progress
-from roboreel._model.source import Source, starts_of
+from roboreel._model.source import Source
 from roboreel._sampling.dataset import Dataset
 from roboreel._statistics.api import statistics
 from roboreel._storage.cache_home import digest
@@ -101,5 +103,4 @@ def episode_columns(source: Source) -> dict[str, list[Any]]:
 
 
 def _declared(feature: Feature) -> Feature:
-    depth = {"is_depth_map": True, "depth_unit": feature.unit} if feature.unit else {}
-    return dataclasses.replace(feature, info=depth) if feature.is_camera else feature
+    return dataclasses.replace(feature, info=depth_flags(feature)) if feature.is_camera else feature

@@ -10,9 +10,9 @@ from lerobot.datasets.dataset_reader import BaseDatasetReader
 
 from roboreel._integrations.lerobot.recipe import Recipe
 from roboreel._integrations.lerobot.samples import Deltas, LeRobotSamples
+from roboreel._model.arrays import Ints, run_at, starts_of
 from roboreel._model.errors import DataError
 from roboreel._model.feature import CAMERA_DTYPES
-from roboreel._model.source import Ints, starts_of
 
 
 class Reader(BaseDatasetReader):  # type: ignore[misc]
@@ -85,7 +85,7 @@ class _RowNumbers(Mapping[int, int]):
         self._starts = starts_of(lengths)
 
     def __getitem__(self, row: int) -> int:
-        episode = int(self._firsts.searchsorted(row, side="right")) - 1
+        episode = run_at(self._firsts, row)
         if episode < 0 or (step := row - self._firsts[episode]) >= self._lengths[episode]:
             raise KeyError(row)
         return int(self._starts[episode] + step)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from roboreel._model.errors import UsageError
+from roboreel._model.optional import import_optional
 from roboreel._model.source import Source
 from roboreel._sampling.dataset import Dataset
 from roboreel._sampling.samples import Batch, pick
-from roboreel._sampling.tensors import import_torch, to_torch
+from roboreel._sampling.tensors import to_torch
 
 Deltas = Mapping[str, Sequence[float]]
 
@@ -30,7 +31,7 @@ class LeRobotSamples:
         **options: Any,
     ) -> None:
         """`uint8` are the camera dtypes that stay uint8. `options` go to `Dataset`."""
-        import_torch("LeRobot's samples")
+        import_optional("torch", "A LeRobot sample")
         windows = {
             key: _offsets(key, deltas, source.fps, tolerance_s)
             for key, deltas in (delta_timestamps or {}).items()

@@ -12,9 +12,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rich import filesize
+
 from roboreel._media.cache.ledger import Ledger
 from roboreel._media.cache.shelves import Shelf, list_shelves
-from roboreel._storage.cache_home import cache_budget, format_size
+from roboreel._storage.cache_home import cache_budget
 
 log = logging.getLogger("roboreel")
 
@@ -52,9 +54,9 @@ def make_plan(home: Path, ours: Collection[Shelf], demands: Mapping[str, Demand]
         logging.INFO if fitting == need else logging.WARNING,
         "Frame cache in %s, up to %s: %d%% of this dataset's %s of frames fit.%s",
         home.parent,
-        format_size(budget),
+        filesize.decimal(budget),
         100 * fitting // need if need else 100,
-        format_size(need),
+        filesize.decimal(need),
         "" if fitting == need else " To keep more, raise ROBOREEL_CACHE_SIZE or set image_size.",
     )
     return Plan(budget, shares)

@@ -11,9 +11,10 @@ import numpy as np
 
 from roboreel._formats.mcap.source import McapSource
 from roboreel._media.camera import Camera
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError
 from roboreel._model.feature import STANDARD_FEATURES
-from roboreel._model.source import Array, Source
+from roboreel._model.source import Source
 from roboreel._model.threads import map_ahead
 from roboreel._storage.cache_home import digest
 from roboreel._tools.check import preview

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from roboreel._media.camera import Camera
-from roboreel._model.source import Array
+from roboreel._model.arrays import Array, longest_run
 from roboreel._model.threads import checkpoint
-from roboreel._tools.check.values import Problem, longest_run
+from roboreel._tools.check.values import Problem
 
 THUMBNAIL_HEIGHT = 60
 STRIP_FRAMES = 8

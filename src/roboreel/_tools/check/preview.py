@@ -10,7 +10,7 @@ import numpy as np
 import simplejpeg
 
 from roboreel._formats.mcap.clocks import SECOND
-from roboreel._model.source import Array, Ints
+from roboreel._model.arrays import Array, Ints, run_at
 from roboreel._tools.contact_sheet import as_rgb
 
 _POINTS = 96
@@ -52,7 +52,7 @@ def timing(stamps: Mapping[str, Ints]) -> dict[str, Any]:
     for stream, own in stamps.items():
         intervals = np.diff(own, append=own[-1])
         usual = max(1.0, float(np.median(intervals)))
-        firsts = (own.searchsorted(edges[:-1], side="right") - 1).clip(0)
+        firsts = (run_at(own, edges[:-1])).clip(0)
         longest = np.maximum.reduceat(intervals, firsts) * (
             (edges[1:] > own[0]) & (edges[:-1] < own[-1])
         )

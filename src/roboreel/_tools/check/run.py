@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -14,7 +13,7 @@ from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._media.camera import Camera
 from roboreel._model.engine import engine
 from roboreel._model.errors import DataError
-from roboreel._model.notices import RoboreelWarning
+from roboreel._model.notices import without_warnings
 from roboreel._model.progress import Progress, no_progress
 from roboreel._model.selection import Selection
 from roboreel._model.source import Source
@@ -25,6 +24,7 @@ from roboreel._tools.check import overall
 from roboreel._tools.check.episode import EpisodeCheck, EpisodeReport
 from roboreel._tools.check.findings import Finding
 from roboreel._tools.check.pictures import THUMBNAIL_HEIGHT
+from roboreel._tools.check.stored import stored_statistics
 
 DISTRIBUTION = tuple(np.round(np.linspace(0.05, 0.95, 19), 2).tolist())
 """The quantiles from which the report draws each dimension's distribution."""
@@ -63,14 +63,6 @@ class Report:
                 episode.episode for episode in self.episodes if episode.episode not in leave_out
             ],
         }
-
-
-@contextlib.contextmanager
-def without_warnings() -> Iterator[None]:
-    """They become findings instead."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RoboreelWarning)
-        yield
 
 
 def check_source(
@@ -143,4 +135,4 @@ def _measure(source: Source, report: Report, with_preview: bool) -> Iterator[Fin
         )
         yield from overall.constant_dimensions(source, report.statistics)
     if isinstance(source, LeRobotSource) and len(readable) == len(report.episodes):
-        yield from overall.stored_statistics(source, report.statistics)
+        yield from stored_statistics(source, report.statistics)

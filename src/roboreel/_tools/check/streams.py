@@ -12,8 +12,7 @@ from roboreel._formats.mcap.source import McapSource
 from roboreel._formats.mcap.streams import Streams
 from roboreel._formats.mcap.topic import Topic
 from roboreel._formats.mcap.vectors import read_vectors
-from roboreel._model.source import Array, Ints
-from roboreel._tools.check.values import longest_run
+from roboreel._model.arrays import Array, Ints, longest_run
 
 RATE_TOLERANCE = 0.05
 

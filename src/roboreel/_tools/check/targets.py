@@ -13,13 +13,15 @@ from roboreel._formats.mcap.recording import Recording
 from roboreel._formats.mcap.roots import list_episodes
 from roboreel._model.errors import DataError, UsageError
 from roboreel._model.feature import STANDARD_FEATURES
+from roboreel._model.notices import without_warnings
 from roboreel._model.progress import Progress
 from roboreel._model.selection import select
 from roboreel._model.source import Source
-from roboreel._schema.directories import Directory, open_directories
+from roboreel._schema.directories import Directory
 from roboreel._schema.loading import from_config
+from roboreel._schema.opening import open_directories
 from roboreel._tools.check.findings import Finding
-from roboreel._tools.check.run import Report, check_source, without_warnings
+from roboreel._tools.check.run import Report, check_source
 from roboreel._tools.inspection import describe_recordings
 
 _SAMPLES_AT_ONCE = 4096
@@ -88,8 +90,7 @@ def _guessed_mapping(path: str, progress: Progress) -> Any:
 
 def _narrowed(directory: Directory) -> Source:
     meta, source = directory.entry.settings.shape_meta, directory.source
-    used = [column for part in (*meta.action, *meta.state) for column, _, _ in part.slices]
-    used += [image.column for image in directory.images if image.column]
+    used = meta.numeric_columns + [image.column for image in directory.images if image.column]
     for key in source.features.keys() - {*map(directory.column, used), *STANDARD_FEATURES}:
         del source.features[key]
     return source

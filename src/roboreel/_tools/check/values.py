@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from roboreel._model.feature import Feature, describe_dimensions, flat_names
-from roboreel._model.source import Array
+from roboreel._model.arrays import Array
+from roboreel._model.feature import Feature, describe_dimensions, flat_names, is_measurement
 
 Problem = tuple[str, str, str]
 """A code, a severity and a sentence."""
@@ -39,7 +39,7 @@ def value_problems(key: str, feature: Feature, column: Array) -> Iterator[Proble
                 "warning",
                 f"timestamp does not rise at {len(falls)} steps, the first being {falls[0] + 1}.",
             )
-    elif len(feature.shape) == 1 and not key.startswith("next."):
+    elif len(feature.shape) == 1 and is_measurement(key):
         flipped = np.zeros(values.shape[1], bool)
         for start, steps in _quaternion_flips(values):
             flipped[start : start + 4] = True
@@ -109,8 +109,3 @@ def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Ite
                 f" usually moves by {usual[worst]:.2g} or less."
             ),
         )
-
-
-def longest_run(flags: Array) -> range:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-    return range(*edges[np.diff(edges).argmax()]) if len(edges) else range(0)

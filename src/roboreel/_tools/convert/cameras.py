@@ -16,7 +16,8 @@ import av
 import numpy as np
 from PIL import Image
 
-from roboreel._formats.lerobot.writing.layout import encoding_of, with_video_info
+from roboreel._formats.lerobot.features import depth_flags
+from roboreel._formats.lerobot.writing.features import encoding_of, with_video_info
 from roboreel._media.camera import Camera
 from roboreel._media.container import VideoFile
 from roboreel._media.depth import convert_depth
@@ -24,8 +25,9 @@ from roboreel._media.encoder import Encoder
 from roboreel._media.remux import Cut, cut, join
 from roboreel._media.stills import encode_still
 from roboreel._media.video_clip import VideoClip
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError, UsageError
-from roboreel._model.source import Array, Source
+from roboreel._model.source import Source
 from roboreel._model.threads import checkpoint
 from roboreel._statistics.pixels import PixelSummary
 from roboreel._tools.convert.options import Conversion
@@ -70,9 +72,7 @@ class CameraCarrier:
         )
         """Whether the options call for encoding every episode."""
         self._share = _MEASURED_FRAMES / source.num_frames
-        info = dict(feature.info) | (
-            {"is_depth_map": True, "depth_unit": feature.unit} if feature.unit else {}
-        )
+        info = dict(feature.info) | depth_flags(feature)
         if isinstance(clip := source.footage(key, 0).clip, VideoClip):
             info["video.codec"] = clip.video.index.codec.name
         self.feature = dataclasses.replace(

@@ -20,6 +20,7 @@ from roboreel._model.notices import warn
 from roboreel._model.progress import Progress
 from roboreel._model.selection import select
 from roboreel._model.source import Source
+from roboreel._storage.files import is_yaml
 
 Share = float | Sequence[int]
 """A split's fraction of the episodes, or their numbers."""
@@ -84,13 +85,13 @@ class Conversion:
             if isinstance(self.sources, list) and len(self.sources) == 1
             else self.sources
         )
-        if not str(path).endswith((".yaml", ".yml")):
+        if not is_yaml(path):
             return []
         if self.mcap or self.join or self.on_mismatch == "trim":
             raise UsageError(
                 "A shape_meta config names its own data, so it takes no -c, --join or --trim."
             )
-        from roboreel._schema.directories import open_directories
+        from roboreel._schema.opening import open_directories
 
         return [
             directory.source

@@ -15,13 +15,15 @@ from typing import Any
 import numpy as np
 
 from roboreel._formats.lerobot.info import UNFINISHED
-from roboreel._formats.lerobot.writing.layout import STAGING, Layout, writable_features
+from roboreel._formats.lerobot.writing.features import writable_features
+from roboreel._formats.lerobot.writing.layout import STAGING, Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
+from roboreel._model.arrays import steps_of
 from roboreel._model.engine import engine
 from roboreel._model.errors import UsageError
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.progress import Progress, no_progress
-from roboreel._model.source import Source, steps_of
+from roboreel._model.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import Folder, PathLike

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from roboreel._formats.lerobot.writing.arrow import language_column
 from roboreel._media.depth import convert_depth, natural_unit
+from roboreel._model.arrays import Array
 from roboreel._model.casting import cast
 from roboreel._model.errors import DataError, UsageError, suggest
 from roboreel._model.feature import STANDARD_FEATURES, Feature
-from roboreel._model.source import Array
 
 _TASK = Feature("string", (1,))
 _ACCEPTED_KINDS = {"f": "fiu", "i": "iu", "u": "iu", "b": "b"}

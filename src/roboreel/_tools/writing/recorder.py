@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from typing import Any
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, Store
-from roboreel._model.engine import using
-from roboreel._model.notices import RoboreelWarning
+from roboreel._model.engine import chosen_engine
+from roboreel._model.notices import without_warnings
 from roboreel._statistics.api import statistics
 from roboreel._statistics.pixels import PixelSummary
 from roboreel._statistics.pooling import pool
@@ -50,8 +49,7 @@ class Recorder:
         self.store.close(self._measure() if self.store.tally.episodes else None)
 
     def _measure(self) -> dict[str, Statistics]:
-        with warnings.catch_warnings(), using(None):
-            warnings.simplefilter("ignore", RoboreelWarning)
+        with without_warnings(), chosen_engine.set(None):
             source = LeRobotSource(Folder(str(self.store.root)), depth_unit=None)
             unseen = [key for key in source.camera_keys if key not in self._pixels]
             found = statistics(source, cache=False) | statistics(source, keys=unseen, cache=False)

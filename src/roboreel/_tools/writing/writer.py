@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import numbers
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,22 +12,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from roboreel._formats.lerobot.features import parse_feature
-from roboreel._formats.lerobot.info import INFO_PATH, read_info
-from roboreel._formats.lerobot.writing.layout import (
-    VERSIONS,
-    Layout,
+from roboreel._formats.lerobot.writing.features import (
     encoding_of,
     with_video_info,
-    writable_features,
 )
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._media.stills import encode_still
-from roboreel._model.errors import UsageError, require_choice
-from roboreel._model.feature import STANDARD_FEATURES, Feature
+from roboreel._model.errors import UsageError
+from roboreel._model.feature import Feature
 from roboreel._model.notices import warn
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
+from roboreel._tools.writing.declaration import agreed_layout, unitless_depth
 from roboreel._tools.writing.episode import EpisodeSink
 from roboreel._tools.writing.frames import check_frame
 from roboreel._tools.writing.recorder import Recorder
@@ -74,7 +69,7 @@ class Writer:
             "data_files_size_in_mb": _positive("data_files_size_in_mb", data_files_size_in_mb),
             "video_files_size_in_mb": _positive("video_files_size_in_mb", video_files_size_in_mb),
         }
-        layout = _layout(folder, _positive("fps", fps), features, version)
+        layout = agreed_layout(folder, _positive("fps", fps), features, version)
         layout.details.update({key: value for key, value in details.items() if value is not None})
         self._encodings = {
             key: encoding_of(
@@ -85,7 +80,7 @@ class Writer:
         for key, encoding in self._encodings.items():
             layout.features[key] = with_video_info(layout.features[key], layout.fps, encoding)
         self.path, self._layout = Path(folder.path), layout
-        self._unitless = _unitless(features or {})
+        self._unitless = unitless_depth(features or {})
         self._sink: EpisodeSink | None = None
         self._rows: list[dict[str, Any]] = []
         self._buffered = 0
@@ -196,49 +191,3 @@ def _positive(option: str, value: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < 1e6:
         raise UsageError(f"{option} must be a positive number, not {value!r}.")
     return int(float(value)) if float(value).is_integer() else float(value)
-
-
-def _layout(
-    folder: Folder, fps: float | None, declared: Mapping[str, Any] | None, version: str | None
-) -> Layout:
-    require_choice("version", version, (*VERSIONS, None))
-    features = None if declared is None else writable_features(declared)
-    if not folder.has(INFO_PATH):
-        if fps is None or features is None:
-            raise UsageError(f"{folder.path} is a new dataset, so give fps and features.")
-        return Layout(version or VERSIONS[0], fps, features)
-
-    info = read_info(folder)
-    asked: dict[str, Any] = {
-        "version": version or (info.version if info.version in VERSIONS else "v2.1 or v3.0"),
-        "fps": fps or info.fps,
-    }
-    found: dict[str, Any] = {"version": info.version, "fps": info.fps}
-    if features is not None:
-        for key in _unitless(declared or {}):
-            if key in info.features and (unit := info.features[key].unit):
-                features[key] = dataclasses.replace(features[key], unit=unit)
-        for key in sorted({*features, *info.features} - {*STANDARD_FEATURES}):
-            asked[key] = _kind(features.get(key))
-            found[key] = _kind(info.features.get(key))
-    for key, value in asked.items():
-        if value != found[key]:
-            raise UsageError(
-                f"{folder.path} already holds a dataset whose {key} is {found[key]}, not {value}. "
-                "Match it, or record into a new folder."
-            )
-    return Layout(info.version, info.fps, writable_features(info.features), dict(info.raw))
-
-
-def _unitless(declared: Mapping[str, Any]) -> list[str]:
-    """The depth cameras that state no unit."""
-    plain = {k: parse_feature(k, e) for k, e in declared.items() if not isinstance(e, Feature)}
-    return [key for key, f in plain.items() if f.unit and "depth_unit" not in f.info]
-
-
-def _kind(feature: Feature | None) -> str:
-    if feature is None:
-        return "absent"
-    return f"{feature.dtype} {list(feature.shape)}" + (
-        f" in {feature.unit}" if feature.unit else ""
-    )

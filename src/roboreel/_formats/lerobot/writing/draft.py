@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from roboreel._formats.lerobot.writing.arrow import rows_table
 from roboreel._formats.lerobot.writing.layout import Layout
-from roboreel._model.source import Columns
+from roboreel._model.arrays import Columns
 
 
 class Draft:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from roboreel._formats.lerobot.writing.draft import Draft
 from roboreel._formats.lerobot.writing.layout import Layout
-from roboreel._model.source import Array
+from roboreel._model.arrays import Array
 
 STATS_PATH = "meta/stats.json"
 EPISODE_STATS_JSONL = "meta/episodes_stats.jsonl"

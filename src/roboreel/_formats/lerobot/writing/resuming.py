@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from roboreel._formats.lerobot.writing.draft import Draft
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, Layout
 from roboreel._formats.lerobot.writing.packing import finish_packing, remove_loose_files
 from roboreel._model.errors import UsageError
-from roboreel._model.notices import RoboreelWarning
+from roboreel._model.notices import without_warnings
 from roboreel._storage.documents import read_json_lines
 from roboreel._storage.durable import replacing
 from roboreel._storage.files import Folder
@@ -48,8 +47,7 @@ def take_stock(root: Path, layout: Layout) -> Tally:
     was_killed = (root / STAGING).exists()
     if was_killed and layout.is_v3:
         finish_packing(root)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RoboreelWarning)
+    with without_warnings():
         source = LeRobotSource(Folder(str(root)))
         source.settle_all()
         in_use = {path for files in source.episode_files() for path in files.layout}

@@ -11,8 +11,8 @@ import zstandard
 from zlib_ng import zlib_ng
 
 from roboreel._model import limits
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array
 from roboreel._storage.files import File
 from roboreel._storage.memo import Memo
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from roboreel._formats.mcap.container.records import MESSAGE_HEAD, PREFIX, Opcode
+from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array, Ints
 
 
 @dataclass

@@ -13,8 +13,8 @@ import numpy as np
 from roboreel._formats.mcap.container.blocks import COMPRESSIONS, Block
 from roboreel._formats.mcap.container.records import MAGIC, PREFIX, Fields, Opcode, parse_metadata
 from roboreel._model import limits
+from roboreel._model.arrays import Ints
 from roboreel._model.errors import DataError
-from roboreel._model.source import Ints
 from roboreel._storage.files import File
 
 _WINDOW = 1 << 14

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from roboreel._model.source import Array
+from roboreel._model.arrays import Array
 
 _MARGIN = 8
 """Bytes kept on each side of those that differ, so that a number seldom straddles a span's end."""

@@ -17,9 +17,9 @@ from roboreel._formats.mcap.recording import Recording
 from roboreel._formats.mcap.topic import Topic
 from roboreel._media.decoder import Video
 from roboreel._media.video_clip import VideoClip
+from roboreel._model.arrays import Ints
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import DataError
-from roboreel._model.source import Ints
 
 _BASE_STAMP = re.compile(r"""["']base_stamp["']\s*:\s*([0-9]{1,19})""")
 

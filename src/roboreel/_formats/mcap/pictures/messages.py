@@ -11,9 +11,9 @@ import numpy as np
 
 from roboreel._formats.mcap.pictures.raw import decode_multi_channel, decode_raw, demosaic
 from roboreel._media.stills import decode_still
+from roboreel._model.arrays import Array
 from roboreel._model.clip import Picture
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array
 
 _VIDEO_CODECS = {"h264": r"[hx]\.?264|\bavc", "hevc": r"[hx]\.?265|hevc", "av1": r"av1"}
 _DEPTH_HEADER = struct.Struct("<iff")

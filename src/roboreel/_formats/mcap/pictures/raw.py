@@ -12,9 +12,9 @@ import numpy as np
 
 from roboreel._media.resize import ONE_THREAD
 from roboreel._model import limits
+from roboreel._model.arrays import Array
 from roboreel._model.clip import Picture
 from roboreel._model.errors import DataError
-from roboreel._model.source import Array
 
 _NAMED = {"mono8": "8UC1", "mono16": "16UC1"}
 _COLOUR = re.compile(r"(rgb|bgr)(a?)(8|16)")

@@ -9,9 +9,9 @@ import numpy as np
 from roboreel._formats.mcap.pictures.messages import decode_picture, plain_still
 from roboreel._formats.mcap.topic import Strand, Topic
 from roboreel._media.depth import convert_depth, natural_unit
+from roboreel._model.arrays import Ints
 from roboreel._model.clip import Clip, Picture, Workspace
 from roboreel._model.errors import DataError
-from roboreel._model.source import Ints
 from roboreel._storage.cache_home import digest
 
 

@@ -14,8 +14,8 @@ from roboreel._formats.mcap.topic import Topic
 from roboreel._media.bitstream import inspect_packet, with_parameters
 from roboreel._media.decoder import make_packet, open_decoder
 from roboreel._media.packets import Codec, PacketIndex
+from roboreel._model.arrays import Ints
 from roboreel._model.errors import DataError
-from roboreel._model.source import Ints
 from roboreel._storage.records import Record, remembered
 
 _FORMAT = 2

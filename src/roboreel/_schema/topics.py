@@ -1,0 +1,45 @@
+"""The MCAP mapping behind a `shape_meta` whose keys are topics."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from roboreel._schema.sections import ShapeMeta
+
+
+def with_topics(
+    given: dict[str, Any], meta: ShapeMeta, with_images: bool
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The given mapping, with a feature added for each `lerobot_key` that names a topic.
+
+    Beside it, the feature of each such key.
+    """
+
+    def is_topic(key: str) -> bool:
+        return key not in given.get("features", {}) and not re.fullmatch(
+            r"action|observation\..*|timestamp|(\w+_)?index", key
+        )
+
+    vectors = {
+        topic: f"observation.{number}_{_as_name(topic)}"
+        for number, topic in enumerate(filter(is_topic, meta.numeric_columns))
+    }
+    cameras = {
+        image.column: f"observation.images.{_as_name(image.column)}"
+        for image in meta.images
+        if with_images and image.column and is_topic(image.column)
+    }
+    images = given.get("images") or []
+    mapping = given | {
+        "features": given.get("features", {}) | {key: [topic] for topic, key in vectors.items()},
+        "images": [
+            *(images if isinstance(images, list) else [images]),
+            *({"topic": topic, "name": _as_name(topic)} for topic in cameras),
+        ],
+    }
+    return mapping, vectors | cameras
+
+
+def _as_name(topic: str) -> str:
+    return re.sub(r"\W+", "_", topic).strip("_")
