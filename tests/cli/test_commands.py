@@ -108,20 +108,13 @@ def test_sample(tmp_path):
 
 def test_inspect_prints_a_mapping_that_the_other_commands_take(tmp_path):
     path = write_mcap(tmp_path / "a.mcap", teleop(10))
-    printed = command("inspect", path).stdout
-    (tmp_path / "map.yaml").write_text(printed[printed.index("mcap:") :])
-    described = json.loads(command("inspect", path, "-c", tmp_path / "map.yaml", "--json").stdout)
-    assert (described["fps"], described["frames"], described["features"]["action"]["shape"]) == (
-        25,
-        10,
-        [3],
-    )
-    assert (
-        json.loads(command("bench", path, "-c", tmp_path / "map.yaml", "--json").stdout)["passes"][
-            1
-        ]["samples"]
-        == 10
-    )
+    mapping = tmp_path / "map.yaml"
+    mapping.write_text(command("inspect", path, "--mapping").stdout)
+    assert command("inspect", path).stdout.endswith(mapping.read_text())
+    found = json.loads(command("inspect", path, "-c", mapping, "--json").stdout)
+    assert (found["fps"], found["frames"], found["features"]["action"]["shape"]) == (25, 10, [3])
+    _, second = json.loads(command("bench", path, "-c", mapping, "--json").stdout)["passes"]
+    assert second["samples"] == 10
 
 
 def test_cache(tmp_path):

@@ -64,3 +64,11 @@ def test_other_versions_of_lerobot_are_told_what_to_install(parse, monkeypatch, 
     monkeypatch.setenv("WANDB_MODE", "disabled")
     with pytest.raises(UsageError, match="pip install"):
         train(parse(), None)
+
+
+@pytest.mark.parametrize("flag", ["--mcap.fsp=30", "--roboreel.imagesize=96"])
+def test_a_misspelt_setting_is_found_without_lerobot(parse, monkeypatch, flag):
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: "0.7.1")
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    with pytest.raises(UsageError, match="Did you mean"):
+        train(parse(flag), None)

@@ -73,7 +73,7 @@ def test_out_of_range(root, index):
         ({"windows": {"action": 16}}, r"such as range\(16\)"),
         ({"windows": {"action": []}}, "empty"),
         ({"windows": {"action": [0]}, "keys": []}, "not among keys"),
-        ({"image_size": 224}, r"\(height, width\)"),
+        ({"image_size": (3, 224, 224)}, r"\(height, width\)"),
         ({"image_size": {"front": (8, 8)}}, "no camera"),
         ({"resize": "fit"}, "'stretch' or 'pad' or 'crop'"),
     ],
@@ -162,3 +162,8 @@ def test_a_task_that_only_its_episode_lists_is_known_before_its_rows_are_read(la
     with pytest.warns(roboreel.RoboreelWarning, match="not in the task table"):
         roboreel.Dataset(source)
     assert (source.tasks, read) == (dict(enumerate(TASKS)), [])
+
+
+def test_one_number_is_a_square(tmp_path):
+    dataset = roboreel.Dataset(roboreel.open(build(tmp_path)), image_size=16)
+    assert dataset[0][FRONT].shape == (3, 16, 16)

@@ -267,6 +267,10 @@ def test_users_add_transforms(tmp_path):
         tmp_path, {"action_state_transforms": [{"_target_": "mine.Scale", "by": 10}]}
     )
     assert from_config(config)[0]["action"][0, 0] == 10
+    before = roboreel.statistics(from_config(config))["action/arm"]["max"]
+    roboreel.transforms.register("mine.Scale", lambda by: Scale(by=2 * by))
+    after = roboreel.statistics(from_config(config))["action/arm"]["max"]
+    np.testing.assert_array_equal(after, 2 * before)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import roboreel
-from roboreel import UsageError
+from roboreel import DataError, UsageError
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
 from tests.fixtures.lerobot import (
@@ -199,3 +199,16 @@ def test_it_resumes_but_never_overwrites(tmp_path):
     for destination, message in ((out, "never overwrites"), (source / "copy", "inside the source")):
         with pytest.raises(UsageError, match=message):
             converted(source, destination)
+
+
+def test_it_goes_on_without_a_faulty_episode(tmp_path):
+    source, out = build(tmp_path / "in", [4] * 4, version="v2.1"), tmp_path / "out"
+    next(source.rglob(f"{FRONT}/episode_000002.mp4")).write_bytes(b"no video")
+    with pytest.raises(DataError, match="episode 2"):
+        converted(source, out)
+    reports = []
+    convert(Conversion(source, drop=[2]), out, lambda done, _: reports.append(done))
+    assert reports == [8, 12]
+    np.testing.assert_equal(
+        everything(out), everything(converted(source, tmp_path / "anew", drop=[2]))
+    )

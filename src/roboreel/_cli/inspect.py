@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
+from roboreel._model.errors import DataError, UsageError
 
 _SHOWN = 8
+_NOTHING_USABLE = "No topic here is a vector of numbers or a camera."
 
 
 def inspect(
@@ -16,6 +20,9 @@ def inspect(
     join: options.Join = None,
     episodes: options.Episodes = None,
     overrides: options.Overrides = None,
+    mapping: Annotated[
+        bool, typer.Option("--mapping", help="Print the mapping alone, to save it for -c.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Show a dataset's features, or its topics with a mapping to start from."""
@@ -25,8 +32,17 @@ def inspect(
     if data.is_unmapped():
         with terminal.progress("Indexing") as progress:
             described = inspection.describe_recordings(data.recordings(), progress)
-        (terminal.print_json if json else _print_topics)(described)
+        if mapping and described["mcap"] is None:
+            raise DataError(f"{path}: {_NOTHING_USABLE}")
+        if json:
+            terminal.print_json({"mcap": described["mcap"]} if mapping else described)
+        elif mapping:
+            _print_mapping(described["mcap"])
+        else:
+            _print_topics(described)
         return
+    if mapping:
+        raise UsageError("--mapping is for MCAP recordings that have none yet.")
     sources = [inspection.describe_source(source) for source in data.sources()]
     if json:
         terminal.print_json(sources[0] if len(sources) == 1 else {"datasets": sources})
@@ -67,8 +83,6 @@ def _print_features(source: dict[str, Any]) -> None:
 
 
 def _print_topics(found: dict[str, Any]) -> None:
-    import yaml
-
     episodes = terminal.counted(episodes=found["episodes"])
     terminal.say(f"MCAP: {episodes}, {found['seconds']:,.1f} s", "bold")
     rows = [
@@ -94,12 +108,19 @@ def _print_topics(found: dict[str, Any]) -> None:
             terminal.note(topic["problem"], "warning")
     terminal.say()
     if found["mcap"] is None:
-        terminal.say("No topic here is a vector of numbers or a camera.")
-        return
-    terminal.say("# A guess from the names. Check it, copy it into a file, and pass that with -c.")
-    if found["mcap"].get("actions", ()) == found["mcap"].get("states"):
+        terminal.say(_NOTHING_USABLE)
+    else:
+        terminal.say("# To save this for -c: roboreel inspect PATH --mapping > mapping.yaml")
+        _print_mapping(found["mcap"])
+
+
+def _print_mapping(mapping: dict[str, Any]) -> None:
+    import yaml
+
+    terminal.say("# A guess from the names. Check it before you train.")
+    if mapping.get("actions", ()) == mapping.get("states"):
         terminal.say("# No topic is named like a command, so the states stand in for the actions.")
-    for line in yaml.safe_dump({"mcap": found["mcap"]}, sort_keys=False, width=1000).splitlines():
+    for line in yaml.safe_dump({"mcap": mapping}, sort_keys=False, width=1000).splitlines():
         terminal.say(line)
 
 

@@ -30,7 +30,7 @@ from roboreel._model.errors import LEAVE_OUT, RoboreelError, UsageError
 
 _MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
 
-_LEAVING_OUT = {"convert": "--drop and a new folder", "train": "--dataset.episodes"}
+_LEAVING_OUT = {"convert": "--drop", "train": "--dataset.episodes"}
 
 app = typer.Typer(
     help="Training batches from LeRobot datasets and MCAP recordings, read in place.",

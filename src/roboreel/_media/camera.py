@@ -292,5 +292,5 @@ def _holder(group: range) -> HeldFrames | None:
 
 def read_episode(source: Source, key: str, position: int) -> Array:
     """All of one episode's pictures, uncached: [length, channels, height, width]."""
-    length = int(source.lengths[position])
+    length = source.length(position)
     return Camera(source, key, like=position).read([position] * length, range(length))

@@ -17,6 +17,7 @@ from roboreel._model.clip import Picture
 from roboreel._model.errors import UsageError, require_choice, require_whole
 
 ResizeMode = Literal["stretch", "pad", "crop"]
+Size = int | Sequence[int]
 RESIZE_MODES = ("stretch", "pad", "crop")
 
 PIXEL_VERSION = (1, av.library_versions["libswscale"], av.library_versions["libavcodec"])
@@ -36,12 +37,12 @@ ONE_THREAD: dict[str, Any] = (
 _local = threading.local()
 
 
-def resize(picture: Array, image_size: Sequence[int], resize: ResizeMode = "stretch") -> Array:
+def resize(picture: Array, image_size: Size, resize: ResizeMode = "stretch") -> Array:
     """Resize a live picture as `Dataset` resizes recorded ones.
 
     Args:
         picture: uint8 RGB, or depth. [H,W], [H,W,C] and [C,H,W] each keep their layout.
-        image_size: (height, width).
+        image_size: (height, width), or the side of a square.
         resize: "stretch", "pad" (letterbox) or "crop" (the centre).
     """
     require_choice("resize", resize, RESIZE_MODES)
@@ -62,8 +63,10 @@ def resize(picture: Array, image_size: Sequence[int], resize: ResizeMode = "stre
 
 
 def parse_image_size(size: Any) -> tuple[int, int]:
+    if isinstance(size, int | np.integer):
+        size = size, size
     if isinstance(size, str) or not hasattr(size, "__len__") or len(size) != 2:
-        raise UsageError(f"image_size must be (height, width), not {size!r}.")
+        raise UsageError(f"image_size must be (height, width) or one side, not {size!r}.")
     height, width = (require_whole("each side of image_size", side, 1) for side in size)
     if height * width > limits.PICTURE_PIXELS:
         raise UsageError(

@@ -99,6 +99,11 @@ class Source(ABC):
             else origin.decode_cost(key, inner)
         )
 
+    def length(self, position: int) -> int:
+        """One of `lengths`, which a view of other sources would have to gather whole."""
+        origin, inner = self.origin(position)
+        return int(origin.lengths[inner])
+
     def origin(self, position: int) -> tuple[Source, int]:
         """The format's own source behind an episode, and its position there."""
         return self, position
@@ -142,7 +147,7 @@ class Episode:
 
     @property
     def length(self) -> int:
-        return int(self.source.lengths[self.position])
+        return self.source.length(self.position)
 
     @property
     def tasks(self) -> list[str]:

@@ -9,14 +9,14 @@ import numpy as np
 from roboreel._media.cache.frames import FrameCache
 from roboreel._media.cache.plan import Demand
 from roboreel._media.camera import Camera
-from roboreel._media.resize import ResizeMode, parse_image_size
+from roboreel._media.resize import ResizeMode, Size, parse_image_size
 from roboreel._media.video_clip import VideoClip
 from roboreel._model.arrays import Ints, run_at, starts_of
 from roboreel._model.errors import UsageError, suggest
 from roboreel._model.source import Source
 from roboreel._sampling.samples import BLOCK_SAMPLES
 
-ImageSize = Sequence[int] | Mapping[str, Sequence[int]] | None
+ImageSize = Size | Mapping[str, Size] | None
 
 
 def open_cameras(
@@ -34,7 +34,7 @@ def open_cameras(
 
 def block_steps(source: Source, cameras: Mapping[str, Camera], position: int) -> Ints:
     """The steps at which an episode's blocks start: where every camera is at a keyframe."""
-    length = int(source.lengths[position])
+    length = source.length(position)
     if not length:
         return np.empty(0, np.int64)
     can_start = np.ones(length, bool)

@@ -32,7 +32,7 @@ class Dataset(Samples):
         source: From `roboreel.open`.
         keys: The features to give; all by default. The standard ones always come.
         windows: For a key, offsets in frames. They add a time axis and `<key>_is_pad`.
-        image_size: (height, width), or a dict of them by camera.
+        image_size: (height, width), the side of a square, or a dict of those by camera.
         resize: "stretch", "pad" (letterbox) or "crop" (the centre).
         cache: Whether decoded frames are kept in the machine's frame cache.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.

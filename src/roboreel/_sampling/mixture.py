@@ -57,10 +57,10 @@ class Mixture(Samples):
     def fingerprint(self) -> str:
         return digest([member.fingerprint for member in self._members], self._starts.tolist())
 
-    def version(self) -> str:
-        return digest(
-            [(member.version(), member.family) for member in self._members], self._starts.tolist()
-        )
+    def version(self) -> str | None:
+        versions = [member.version() for member in self._members]
+        families = [member.family for member in self._members]
+        return None if None in versions else digest(versions, families, self._starts.tolist())
 
     def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
         seeds = indices if seeds is None else seeds

@@ -60,8 +60,8 @@ class Samples(ABC):
         """What statistics are taken of. No picture is decoded."""
 
     @abstractmethod
-    def version(self) -> str:
-        """Changes whenever `numbers` may have."""
+    def version(self) -> str | None:
+        """Changes whenever `numbers` may have. None if that cannot be known."""
 
     @property
     @abstractmethod

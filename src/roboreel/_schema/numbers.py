@@ -24,7 +24,7 @@ from roboreel.transforms import (
 from roboreel.transforms._base import KINDS, Kind
 from roboreel.transforms._mergers import Arrangement
 from roboreel.transforms._normalization import statistics_for
-from roboreel.transforms._registry import build
+from roboreel.transforms._registry import build, is_built_in
 
 WidthCheck = Callable[[Mapping[Kind, Mapping[str, int]]], None]
 PartStatistics = Mapping[str, Mapping[str, Mapping[str, Any]]]
@@ -73,6 +73,7 @@ class NumberPipeline:
             self.arrangements: dict[Kind, Arrangement] = {
                 kind: merger.arrange(kind, self.widths[kind]) for kind in KINDS
             }
+        self.is_built_in = all(map(is_built_in, [self._filter, *self._transforms, merger]))
         self._untransformed = _refitted(self.arrangements["action"], regrouped.action)
         self.modes = {
             kind: {key: self._mode(kind, key) for key in self.widths[kind]} for kind in KINDS

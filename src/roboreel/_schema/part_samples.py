@@ -8,7 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from roboreel._model.arrays import Array, Ints
-from roboreel._model.errors import UsageError
+from roboreel._model.casting import cast
+from roboreel._model.errors import DataError, UsageError
+from roboreel._model.source import Source
 from roboreel._sampling.dataset import Dataset
 from roboreel._sampling.samples import Batch, Numbers, Samples
 from roboreel._schema.directories import Directory
@@ -38,40 +40,16 @@ class PartSamples(Samples):
         self._meta = settings.shape_meta
         self._images = directory.images if with_images else []
         self._chunk = np.arange(settings.action_size or 1)
-        self._history = np.arange(1 - settings.obs_size, 1) * max(
-            1, round(settings.obs_stride_second * source.fps)
-        )
+        stride = max(1, round(settings.obs_stride_second * source.fps))
+        self._history = np.arange(1 - settings.obs_size, 1) * stride
         self._sizes = {
-            i.key: processor.pictures[split][i.key].size if processor else i.shape[1:]
-            for i in self._images
+            image.key: processor.pictures[split][image.key].size if processor else image.shape[1:]
+            for image in self._images
         }
-        sizes: dict[str, tuple[int, int]] = {}
-        for image in self._images:
-            if (
-                image.column
-                and sizes.setdefault(directory.column(image.column), self._sizes[image.key])
-                != self._sizes[image.key]
-            ):
-                raise UsageError(
-                    f"{directory.entry.where}.shape_meta.images: {image.column} is read at two"
-                    " sizes. Give its parts one shape."
-                )
-        self._others = [
-            key
-            for key, feature in source.features.items()
-            if processor is None
-            and not feature.is_camera
-            and "observation" not in key
-            and "action" not in key
-        ]
-        columns = [
-            directory.column(column)
-            for part in (*self._meta.action, *self._meta.state)
-            for column, _, _ in part.slices
-        ]
-        self.dataset = Dataset(
-            source, [*columns, *sizes, *self._others], None, sizes, settings.resize, cache
-        )
+        self._others = [] if processor else _other_keys(source)
+        sizes = self._camera_sizes()
+        keys = [*map(directory.column, self._meta.numeric_columns), *sizes, *self._others]
+        self.dataset = Dataset(source, keys, None, sizes, settings.resize, cache)
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -80,10 +58,12 @@ class PartSamples(Samples):
     def fingerprint(self) -> str:
         return self.dataset.fingerprint
 
-    def version(self) -> str:
+    def version(self) -> str | None:
+        if self.processor and not self.processor.numbers.is_built_in:
+            return None  # A user's code can change while the config stays the same.
         steps = self._chunk.tolist(), self._history.tolist()
         processing = self.processor and self.processor.definition.processing.model_dump(
-            include={"action_state_transforms", "action_state_merger"}
+            include={"action_filter", "action_state_transforms", "action_state_merger"}
         )
         return digest(
             self.dataset.version(), self._meta.action, self._meta.state, steps, processing
@@ -136,6 +116,17 @@ class PartSamples(Samples):
     def __repr__(self) -> str:
         return f"{self.directory.entry.name} ({self.dataset.source.name})"
 
+    def _camera_sizes(self) -> dict[str, tuple[int, int]]:
+        sizes: dict[str, tuple[int, int]] = {}
+        for image in self._images:
+            size = self._sizes[image.key]
+            if image.column and sizes.setdefault(self.directory.column(image.column), size) != size:
+                raise UsageError(
+                    f"{self.directory.entry.where}.shape_meta.images: {image.column} is read at two"
+                    " sizes. Give its parts one shape."
+                )
+        return sizes
+
     def _numbers(self, indices: Ints) -> Batch:
         batch: Batch = {}
         for kind, window in (("action", self._chunk), ("state", self._history)):
@@ -162,8 +153,14 @@ class PartSamples(Samples):
                     )
                     is_pad |= pad
                 pieces.append(columns[column, part.time_offset][..., start : start + width])
-            found[part.key] = np.concatenate(pieces, axis=-1, dtype=np.float32, casting="unsafe")
+            found[part.key] = self._as_float32(part, np.concatenate(pieces, axis=-1))
         return found, is_pad
+
+    def _as_float32(self, part: Part, values: Array) -> Array:
+        try:
+            return cast(values, "float32")
+        except DataError as error:
+            raise error.at(f"{self!r}, part {part.key!r}", "Slice that value out.") from error
 
     def _pictures(self, indices: Ints) -> tuple[dict[str, Array], Array]:
         """The padding is that of the first real camera."""
@@ -183,3 +180,12 @@ class PartSamples(Samples):
             (pad for pad in pads if pad is not None),
             np.zeros((len(indices), len(self._history)), bool),
         )
+
+
+def _other_keys(source: Source) -> list[str]:
+    """The fields that a sample without a processor carries beside its parts."""
+    return [
+        key
+        for key, feature in source.features.items()
+        if not feature.is_camera and "observation" not in key and "action" not in key
+    ]

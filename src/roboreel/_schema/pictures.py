@@ -23,7 +23,7 @@ from roboreel.transforms import (
 )
 from roboreel.transforms._base import Configured
 from roboreel.transforms._images import to_float
-from roboreel.transforms._registry import build
+from roboreel.transforms._registry import build, is_built_in
 
 _buffers = BufferPool()
 
@@ -42,7 +42,7 @@ class PicturePipeline:
         if steps and isinstance(steps[0], Resize):
             self.size = steps.pop(0).size_for(*self.size)
         # Ours take uint8 as well, and are quicker on it; the result is made float at the end.
-        are_ours = all(type(step).__module__.startswith("roboreel.") for step in steps)
+        are_ours = all(map(is_built_in, steps))
         self._steps = [step for step in steps if not (are_ours and isinstance(step, ToTensor))]
         self._is_random = any(getattr(step, "is_random", True) for step in steps)
         self._salt = zlib.crc32(image.key.encode())

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._media.resize import ResizeMode, resize
+from roboreel._media.resize import ResizeMode
 from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import UsageError
 from roboreel._model.settings import Settings
 from roboreel._sampling.samples import Batch, flatten, pick
 from roboreel._schema.numbers import NumberPipeline, WidthCheck
+from roboreel._schema.observation import Observation
 from roboreel._schema.pictures import PicturePipeline, require_matching_keys
-from roboreel._schema.sections import Image, Part, Processing, ShapeMeta
+from roboreel._schema.sections import Image, Processing, ShapeMeta
 from roboreel._storage.documents import read_json
 from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import File, PathLike
@@ -108,9 +109,7 @@ class Processor:
         state = {key: part[None] for key, part in self._state(observation).items()}
         batch = self.numbers(Parts(state=state), {"state": (1, self.definition.obs_size)})
         batch["pixel_values"] = {
-            image.slot: self.pictures["val"][image.key](
-                self._live_pictures(observation, image)[None], [(0,)]
-            )
+            image.slot: self._pixels(observation, image)
             for image in self.definition.shape_meta.images
         }
         return _padded(pick(batch, 0), self.definition.mixed_shapes)
@@ -160,42 +159,13 @@ class Processor:
         return [task.split("@", 1)[0 if is_chinese else -1] for task in tasks]
 
     def _state(self, observation: Mapping[str, Any]) -> dict[str, Array]:
-        return {
-            part.key: self._live_part(observation, part)
-            for part in self.definition.shape_meta.state
-        }
+        live = Observation(observation, self.definition.obs_size)
+        return {part.key: live.part(part) for part in self.definition.shape_meta.state}
 
-    def _live_part(self, observation: Mapping[str, Any], part: Part) -> Array:
-        pieces = []
-        for column, start, width in part.slices:
-            values = self._history(column, np.atleast_1d(_given(observation, column)), 1)
-            if values.shape[1] < start + width:
-                raise UsageError(
-                    f"{column} has {values.shape[1]} values, but part {part.key!r} reads up to"
-                    f" {start + width}."
-                )
-            pieces.append(values[:, start : start + width])
-        return np.concatenate(pieces, axis=1, dtype=np.float32)
-
-    def _live_pictures(self, observation: Mapping[str, Any], image: Image) -> Array:
-        size, channels = self.pictures["val"][image.key].size, image.shape[0]
-        if image.column is None:
-            return np.zeros((self.definition.obs_size, channels, *size), np.uint8)
-        frames = self._history(image.column, np.atleast_3d(_given(observation, image.column)), 3)
-        planar = frames if frames.shape[1] == channels else frames.transpose(0, 3, 1, 2)
-        if channels == 1:
-            planar = planar.astype(np.float32)
-        return np.stack([resize(frame, size, self.definition.resize) for frame in planar])
-
-    def _history(self, key: str, values: Array, rank: int) -> Array:
-        steps = self.definition.obs_size
-        if values.ndim == rank:
-            return np.broadcast_to(values, (steps, *values.shape))
-        if values.ndim != rank + 1 or len(values) != steps:
-            raise UsageError(
-                f"{key} should be one step or {steps} steps, but has shape {list(values.shape)}."
-            )
-        return values
+    def _pixels(self, observation: Mapping[str, Any], image: Image) -> Array:
+        live = Observation(observation, self.definition.obs_size)
+        pipeline = self.pictures["val"][image.key]
+        return pipeline(live.pictures(image, pipeline.size, self.definition.resize)[None], [(0,)])
 
 
 def _padded(inputs: Batch, shapes: Mapping[str, list[int]]) -> Batch:
@@ -208,9 +178,3 @@ def _padded(inputs: Batch, shapes: Mapping[str, list[int]]) -> Batch:
             whole[tuple(map(slice, own[path].shape))] = own[path]
         (inputs.setdefault(group, {}) if name else inputs)[name or group] = whole
     return inputs
-
-
-def _given(observation: Mapping[str, Any], key: str) -> Array:
-    if key not in observation:
-        raise UsageError(f"The observation lacks {key!r}. It has {list(observation)!r:.300}.")
-    return np.asarray(observation[key])

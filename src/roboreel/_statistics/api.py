@@ -64,7 +64,9 @@ def statistics(
     if not subject.rows:
         raise DataError(f"{subject.name} has no frames, so it has no statistics.", "empty")
 
-    name = digest("statistics", subject.name, subject.version(), numeric, wanted, per_step)
+    version = subject.version()
+    cache = cache and version is not None
+    name = digest("statistics", subject.name, version, numeric, wanted, per_step)
     result = _load(name) if cache else None
     if result is None:
         result = _measure(
@@ -122,7 +124,7 @@ def _measure_camera(
     subject: Subject, key: str, quantiles: Sequence[float], *, cache: bool
 ) -> Statistics:
     camera, positions = subject.camera(key)
-    clips = (camera.source.footage(key, p).clip for p in positions if camera.source.lengths[p])
+    clips = (camera.source.footage(key, p).clip for p in positions if camera.source.length(p))
     versions = list(dict.fromkeys((clip.name, clip.version) for clip in clips))
     name = digest("pixels", subject.version(), versions, camera.pictures, quantiles)
     if cache and (result := _load(name)) is not None:

@@ -27,8 +27,8 @@ class Subject(ABC):
     has_stored_pictures = True
 
     @abstractmethod
-    def version(self) -> str:
-        """Changes whenever the numbers may have."""
+    def version(self) -> str | None:
+        """Changes whenever the numbers may have. None if that cannot be known."""
 
     @abstractmethod
     def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
@@ -66,7 +66,7 @@ class EpisodeSubject(Subject):
             yield {key: Numbers(values) for key, values in columns.items()}
 
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
-        like = next(position for position in self.positions if self.source.lengths[position])
+        like = next(position for position in self.positions if self.source.length(position))
         return Camera(self.source, key, like=like), self.positions
 
     def dimension_names(self, key: str) -> object:
@@ -82,7 +82,7 @@ class SampleSubject(Subject):
         self.has_stored_pictures = isinstance(samples, Dataset)
         self.camera_keys = list(samples.cameras) if isinstance(samples, Dataset) else []
 
-    def version(self) -> str:
+    def version(self) -> str | None:
         return self._samples.version()
 
     def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:

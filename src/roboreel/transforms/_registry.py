@@ -91,6 +91,10 @@ def build(entry: Any, where: str) -> Any:
         raise UsageError(f"{where}: {error}") from error
 
 
+def is_built_in(step: object) -> bool:
+    return type(step).__module__.startswith("roboreel.")
+
+
 def _find(name: str) -> Factory:
     if name in _registered:
         return _registered[name]

@@ -28,6 +28,10 @@ class Arguments:
     original: bool = False
     wants_help: bool = False
 
+    def where(self, section: str) -> str:
+        """A section as messages name it."""
+        return f"{self.config}: {section}" if self.config else section
+
     def argv(self) -> list[str]:
         return [
             f"--{name}" if value is None else f"--{name}={value}"

@@ -88,26 +88,36 @@ class Recipe(Settings):
         }
 
 
+def check_sections(arguments: Arguments) -> None:
+    """Find the mistakes that show without LeRobot, which is slow to import."""
+    Loading.parse(arguments.sections.get("roboreel", {}), arguments.where("roboreel"))
+    # Beside a checkpoint or its meta folder, the section may be a few overrides.
+    is_whole = "config_path" not in arguments.flags and not _has_recipe(
+        arguments.flags.get("dataset.root")
+    )
+    if is_whole and "mcap" in arguments.sections:
+        McapMapping.parse(arguments.sections["mcap"], arguments.where("mcap"))
+
+
 def make_recipe(
     arguments: Arguments, repo_id: str, root: str | None, revision: str | None
 ) -> Recipe:
     """From the sections, and LeRobot's `dataset` settings: those of a checkpoint if it resumes."""
-    where = f"{arguments.config}: " if arguments.config else ""
     mcap, loading = (arguments.sections.get(name) for name in ("mcap", "roboreel"))
-    if root is not None and os.path.exists(f"{root}/{RECIPE_PATH}"):
+    if root is not None and _has_recipe(root):
         stored = json.loads(Recipe.stored_in(root).model_dump_json())
         stored["loading"] |= loading or {}
         return Recipe.parse(
             stored | ({"mcap": stored["mcap"] | mcap} if mcap and stored["mcap"] else {}),
-            f"{where}roboreel",
+            arguments.where("roboreel"),
         )
 
-    settings = Loading.parse(loading or {}, f"{where}roboreel")
+    settings = Loading.parse(loading or {}, arguments.where("roboreel"))
     names = _listed(repo_id)
     if mcap is None:
         paths = [_find(name, root, revision) for name in names]
         return Recipe(paths=[_absolute(path) for path in paths], loading=settings)
-    mapping = McapMapping.parse(mcap, f"{where}mcap")
+    mapping = McapMapping.parse(mcap, arguments.where("mcap"))
     roots = (
         _listed(mapping.data_root)
         if mapping.data_root
@@ -123,6 +133,10 @@ def make_recipe(
     if mapping.concatenate:
         return Recipe(paths=[first, *others], mcap=mapping, loading=settings)
     return Recipe(paths=[first], join=others, mcap=mapping, loading=settings)
+
+
+def _has_recipe(root: str | None) -> bool:
+    return root is not None and os.path.exists(f"{root}/{RECIPE_PATH}")
 
 
 def _absolute(path: str) -> str:

@@ -17,7 +17,7 @@ from roboreel._integrations.lerobot import policies
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, write_meta_folder
 from roboreel._integrations.lerobot.parsing import as_usage_error, parse_config
-from roboreel._integrations.lerobot.recipe import make_recipe
+from roboreel._integrations.lerobot.recipe import check_sections, make_recipe
 from roboreel._model.errors import UsageError
 from roboreel._model.progress import Progress
 
@@ -35,6 +35,8 @@ def train(arguments: Arguments, bars: Bars) -> None:
     for name, value in arguments.environment.items():
         os.environ.setdefault(name, value)
     is_legacy = _is_legacy()
+    if not (arguments.original or arguments.wants_help):
+        check_sections(arguments)
     log.info("Loading LeRobot.")
     try:
         trainer: Any = importlib.import_module("lerobot.scripts.lerobot_train")

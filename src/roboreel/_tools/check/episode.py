@@ -51,7 +51,7 @@ class EpisodeCheck:
         report = EpisodeReport(int(source.episode_indices[position]))
         with _noting(report, None):
             source.settle([position])
-            report.length = int(source.lengths[position])
+            report.length = source.length(position)
             if not report.length:
                 _add(report, None, [("empty-episode", "warning", "it has no frames.")])
                 return report

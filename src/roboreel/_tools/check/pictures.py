@@ -28,7 +28,7 @@ class Watched(NamedTuple):
 
 
 def watch(camera: Camera, position: int) -> Watched:
-    length = int(camera.source.lengths[position])
+    length = camera.source.length(position)
     shown = np.rint(np.linspace(0, length - 1, STRIP_FRAMES)).astype(int)
     is_black, is_unchanged = np.zeros((2, length), bool)
     strip = np.empty((STRIP_FRAMES, *camera.format.planar_shape), camera.format.dtype)

@@ -110,7 +110,7 @@ def _camera(source: Source, key: str, any_size: bool) -> Camera | None:
     for position in range(len(source.episodes)):
         with contextlib.suppress(DataError):
             source.settle([position])
-            if source.lengths[position] and key in source.features:
+            if source.length(position) and key in source.features:
                 found = source.picture_format(key, position)
                 width = THUMBNAIL_HEIGHT * found.width // found.height
                 size = THUMBNAIL_HEIGHT, min(4 * THUMBNAIL_HEIGHT, max(2, width))

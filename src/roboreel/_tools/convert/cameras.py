@@ -92,7 +92,7 @@ class CameraCarrier:
                 carried = self.carry(position, folder)
                 return carried._replace(content=Path(str(carried.content)).read_bytes())
         path, pixels = Path(scratch) / uuid.uuid4().hex, self._measure(position)
-        steps = range(self._source.lengths[position])
+        steps = range(self._source.length(position))
         if not self.is_video:
             with path.open("wb") as file:
                 return Carried(
@@ -147,7 +147,7 @@ class CameraCarrier:
         return cut(clip.video, frames) if clip.video.index.codec.name in _IN_MP4 else None
 
     def _measure(self, position: int) -> PixelSummary:
-        length, pixels = int(self._source.lengths[position]), PixelSummary()
+        length, pixels = self._source.length(position), PixelSummary()
         count = min(length, math.ceil(length * self._share))
         for picture in self._pictures(
             position, [(2 * n + 1) * length // (2 * count) for n in range(count)]

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import itertools
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,14 +18,13 @@ from roboreel._formats.lerobot.writing.layout import STAGING, Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._model.arrays import steps_of
 from roboreel._model.engine import engine
-from roboreel._model.errors import UsageError
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.progress import Progress, no_progress
 from roboreel._model.source import Source
-from roboreel._storage.cache_home import digest
-from roboreel._storage.durable import replacing, writing
+from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
 from roboreel._tools.convert.cameras import CameraCarrier, Carried
+from roboreel._tools.convert.destination import Intent, require_free
 from roboreel._tools.convert.heritage import Heritage
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.writing.episode import EpisodeSink
@@ -57,42 +54,16 @@ def convert(
 
     with contextlib.ExitStack() as stack:
         for folder, source in outputs.items():
-            _require_free(folder, source, _fingerprint(conversion, source))
-        for folder, source in outputs.items():
+            require_free(folder, source, converters[folder].intent)
+        for folder, converter in converters.items():
             stack.callback(lock_folder(folder).release)
-            with writing(folder), replacing(folder / UNFINISHED) as staged:
-                staged.write_text(_fingerprint(conversion, source))
+            converter.intent.note_in(folder)
         for folder, converter in converters.items():
             converter.write(folder, advance)
         for folder in outputs:
             with writing(folder):
                 (folder / UNFINISHED).unlink()
     return outputs
-
-
-def _fingerprint(conversion: Conversion, source: Source) -> str:
-    options = dataclasses.replace(conversion, sources="", mcap=None, join=None)
-    return digest(options, source.name, source.version(range(len(source.episodes))))
-
-
-def _require_free(folder: Path, source: Source, fingerprint: str) -> None:
-    if inside := next(
-        (root for root in source.roots if folder.resolve().is_relative_to(Path(root).resolve())),
-        None,
-    ):
-        raise UsageError(
-            f"{folder} is inside the source {inside}, which is never changed. Give another folder."
-        )
-    if (folder / UNFINISHED).exists():
-        if (folder / UNFINISHED).read_bytes() != fingerprint.encode():
-            raise UsageError(
-                f"{folder} holds an unfinished conversion of other data or with other options. "
-                "Delete the folder to start anew; only the very same command can go on with it."
-            )
-    elif folder.exists() and (
-        not folder.is_dir() or any(not name.endswith(".part") for name in os.listdir(folder))
-    ):
-        raise UsageError(f"{folder} is not empty, and convert never overwrites. Give a new folder.")
 
 
 class _Converter:
@@ -108,6 +79,7 @@ class _Converter:
         self._layout = Layout(
             conversion.version, source.fps, writable_features(features), self._heritage.details()
         )
+        self.intent = Intent.of(conversion, source, self._layout)
 
     def write(self, folder: Path, advance: Callable[[int], None]) -> None:
         source = self._source

@@ -1,0 +1,59 @@
+"""A live observation, cut into parts and resized as recorded steps are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from roboreel._media.resize import ResizeMode, resize
+from roboreel._model.arrays import Array
+from roboreel._model.errors import UsageError
+from roboreel._schema.sections import Image, Part
+
+
+class Observation:
+    """`values` are by `lerobot_key`. Each is one step, which is repeated, or `steps` of them."""
+
+    def __init__(self, values: Mapping[str, Any], steps: int) -> None:
+        self._values, self._steps = values, steps
+
+    def part(self, part: Part) -> Array:
+        """[steps, width]"""
+        pieces = []
+        for column, start, width in part.slices:
+            values = self._history(column, np.atleast_1d(self._given(column)), 1)
+            if values.shape[1] < start + width:
+                raise UsageError(
+                    f"{column} has {values.shape[1]} values, but part {part.key!r} reads up to"
+                    f" {start + width}."
+                )
+            pieces.append(values[:, start : start + width])
+        return np.concatenate(pieces, axis=1, dtype=np.float32)
+
+    def pictures(self, image: Image, size: tuple[int, int], mode: ResizeMode) -> Array:
+        """[steps, channels, height, width]"""
+        channels = image.shape[0]
+        if image.column is None:
+            return np.zeros((self._steps, channels, *size), np.uint8)
+        frames = self._history(image.column, np.atleast_3d(self._given(image.column)), 3)
+        planar = frames if frames.shape[1] == channels else frames.transpose(0, 3, 1, 2)
+        if channels == 1:
+            planar = planar.astype(np.float32)
+        return np.stack([resize(frame, size, mode) for frame in planar])
+
+    def _given(self, key: str) -> Array:
+        if key not in self._values:
+            raise UsageError(f"The observation lacks {key!r}. It has {list(self._values)!r:.300}.")
+        return np.asarray(self._values[key])
+
+    def _history(self, key: str, values: Array, rank: int) -> Array:
+        if values.ndim == rank:
+            return np.broadcast_to(values, (self._steps, *values.shape))
+        if values.ndim != rank + 1 or len(values) != self._steps:
+            raise UsageError(
+                f"{key} should be one step or {self._steps} steps, but has shape"
+                f" {list(values.shape)}."
+            )
+        return values

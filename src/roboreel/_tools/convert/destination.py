@@ -1,0 +1,73 @@
+"""A conversion's folder: whether it may be written, and the note by which a later run goes on."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from pathlib import Path
+
+from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED
+from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.writing.layout import Layout
+from roboreel._model.errors import UsageError
+from roboreel._model.notices import without_warnings
+from roboreel._model.source import Source
+from roboreel._storage.cache_home import digest
+from roboreel._storage.durable import replacing, writing
+from roboreel._storage.files import Folder
+from roboreel._tools.convert.options import Conversion
+
+
+@dataclasses.dataclass(frozen=True)
+class Intent:
+    """A run may go on from another with the same options, whose written episodes are its first."""
+
+    options: str
+    episodes: list[str]
+
+    @staticmethod
+    def of(conversion: Conversion, source: Source, layout: Layout) -> Intent:
+        options = dataclasses.replace(
+            conversion, sources="", mcap=None, join=None, episodes=None, drop=(), splits=None
+        )
+        return Intent(
+            digest(options, source.name, layout.features),
+            [digest(source.version([position])) for position in range(len(source.episodes))],
+        )
+
+    def note_in(self, folder: Path) -> None:
+        with writing(folder), replacing(folder / UNFINISHED) as staged:
+            staged.write_text("\n".join([self.options, *self.episodes]))
+
+    def continues(self, folder: Path) -> bool:
+        options, *episodes = (folder / UNFINISHED).read_text(errors="replace").split("\n")
+        if options != self.options or episodes == self.episodes:
+            return options == self.options
+        written = _episodes_in(folder)
+        return episodes[:written] == self.episodes[:written]
+
+
+def require_free(folder: Path, source: Source, intent: Intent) -> None:
+    for root in source.roots:
+        if folder.resolve().is_relative_to(Path(root).resolve()):
+            raise UsageError(
+                f"{folder} is inside the source {root}, which is never changed."
+                " Give another folder."
+            )
+    if (folder / UNFINISHED).exists():
+        if not intent.continues(folder):
+            raise UsageError(
+                f"{folder} holds an unfinished conversion of other episodes or with other options. "
+                "Repeat its command, or delete the folder to start anew."
+            )
+    elif folder.exists() and (
+        not folder.is_dir() or any(not name.endswith(".part") for name in os.listdir(folder))
+    ):
+        raise UsageError(f"{folder} is not empty, and convert never overwrites. Give a new folder.")
+
+
+def _episodes_in(folder: Path) -> int:
+    if not (folder / INFO_PATH).exists():
+        return 0
+    with without_warnings():
+        return len(LeRobotSource(Folder(str(folder))).episodes)
