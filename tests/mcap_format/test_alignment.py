@@ -17,6 +17,7 @@ from tests.fixtures.mcap import (
     as_json,
     compressed,
     joints,
+    raw_image,
     teleop,
     write_mcap,
 )
@@ -124,10 +125,9 @@ def test_hold_and_initial(read):
     held = {"topic": "grip", "hold": True}
     batch = read(entries, actions=["a"], states=[held | {"initial": -1}], max_age=0.1)
     assert batch[STATE].tolist() == [-1, -1, -1, 1200, 2000, 2000, 2000]
-    assert (
-        read(entries[:7], actions=["a"], states=[held | {"initial": [5]}])[STATE].tolist()
-        == [5] * 7
-    )
+    misspelt = {"topic": "grup", "hold": True, "initial": [5]}
+    with pytest.warns(RoboreelWarning, match="no message in any episode.*Did you mean 'grip'"):
+        assert read(entries, actions=["a"], states=[misspelt])[STATE].tolist() == [5] * 7
     with pytest.raises(DataError, match="Give it initial"):
         read(entries, actions=["a"], states=[held])
     with pytest.warns(RoboreelWarning, match="grip starts 1.20 s late"):
@@ -290,3 +290,59 @@ def test_a_value_beyond_float32_is_an_error_and_not_infinity(tmp_path):
         roboreel.open(path, mcap={"actions": ["/j.position"]})
     source = roboreel.open(path, mcap={"actions": ["/j.position[0]"]})
     assert source.episodes[0]["action"].tolist() == list(range(10))
+
+
+@pytest.mark.parametrize("selector", ["/arm.values", "/arm", "/arm[0:2]"])
+def test_names_count_however_the_vector_is_selected(read, selector):
+    messages = [{"names": ["a", "b"], "values": [1, 2]}, {"names": ["b", "a"], "values": [2, 1]}]
+    entries = [as_json("/arm", START + 100 * MS * n, each) for n, each in enumerate(messages)]
+    assert read(entries, states=[selector])[STATE].tolist() == [[1, 2]] * 2
+
+
+@pytest.mark.parametrize(
+    ("selector", "message"),
+    [
+        (
+            "/t.transforms[0].at",
+            lambda name: {"transforms": [{"child_frame_id": name, "at": [1, 2]}]},
+        ),
+        ("/t.values", lambda name: {"names": [name, "b", "c"], "values": [1, 2]}),
+    ],
+)
+def test_names_that_change_but_cannot_be_matched_warn(read, selector, message):
+    entries = [as_json("/t", START + 100 * MS * n, message(name)) for n, name in enumerate("llr")]
+    with pytest.warns(RoboreelWarning, match=r"\['l'.* at first, but of \['r'.* in message 2"):
+        read(entries, states=[selector])
+
+
+@pytest.mark.parametrize(("names", "fps"), [("ab", 100), ("g", 10)])
+def test_the_rate_is_that_of_the_chosen_publisher(tmp_path, names, fps):
+    entries = [joints("/j", START + 10 * MS * n, [1, 2], "ab") for n in range(200)]
+    entries += [joints("/j", START + MS + 100 * MS * n, [7], "g") for n in range(20)]
+    mapping = {"actions": [{"topic": "/j.position", "names": list(names)}]}
+    assert roboreel.open(write_mcap(tmp_path / "a.mcap", entries), mcap=mapping).fps == fps
+
+
+def test_a_lock_step_episode_at_another_rate(tmp_path):
+    for episode, times in enumerate([range(0, 20_001, 100)] * 2 + [range(0, 1001, 125)]):
+        write_mcap(tmp_path / f"{episode}.mcap", ramp("a", times) + ramp("s", times))
+    mapping = {"actions": ["a"], "states": ["s"]}
+    with pytest.warns(RoboreelWarning, match="runs at 8.0 Hz, but the dataset at 10"):
+        assert roboreel.open(tmp_path, mcap=mapping).episodes[2].length == 9
+    resampled = roboreel.open(tmp_path, mcap=mapping | {"fps": 10}).episodes[2]
+    assert resampled["action"].tolist() == [time // 125 * 125 for time in range(0, 1001, 100)]
+
+
+def test_a_clock_that_goes_back_warns(read):
+    stamps = [START + 40 * MS * (n if n < 10 else n - 6) + n for n in range(20)]
+    entries = [joints("/j", START + 40 * MS * n, [n], stamp=s) for n, s in enumerate(stamps)]
+    with pytest.warns(RoboreelWarning, match="goes back by 0.200 s on the header clock"):
+        read(entries, states=["/j.position"], clock="header", fps=25)
+
+
+def test_depth_keeps_its_unit_when_the_encoding_changes(read):
+    entries = [
+        raw_image("/z", START, np.full((2, 2), 1500, np.uint16), "16UC1"),
+        raw_image("/z", START + 100 * MS, np.full((2, 2), 1.5, np.float32), "32FC1"),
+    ]
+    assert np.unique(read(entries, images=["/z"])["observation.images.z"]).tolist() == [1500]

@@ -121,7 +121,14 @@ def test_a_split_bag_is_one_episode(tmp_path):
     bag = write_bag(tmp_path / "bag", [counting(25 * n, 25) for n in range(12)])
     assert numbers(bag) == numbers(tmp_path) == list(range(COUNT))
     (bag / "metadata.yaml").unlink()
-    assert numbers(tmp_path) == list(range(COUNT))
+    with pytest.warns(roboreel.RoboreelWarning, match="read as one episode"):
+        assert numbers(tmp_path) == list(range(COUNT))
+
+
+def test_a_file_that_a_bag_does_not_list_is_no_split(tmp_path):
+    write_mcap(write_bag(tmp_path / "bag", [counting()]) / "bag_0_recovered.mcap", counting())
+    with pytest.warns(roboreel.RoboreelWarning, match="does not list bag_0_recovered.mcap"):
+        assert numbers(tmp_path) == list(range(COUNT))
 
 
 @pytest.mark.parametrize(

@@ -323,6 +323,8 @@ def test_users_add_transforms(tmp_path):
             "processor.action_filter={_target_: os.system, command: ls}",
             "'os.system' is not registered",
         ),
+        ("processor.dummy_clip_default=[1, -1]", "least, most"),
+        ("Robot.dataset_groups.0.exclude_episodes={date: [1]}", "Did you mean 'data'"),
         ("Robot.action_size=${eval:1+1}", "evaluates nothing"),
         ("Robot.action_size=${Robot.action_size}", "refers to itself"),
         (
@@ -342,6 +344,8 @@ def test_mistakes_name_file_key_and_part(tmp_path, override, message):
     [
         ("Robot.shape_meta.images.0.time_offset=1", "reads the future"),
         ("Robot.lerobot_ds_version=2.1", "is v3.0"),
+        ("action_size=16", "Robot has its own action_size, 2"),
+        ("processor.camera_size_config={hed: [8, 8]}", "Did you mean 'head'"),
     ],
 )
 def test_warnings(tmp_path, override, message):

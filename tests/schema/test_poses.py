@@ -2,7 +2,18 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import roboreel
-from tests.fixtures.mcap import MS, START, STORE, airbot_folder, float_array, ros, write_mcap
+from roboreel._tools.poses import TARGETS, derive_poses
+from tests.fixtures.mcap import (
+    MS,
+    START,
+    STORE,
+    airbot_folder,
+    as_json,
+    float_array,
+    joints,
+    ros,
+    write_mcap,
+)
 from tests.fixtures.reading import command, snapshot
 
 POSE = "/follow/arm/pose"
@@ -60,3 +71,38 @@ def test_a_zero_quaternion_names_file_and_step(tmp_path):
     result = command("poses", tmp_path / "bags")
     assert result.returncode == 1
     assert "7.mcap, /a/orientation: step 2" in result.stderr
+
+
+def derived(tmp_path, episodes, *keys):
+    for number, entries in enumerate(episodes):
+        write_mcap(tmp_path / f"bags/{number}.mcap", entries)
+    out, _ = derive_poses(str(tmp_path / "bags"), keys, TARGETS, None, lambda *_: None)
+    last = roboreel.mcap.episodes(out)[-1]
+    return {topic: last.column(topic).values[-1] for topic in last.topics}
+
+
+def test_transforms_are_read_by_field_name_and_actions_from_their_state(tmp_path):
+    def transform(topic, x, degrees):
+        turn = dict(
+            zip("xyzw", Rotation.from_euler("z", degrees, degrees=True).as_quat(), strict=True)
+        )
+        fields = {"rotation": dict(sorted(turn.items())), "translation": {"z": 0, "y": 0, "x": x}}
+        return as_json(topic, START, {"transform": fields})
+
+    found = derived(
+        tmp_path, [[transform("/ee", 1, 90), transform("/action/ee", 11, 180)]], "/action/ee"
+    )
+    quarter = Rotation.from_euler("z", 90, degrees=True).as_quat()
+    np.testing.assert_allclose(found["/action/ee/transform/translation_rela"], [10, 0, 0])
+    np.testing.assert_allclose(found["/action/ee/transform/rotation_rela"], quarter, atol=1e-6)
+    np.testing.assert_allclose(
+        found["/action/ee/transform/rotation_6d"], [-1, 0, 0, 0, -1, 0], atol=1e-6
+    )
+
+
+def test_joints_keep_the_order_of_the_first_episode(tmp_path):
+    episodes = [
+        [joints("/j", START + step * MS, step * np.array(values), names) for step in range(2)]
+        for names, values in (("ab", [1, 100]), ("ba", [100, 1]))
+    ]
+    assert derived(tmp_path, episodes, "/j.position")["/j/position_rela"].tolist() == [1, 100]

@@ -35,7 +35,7 @@ def check(
 
     with options.engine(ray), terminal.progress("Checking") as progress:
         settings = {"quick": quick, "with_preview": html is not None}
-        if Data(path, config, join, episodes, overrides).is_config:
+        if is_config := Data(path, config, join, episodes, overrides).is_config:
             reports = check_config(path, overrides or (), progress, **settings)
         else:
             reports = [
@@ -51,7 +51,7 @@ def check(
         terminal.print_json(summaries[0] if len(summaries) == 1 else _together(path, summaries))
     else:
         for summary in summaries:
-            _print(summary)
+            _print(summary, is_config=is_config)
     raise typer.Exit(int(any(report.errors for report in reports)))
 
 
@@ -69,7 +69,7 @@ def _together(path: str, summaries: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _print(summary: dict[str, Any]) -> None:
+def _print(summary: dict[str, Any], *, is_config: bool) -> None:
     for finding in summary["findings"]:
         terminal.say(
             f"{finding['severity']} [{finding['code']}] {finding['message']}",
@@ -79,7 +79,10 @@ def _print(summary: dict[str, Any]) -> None:
             terminal.say(f"    {finding['remedy']}", "dim")
     counts = terminal.counted(**{name: summary[name] for name in _TOTALS})
     terminal.say(f"{summary['path']}: {counts}", "bold")
-    if summary["leave_out"] and summary["keep"]:
+    if summary["leave_out"] and summary["keep"] and is_config:
+        terminal.say("To leave the faulty episodes out, add to this directory's group:")
+        terminal.say(f"    exclude_episodes: {{DIRECTORY: {summary['leave_out']}}}")
+    elif summary["leave_out"] and summary["keep"]:
         name, listed = (
             ("episodes", summary["keep"])
             if len(summary["keep"]) <= _MOST_LISTED

@@ -95,8 +95,8 @@ def _spread(words: list[str]) -> list[str]:
 def _in_options(message: str) -> str:
     """A remedy that names a Python argument, with this command's option in its place."""
     command = next(iter(sys.argv[1:]), "")
-    option = _LEAVING_OUT.get(command, "--episodes")
-    return message.replace(LEAVE_OUT, LEAVE_OUT.replace("episodes=", option))
+    option = _LEAVING_OUT.get(command, "--episodes (in a config, exclude_episodes)")
+    return message.replace(LEAVE_OUT, LEAVE_OUT.replace("exclude_episodes=", option))
 
 
 def main() -> None:

@@ -56,8 +56,9 @@ def stats(
     if write and (chunk or per_step):
         raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
     data = Data(path, config, join, episodes, overrides)
-    if data.is_config and write:  # The file that is to be replaced may be missing or stale.
-        data = replace(data, overrides=[*(overrides or ()), "dataset_stats=null"])
+    if data.is_config:  # As a processor is fitted. A file that is to be replaced may be stale.
+        own = ["use_weight_for_sampling=false", *["dataset_stats=null"] * write]
+        data = replace(data, overrides=[*own, *(overrides or ())])
     with options.engine(ray):
         subject: Any = (
             data.dataset(chunk, None, "stretch", cache=False, cameras=cameras)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
 
-LEAVE_OUT = 'Leave the episode out with episodes=, or run "roboreel check" for the full list.'
+LEAVE_OUT = (
+    'Leave the episode out with exclude_episodes=, or run "roboreel check" for the full list.'
+)
 
 
 class RoboreelError(Exception):
@@ -72,3 +75,14 @@ def require_list(option: str, values: Iterable[T]) -> list[T]:
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise UsageError(f"{option} must be a list, such as [{values!r}].")
     return list(values)
+
+
+@contextlib.contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put `place` before the message of a fault or a wrong call within."""
+    try:
+        yield
+    except DataError as error:
+        raise error.at(place) from error
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}") from error

@@ -115,8 +115,13 @@ class Mixture(Samples):
 
     @functools.cached_property
     def _union(self) -> Union:
-        examples = [member.gather(np.arange(0), 0) for member in self._members]
-        return Union(examples, list(map(repr, self._members)))
+        members = self._shaping_members()
+        examples = [member.gather(np.arange(0), 0) for member in members]
+        return Union(examples, list(map(repr, members)))
+
+    def _shaping_members(self) -> list[Samples]:
+        """Those that a batch must have room for. The members come first."""
+        return self._members
 
     def _by_member(self, indices: Ints, epoch: int) -> Iterator[tuple[int, Ints, Ints]]:
         """Each member that has some of `indices`: its number, their places, and its own indices."""

@@ -6,7 +6,21 @@ import math
 
 from roboreel._model.errors import DataError, UsageError
 from roboreel._model.feature import Feature
+from roboreel._model.notices import warn
 from roboreel._schema.directories import Directory
+
+
+def check_directory(directory: Directory, *, with_images: bool) -> None:
+    entry = directory.entry
+    stated = (entry.settings.lerobot_ds_version or "").lstrip("v")
+    if stated and directory.version and stated[0] != directory.version[1]:
+        warn(
+            f"{entry.where}.lerobot_ds_version is {stated}, but {directory.source.name} is"
+            f" {directory.version}. It is read as what it is."
+        )
+    _check_numbers(directory)
+    if with_images:
+        _check_images(directory)
 
 
 def _feature(directory: Directory, where: str, key: str) -> Feature:
@@ -16,7 +30,7 @@ def _feature(directory: Directory, where: str, key: str) -> Feature:
         raise UsageError(f"{where}: {error}") from error
 
 
-def check_numbers(directory: Directory) -> None:
+def _check_numbers(directory: Directory) -> None:
     entry, name = directory.entry, directory.source.name
     for kind in ("action", "state"):
         for number, part in enumerate(getattr(entry.settings.shape_meta, kind)):
@@ -34,7 +48,7 @@ def check_numbers(directory: Directory) -> None:
                     )
 
 
-def check_images(directory: Directory) -> None:
+def _check_images(directory: Directory) -> None:
     source = directory.source
     for number, image in enumerate(directory.images):
         where = f"{directory.entry.where}.shape_meta.images[{number}] (part {image.key!r})"

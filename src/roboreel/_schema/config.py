@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import os
 import re
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from typing import Any
 
 from roboreel._model.errors import UsageError, require_whole, suggest
 from roboreel._model.notices import warn
-from roboreel._schema.interpolation import Overrides, beside, load_config
+from roboreel._schema.interpolation import Overrides, beside, load_config, override_pairs
 from roboreel._schema.sections import Embodiment, Processing, Shared
 
 _TOP = (
@@ -60,8 +61,10 @@ class Config:
 
 def read_shape_config(path: str, overrides: Overrides = ()) -> Config:
     path = os.path.abspath(os.path.expanduser(path))
+    overrides = dict(override_pairs(overrides))
     reader = _Reader(path, load_config(path, overrides))
     entries = reader.entries()
+    _warn_of_shadowed(entries, overrides, reader.top)
     if reader.passed_over:
         warn(
             f"{path}: these keys are not about loading data, and are passed over:"
@@ -70,6 +73,20 @@ def read_shape_config(path: str, overrides: Overrides = ()) -> Config:
     stats = reader.top.get("dataset_stats")
     seed = require_whole(f"{path}: seed", reader.top.get("seed", 0), 0)
     return Config(path, entries, seed, None if stats is None else beside(path, str(stats)))
+
+
+def _warn_of_shadowed(
+    entries: list[Entry], overrides: Mapping[str, Any], top: Mapping[str, Any]
+) -> None:
+    """An embodiment's own setting wins over the top level's, even one that was just overridden."""
+    keys = overrides.keys() & Shared.model_fields.keys()
+    asked = Shared.parse({key: top[key] for key in keys}, "")
+    for entry, key in itertools.product(entries, sorted(keys)):
+        if (own := getattr(entry.settings, key)) != getattr(asked, key):
+            warn(
+                f"{entry.where} has its own {key}, {own}, which the override of {key} does not"
+                " reach. Give its whole dotted key."
+            )
 
 
 class _Reader:
@@ -93,7 +110,8 @@ class _Reader:
             where: self._embodiment(where, section, shared) for where, section in sections.items()
         }
         types = {
-            where: e.embodiment_type or where.rpartition(".")[2] for where, e in embodiments.items()
+            where: e.embodiment_type or where.removeprefix("embodiment_datasets.")
+            for where, e in embodiments.items()
         }
         used = {where: e for where, e in embodiments.items() if e.dataset_groups}
         if not used:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
+from roboreel._model.errors import UsageError
 from roboreel._model.selection import Selection
 from roboreel._model.source import Source
 from roboreel._schema.config import Entry
-from roboreel._schema.sections import Image
+from roboreel._schema.sections import Image, Slice
 
 SPLITS = ("train", "val")
 
@@ -20,9 +24,15 @@ class Directory:
     aliases: dict[str, str]
     """The feature behind a `lerobot_key` that is a topic."""
     version: str | None
+    reordered: dict[Slice, list[int]] = field(default_factory=dict)
+    """Where a slice's values lie, if in another order than in the first directory."""
 
     def column(self, lerobot_key: str) -> str:
         return self.aliases.get(lerobot_key, lerobot_key)
+
+    def places(self, piece: Slice) -> slice | list[int]:
+        _, start, width = piece
+        return self.reordered.get(piece) or slice(start, start + width)
 
     @property
     def images(self) -> list[Image]:
@@ -48,3 +58,17 @@ def split_group(directories: list[Directory], split: str) -> list[Directory]:
         if positions := range(cut) if split == "train" else range(cut, count):
             pieces.append(replace(directory, source=Selection(directory.source, positions)))
     return pieces
+
+
+def require_apart(groups: Sequence[list[Directory]]) -> None:
+    """A directory that is listed twice may be cut at two places."""
+    seen: dict[str, dict[str, set[int]]] = defaultdict(lambda: {split: set() for split in SPLITS})
+    for group, split in itertools.product(groups, SPLITS):
+        for directory in split_group(group, split):
+            episodes = seen[directory.source.name]
+            episodes[split].update(directory.source.episode_indices.tolist())
+            if both := episodes["train"] & episodes["val"]:
+                raise UsageError(
+                    f"{directory.entry.where}: {directory.source.name} is listed twice, which puts"
+                    f" its episode {min(both)} in both splits. List it once, and raise its weight."
+                )

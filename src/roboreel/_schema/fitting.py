@@ -66,10 +66,9 @@ def write_dataset_stats(
 ) -> None:
     """A file beside it says which transforms it was made for, since its format has no room."""
     made_for = {digest(fitted[name]): _purpose(processor) for name, processor in processors.items()}
-    for target, content in (
-        (_companion(path), {"version": 1, "made_for": made_for}),
-        (path, fitted),
-    ):
+    steps = {digest(fitted[name]): each.definition.action_size for name, each in processors.items()}
+    note = {"version": 1, "made_for": made_for, "action_size": steps}
+    for target, content in ((_companion(path), note), (path, fitted)):
         with writing(target), replacing(target) as staged:
             staged.write_text(json.dumps(content, indent=1))
 
@@ -84,22 +83,32 @@ def read_dataset_stats(path: Path, name: str, processor: Processor) -> Fitted:
         raise UsageError(
             f"{path} has no statistics by kind and part for {name!r}. {suggest(name, stored)}"
         )
-    made_for = (
-        read_json(File.at(str(_companion(path)))).get("made_for")
-        if _companion(path).exists()
-        else None
+    _require_made_for(path, digest(fitted), name, processor)
+    return fitted
+
+
+def _require_made_for(path: Path, content: str, name: str, processor: Processor) -> None:
+    note = read_json(File.at(str(_companion(path)))) if _companion(path).exists() else {}
+    purpose, steps = (
+        note[key].get(content) if isinstance(note.get(key), dict) else None
+        for key in ("made_for", "action_size")
     )
-    if not isinstance(made_for, dict) or digest(fitted) not in made_for:
+    definition, remedy = processor.definition, "Write it again, or leave dataset_stats out."
+    if purpose is None or not isinstance(steps, int):
         warn(
             f"{path} does not say which transforms it was made for. It is taken to fit those of"
             f" {name}."
         )
-    elif made_for[digest(fitted)] != _purpose(processor):
+    elif purpose != _purpose(processor):
         raise UsageError(
-            f"{path} was made for other parts or transforms than {name} has now. Write it again, or"
-            " leave dataset_stats out."
+            f"{path} was made for other parts or transforms than {name} has now. {remedy}"
         )
-    return fitted
+    elif steps < definition.action_size and definition.processing.action_state_transforms:
+        # Relative actions grow along the chunk, so the later steps would be clamped.
+        raise UsageError(
+            f"{path} was made for chunks of {steps} steps, but {name} has {definition.action_size}."
+            f" {remedy}"
+        )
 
 
 def _companion(path: Path) -> Path:

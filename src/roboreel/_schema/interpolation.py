@@ -25,7 +25,7 @@ def load_config(path: str, overrides: Overrides = ()) -> dict[str, Any]:
     """The file's values, with the overrides made and every reference written out."""
     resolver = _Resolver(path)
     root = _copied(read_config(path))
-    for key, value in _pairs(overrides):
+    for key, value in override_pairs(overrides):
         resolver.override(root, key, value)
     resolved: dict[str, Any] = resolver.resolve(root, root, path, "", 0)
     return resolved
@@ -39,7 +39,7 @@ def beside(config: str, path: str) -> str:
     return near if os.path.exists(near) else os.path.expanduser(path)
 
 
-def _pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:
+def override_pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
         return overrides.items()
     return map(_parse_override, [overrides] if isinstance(overrides, str) else overrides)

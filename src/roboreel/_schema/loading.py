@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from roboreel._model.arrays import Ints
-from roboreel._model.errors import UsageError, require_choice, require_whole
+from roboreel._model.errors import UsageError, located, require_choice, require_whole
 from roboreel._model.progress import Progress, no_progress
+from roboreel._model.selection import Selection
 from roboreel._sampling.mixture import Mixture
-from roboreel._sampling.samples import Batch
+from roboreel._sampling.samples import Batch, Samples
 from roboreel._sampling.tensors import Output, require_output
 from roboreel._schema import fitting
 from roboreel._schema.building import make_processors
 from roboreel._schema.config import Config, read_shape_config
-from roboreel._schema.directories import SPLITS, Directory, split_group
+from roboreel._schema.directories import SPLITS, Directory, require_apart, split_group
 from roboreel._schema.interpolation import Overrides
-from roboreel._schema.opening import open_group
+from roboreel._schema.opening import open_groups
 from roboreel._schema.part_samples import PartSamples
 from roboreel._schema.processor import Processor
 from roboreel._storage.files import PathLike
@@ -37,35 +40,15 @@ class ConfigDataset(Mixture):
         self, config: Config, split: str, seed: int, cache: bool, progress: Progress
     ) -> None:
         self.config, self.processors = config, make_processors(config)
-        listed = [
-            (entry, n, group)
-            for entry in config.entries
-            for n, group in enumerate(entry.settings.dataset_groups or ())
-        ]
-        self._groups = [
-            open_group(config.path, entry, number, progress) for entry, number, _ in listed
-        ]
-        for name, processor in self.processors.items():
-            if config.dataset_stats is not None:
-                processor.fit(
-                    fitting.read_dataset_stats(Path(config.dataset_stats), name, processor),
-                    config.dataset_stats,
-                )
-            else:
-                is_stepwise = processor.definition.processing.use_stepwise_action_norm
-                measured = (
-                    self._measure(name, progress, stepwise=is_stepwise)
-                    if processor.numbers.needs_statistics
-                    else {}
-                )
-                processor.fit(measured, f"The statistics of {name}")
-
+        opened = open_groups(config, progress)
+        self._groups = [directories for _, directories in opened]
+        require_apart(self._groups)
+        for name in self.processors:
+            self._fit(name, progress)
+        self._samples_of = functools.partial(_samples, self.processors, split, seed)
         groups = [
-            [
-                PartSamples(d, self.processors.get(d.entry.type), split, seed, cache=cache)
-                for d in split_group(each, split)
-            ]
-            for each in self._groups
+            [self._samples_of(each, cache) for each in split_group(directories, split)]
+            for directories in self._groups
         ]
         self.members: list[PartSamples] = [member for group in groups for member in group]
         if not self.members:
@@ -74,19 +57,17 @@ class ConfigDataset(Mixture):
                 " left for it."
             )
         weights = [
-            group.weight if split == "train" and entry.settings.use_weight_for_sampling else None
-            for entry, _, group in listed
+            group.weight
+            if split == "train" and first.entry.settings.use_weight_for_sampling
+            else None
+            for group, (first, *_) in opened
         ]
         is_normalised = any(entry.settings.use_weight_normalization for entry in config.entries)
-        try:
+        with located(config.path):
             super().__init__(groups, weights, normalize_weights=is_normalised)
             example = self.batch([])  # Finds members that cannot share a batch.
-        except UsageError as error:
-            raise UsageError(f"{config.path}: {error}") from error
-        if len(config.entries) > 1:
-            for member in self.members:
-                if member.processor is not None:
-                    member.processor.pad_like(example)
+        for processor in self.processors.values() if len(config.entries) > 1 else ():
+            processor.pad_like(example)
 
     @property
     def processor(self) -> Processor:
@@ -108,6 +89,31 @@ class ConfigDataset(Mixture):
     def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
         return super().gather(indices, epoch, seeds) | {"idx": np.array(indices)}
 
+    def _shaping_members(self) -> list[Samples]:
+        """Also a stand-in for each robot that this split lacks, so that both have one shape."""
+        present = {member.directory.entry.name for member in self.members}
+        firsts = {directories[0].entry.name: directories[0] for directories in self._groups}
+        absent = [
+            dataclasses.replace(first, source=Selection(first.source, [0]))
+            for name, first in firsts.items()
+            if name not in present and first.source.num_frames
+        ]
+        return [*self.members, *(self._samples_of(each, False) for each in absent)]
+
+    def _fit(self, name: str, progress: Progress) -> None:
+        processor, stored = self.processors[name], self.config.dataset_stats
+        first = next(each[0] for each in self._groups if each[0].entry.type == name)
+        columns = first.entry.settings.shape_meta.numeric_columns
+        features = first.source.features
+        processor.expect({column: features[first.column(column)].value_shape for column in columns})
+        if stored is not None:
+            processor.fit(fitting.read_dataset_stats(Path(stored), name, processor), stored)
+            return
+        is_stepwise = processor.definition.processing.use_stepwise_action_norm
+        is_needed = processor.numbers.needs_statistics
+        measured = self._measure(name, progress, stepwise=is_stepwise) if is_needed else {}
+        processor.fit(measured, f"The statistics of {name}")
+
     def _measure(self, name: str, progress: Progress, *, stepwise: bool) -> fitting.Fitted:
         own: Sequence[Directory] = [
             d for each in self._groups for d in split_group(each, "train") if d.entry.type == name
@@ -119,6 +125,12 @@ class ConfigDataset(Mixture):
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} samples from {self.config.path}>"
+
+
+def _samples(
+    processors: Mapping[str, Processor], split: str, seed: int, directory: Directory, cache: bool
+) -> PartSamples:
+    return PartSamples(directory, processors.get(directory.entry.type), split, seed, cache=cache)
 
 
 def from_config(
@@ -135,7 +147,7 @@ def from_config(
 
     Args:
         split: "val" has the episodes that `val_set_proportion` holds out, and `val_transforms`.
-        overrides: Such as `["action_size=16"]`, or a dict by dotted key.
+        overrides: Such as `["my_robot.action_size=16"]`, or a dict by dotted key.
         seed: With the epoch and the sample, it seeds random transforms. The config's by default.
         cache: Whether decoded frames are kept in the machine's frame cache.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.

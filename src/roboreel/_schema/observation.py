@@ -19,11 +19,14 @@ class Observation:
     def __init__(self, values: Mapping[str, Any], steps: int) -> None:
         self._values, self._steps = values, steps
 
-    def part(self, part: Part) -> Array:
-        """[steps, width]"""
+    def part(self, part: Part, shapes: Mapping[str, list[int]]) -> Array:
+        """[steps, width]. `shapes` has one step of each column as it was recorded."""
         pieces = []
         for column, start, width in part.slices:
-            values = self._history(column, np.atleast_1d(self._given(column)), 1)
+            values, shape = self._given(column), shapes.get(column)
+            if shape is not None and list(values.shape) in (shape, [self._steps, *shape]):
+                values = values.reshape(*values.shape[: values.ndim - len(shape)], -1)
+            values = self._history(column, np.atleast_1d(values), 1)
             if values.shape[1] < start + width:
                 raise UsageError(
                     f"{column} has {values.shape[1]} values, but part {part.key!r} reads up to"
@@ -46,7 +49,12 @@ class Observation:
     def _given(self, key: str) -> Array:
         if key not in self._values:
             raise UsageError(f"The observation lacks {key!r}. It has {list(self._values)!r:.300}.")
-        return np.asarray(self._values[key])
+        try:
+            if (values := np.asarray(self._values[key])).dtype.kind in "biuf":
+                return values
+        except (ValueError, TypeError):  # Ragged lists, or a tensor on a device.
+            pass
+        raise UsageError(f"{key} should be an array of numbers, but is {self._values[key]!r:.80}.")
 
     def _history(self, key: str, values: Array, rank: int) -> Array:
         if values.ndim == rank:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roboreel._model.arrays import Array, Ints
+from roboreel._model.arrays import Array, Ints, run_at, starts_of
 from roboreel._model.casting import cast
-from roboreel._model.errors import DataError, UsageError
+from roboreel._model.errors import LEAVE_OUT, DataError, UsageError
 from roboreel._model.source import Source
 from roboreel._sampling.dataset import Dataset
 from roboreel._sampling.samples import Batch, Numbers, Samples
@@ -66,7 +67,12 @@ class PartSamples(Samples):
             include={"action_filter", "action_state_transforms", "action_state_merger"}
         )
         return digest(
-            self.dataset.version(), self._meta.action, self._meta.state, steps, processing
+            self.dataset.version(),
+            self._meta.action,
+            self._meta.state,
+            self.directory.reordered,
+            steps,
+            processing,
         )
 
     def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
@@ -81,9 +87,9 @@ class PartSamples(Samples):
         batch["dataset_locator"] = [self.dataset.source.name] * len(indices)
         if self.processor is None:
             return {key: self.dataset.take(key, indices, None)[0] for key in self._others} | batch
-        batch = self.processor.process(
-            batch, self._split, (self._seed, epoch), indices if seeds is None else seeds
-        )
+        seeds = indices if seeds is None else seeds
+        with self._naming_the_step(indices):
+            batch = self.processor.process(batch, self._split, (self._seed, epoch), seeds)
         return batch | {
             "embodiment": [entry.name] * len(indices),
             "embodiment_type": [entry.type] * len(indices),
@@ -93,7 +99,9 @@ class PartSamples(Samples):
         """After the transforms and before normalisation: each part, and all of them merged."""
         batch, found = self._numbers(indices), dict[str, Numbers]()
         parts = Parts(batch["action"], batch["state"])
-        parts = self.processor.numbers.transform(parts) if self.processor else parts
+        if self.processor:
+            with self._naming_the_step(indices):
+                parts = self.processor.numbers.transform(parts)
         for kind, name in zip(KINDS, ("action", "proprio"), strict=True):
             is_pad, own = batch[f"{kind}_is_pad"], parts.of(kind)
             found |= {f"{kind}/{key}": Numbers(values, is_pad) for key, values in own.items()}
@@ -143,18 +151,39 @@ class PartSamples(Samples):
         found, is_pad = {}, np.zeros((len(indices), len(window)), bool)
         for part in parts:
             pieces = []
-            for column, start, width in part.slices:
-                if (column, part.time_offset) not in columns:
-                    values, pad = self.dataset.take(
-                        self.directory.column(column), indices, window + part.time_offset
-                    )
-                    columns[column, part.time_offset] = values.reshape(
+            for piece in part.slices:
+                key, offset = self.directory.column(piece[0]), part.time_offset
+                if (key, offset) not in columns:
+                    values, pad = self.dataset.take(key, indices, window + offset)
+                    columns[key, offset] = values.reshape(
                         *is_pad.shape, math.prod(values.shape[2:])
                     )
                     is_pad |= pad
-                pieces.append(columns[column, part.time_offset][..., start : start + width])
+                pieces.append(columns[key, offset][..., self.directory.places(piece)])
             found[part.key] = self._as_float32(part, np.concatenate(pieces, axis=-1))
         return found, is_pad
+
+    @contextlib.contextmanager
+    def _naming_the_step(self, indices: Ints) -> Iterator[None]:
+        """A transform that refuses a batch cannot know which sample is at fault."""
+        try:
+            yield
+        except DataError as error:
+            assert self.processor is not None
+            while len(indices) > 1:
+                first, second = np.array_split(indices, 2)
+                try:
+                    batch = self._numbers(first)
+                    self.processor.numbers.transform(Parts(batch["action"], batch["state"]))
+                    indices = second
+                except DataError:
+                    indices = first
+            source = self.dataset.source
+            starts = starts_of(source.lengths)
+            position = run_at(starts, int(indices[0]))
+            step = indices[0] - starts[position]
+            where = f"{self!r}, {source.label(position)}, the sample at step {step}"
+            raise error.at(where, LEAVE_OUT) from error
 
     def _as_float32(self, part: Part, values: Array) -> Array:
         try:

@@ -33,7 +33,7 @@ class PicturePipeline:
 
     def __init__(self, image: Image, processing: Processing, split: str, where: str) -> None:
         self.size = (processing.camera_size_config or {}).get(image.slot, image.shape[1:])
-        own = processing.val_transforms if split == "val" else processing.train_transforms
+        own = processing.train_transforms if split == "train" else processing.val_transforms or None
         listed = (processing.train_transforms if own is None else own) or {}
         where = f"{where}.{'train' if own is None else split}_transforms.{image.key}"
         steps = _built(listed.get(image.key), where)

@@ -39,6 +39,8 @@ class Definition(Settings):
     obs_size: int
     resize: ResizeMode
     statistics: dict[str, dict[str, dict[str, Any]]] = {}  # noqa: RUF012
+    column_shapes: dict[str, list[int]] = {}  # noqa: RUF012
+    """One step of each `lerobot_key`, by which a history of scalars is told from a vector."""
     mixed_shapes: dict[str, list[int]] = {}  # noqa: RUF012
     """Where it was trained beside other robots, the shapes that their inputs were padded to."""
 
@@ -71,6 +73,11 @@ class Processor:
     def fit(self, statistics: dict[str, dict[str, dict[str, Any]]], source: str) -> None:
         self.numbers.fit(statistics, source)
         self.definition = self.definition.model_copy(update={"statistics": statistics})
+
+    def expect(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """Say what one step of each recorded column looks like."""
+        listed = {column: list(shape) for column, shape in shapes.items()}
+        self.definition = self.definition.model_copy(update={"column_shapes": listed})
 
     def pad_like(self, batch: Batch) -> None:
         """Make `prepare` give the keys and shapes that a mixture's batches have."""
@@ -160,7 +167,10 @@ class Processor:
 
     def _state(self, observation: Mapping[str, Any]) -> dict[str, Array]:
         live = Observation(observation, self.definition.obs_size)
-        return {part.key: live.part(part) for part in self.definition.shape_meta.state}
+        return {
+            part.key: live.part(part, self.definition.column_shapes)
+            for part in self.definition.shape_meta.state
+        }
 
     def _pixels(self, observation: Mapping[str, Any], image: Image) -> Array:
         live = Observation(observation, self.definition.obs_size)

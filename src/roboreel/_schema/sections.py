@@ -6,9 +6,10 @@ import math
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from roboreel._media.resize import ResizeMode
+from roboreel._model.errors import suggest
 from roboreel._model.settings import Settings
 
 DUMMY = "__dummy__"
@@ -47,6 +48,10 @@ _Width = Annotated[_Count, BeforeValidator(_width)]
 _Start = Annotated[int, Field(ge=0)]
 
 
+Slice = tuple[str, int, int]
+"""A `lerobot_key`, a start and a width."""
+
+
 class Part(Settings):
     """An action or state part."""
 
@@ -60,8 +65,7 @@ class Part(Settings):
     source_raw_shapes: list[_Width] | None = None
 
     @property
-    def slices(self) -> list[tuple[str, int, int]]:
-        """The column, start and width of each piece."""
+    def slices(self) -> list[Slice]:
         if isinstance(self.lerobot_key, str):
             return [(self.lerobot_key, self.start_index, self.raw_shape)]
         starts = self.source_start_indices or [0] * len(self.lerobot_key)
@@ -121,10 +125,13 @@ class ShapeMeta(Settings):
     images: Annotated[list[Image], BeforeValidator(_or_empty)] = Field(default=[])
 
     @property
+    def slices(self) -> list[Slice]:
+        return [piece for part in (*self.action, *self.state) for piece in part.slices]
+
+    @property
     def numeric_columns(self) -> list[str]:
         """The distinct `lerobot_key`s of the actions and states."""
-        parts = (*self.action, *self.state)
-        return list(dict.fromkeys(column for part in parts for column, _, _ in part.slices))
+        return list(dict.fromkeys(column for column, _, _ in self.slices))
 
     def outline(self) -> dict[str, Any]:
         """What a processor depends on, by a name for each thing."""
@@ -153,6 +160,17 @@ class Group(Settings):
     dataset_dirs: Annotated[list[str], BeforeValidator(_or_empty)]
     mcap: dict[str, Any] | None = None
     join: Annotated[list[str], BeforeValidator(_or_empty)] = Field(default=[])
+    exclude_episodes: dict[str, list[int]] = Field(default={})
+    """By directory, as it is written in `dataset_dirs`."""
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Group:
+        if not self.dataset_dirs or len(self.join) not in (0, len(self.dataset_dirs)):
+            raise ValueError("it needs dataset_dirs, and with join one folder for each.")
+        for path in self.exclude_episodes.keys() - self.dataset_dirs:
+            nearest = suggest(path, self.dataset_dirs)
+            raise ValueError(f"exclude_episodes names {path!r}, which is not listed. {nearest}")
+        return self
 
 
 class Shared(Settings):
@@ -166,6 +184,7 @@ class Shared(Settings):
     n_datasets: _Count | None = None
     mcap: dict[str, Any] | None = None
     resize: ResizeMode = "stretch"
+    depth_unit: Literal["mm", "m"] | None = None
     past_action_size: Annotated[int, Field(ge=0, le=0)] = 0
     use_weight_normalization: bool = False
     use_weight_for_sampling: bool = True
@@ -186,7 +205,13 @@ class Embodiment(Shared):
     override_fps: Annotated[float, Field(gt=0)] | None = None
 
 
-_Range = tuple[float, float]
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError(f"a range is [least, most], not {list(ends)}.")
+    return ends
+
+
+_Range = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 
 class Processing(Settings):

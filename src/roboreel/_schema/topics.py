@@ -5,19 +5,22 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from roboreel._model.errors import UsageError
 from roboreel._schema.sections import ShapeMeta
 
 
-def with_topics(
-    given: dict[str, Any], meta: ShapeMeta, with_images: bool
-) -> tuple[dict[str, Any], dict[str, str]]:
+def with_topics(given: dict[str, Any], meta: ShapeMeta) -> tuple[dict[str, Any], dict[str, str]]:
     """The given mapping, with a feature added for each `lerobot_key` that names a topic.
 
-    Beside it, the feature of each such key.
+    Beside it, the feature of each such key. Cameras are added even if they are not loaded, since
+    they set the steps.
     """
 
+    if not isinstance(features := given.get("features") or {}, dict):
+        raise UsageError(f"mcap.features should be a mapping, but is {features!r:.80}.")
+
     def is_topic(key: str) -> bool:
-        return key not in given.get("features", {}) and not re.fullmatch(
+        return key not in features and not re.fullmatch(
             r"action|observation\..*|timestamp|(\w+_)?index", key
         )
 
@@ -28,14 +31,19 @@ def with_topics(
     cameras = {
         image.column: f"observation.images.{_as_name(image.column)}"
         for image in meta.images
-        if with_images and image.column and is_topic(image.column)
+        if image.column and is_topic(image.column)
     }
     images = given.get("images") or []
+    images = images if isinstance(images, list) else [images]
+    # A mapping's own entry for "/top" has the name already.
+    added = [
+        topic for topic in cameras if topic not in images or _as_name(topic) != topic.strip("/")
+    ]
     mapping = given | {
-        "features": given.get("features", {}) | {key: [topic] for topic, key in vectors.items()},
+        "features": features | {key: [topic] for topic, key in vectors.items()},
         "images": [
-            *(images if isinstance(images, list) else [images]),
-            *({"topic": topic, "name": _as_name(topic)} for topic in cameras),
+            *images,
+            *({"topic": topic, "name": _as_name(topic)} for topic in added),
         ],
     }
     return mapping, vectors | cameras

@@ -24,6 +24,14 @@ class Slot(NamedTuple):
     used: int = 0
     """The width of the part in it."""
 
+    def taken_from(self, slots: Mapping[str, Any]) -> Array:
+        if self.name not in slots or (values := np.asarray(slots[self.name])).shape[-1:] < (
+            self.used,
+        ):
+            found = {name: list(np.shape(each)) for name, each in slots.items()}
+            raise UsageError(f"Expected {self.used} values for {self.name!r}, found {found}.")
+        return values[..., : self.used]
+
 
 class Arrangement(NamedTuple):
     slots: list[Slot]
@@ -69,9 +77,7 @@ class Arrangement(NamedTuple):
                 slot.name: whole[..., start:]
                 for slot, start in zip(self.slots, starts, strict=False)
             }
-        return {
-            part: np.asarray(merged[name])[..., :used] for name, _, part, used in self.slots if part
-        }
+        return {slot.part: slot.taken_from(merged) for slot in self.slots if slot.part}
 
 
 class Merger(Configured):

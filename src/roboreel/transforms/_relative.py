@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError, UsageError
+from roboreel._model.errors import UsageError, located
 from roboreel.transforms._base import Kind, Parts, Transform
 from roboreel.transforms._rotations import (
     WIDTHS,
@@ -35,10 +35,8 @@ def _against_state(parts: Parts, keys: list[str], change: _Against) -> Parts:
                 f"part {key!r} has {action.shape[-1]} values as action, but {base.shape[-1]} as"
                 " state."
             )
-        try:
+        with located(f"part {key!r}"):
             return change(action, base).astype(np.result_type(action, np.float32), copy=False)
-        except (DataError, UsageError) as error:
-            raise type(error)(f"part {key!r}: {error}") from error
 
     return parts.changed("action", keys, one)
 
@@ -162,12 +160,9 @@ class PoseRotation(_OnPoses):
 
     def _apply(self, parts: Parts, source: Rotation, target: Rotation) -> Parts:
         def convert(key: str, pose: Array) -> Array:
-            try:
-                return self._converted(pose, source, target).astype(
-                    np.result_type(pose, np.float32), copy=False
-                )
-            except (DataError, UsageError) as error:
-                raise type(error)(f"part {key!r}: {error}") from error
+            with located(f"part {key!r}"):
+                converted = self._converted(pose, source, target)
+            return converted.astype(np.result_type(pose, np.float32), copy=False)
 
         def flags(mask: Array) -> Array:
             turns = mask[..., -WIDTHS[source] :].any(axis=-1, keepdims=True)

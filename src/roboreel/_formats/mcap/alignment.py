@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from roboreel._storage.records import Record
 STEPS = "/steps"
 """The array of the steps' times. Beside it, each vector's values and each camera's frames."""
 
+_JITTER = SECOND // 10
 _Track = tuple[Timeline, Array]
 
 
@@ -71,8 +73,11 @@ class Aligner:
             silence = Timeline.of(numbers.selector, "", np.empty(0, np.int64), is_held=True)
             return silence, np.empty((0, width))
         field.topic.require_messages()
-        messages, values = read_vectors(*field, dimensions)
-        return self._streams.timeline(numbers, messages), values
+        note = functools.partial(self._note, "changing-names", field.topic.name)
+        messages, values = read_vectors(*field, dimensions, note)
+        timeline = self._streams.timeline(numbers, messages)
+        self._note_setback(timeline, self._streams.setback(numbers, messages))
+        return timeline, values
 
     def _camera(self, key: str, camera: Pictures) -> Timeline:
         feed = self._streams.feed(camera)
@@ -87,6 +92,8 @@ class Aligner:
                 "picture-size",
             )
         timeline = self._streams.timeline(camera)
+        if not feed.is_video:  # Video may be stamped in decoding order.
+            self._note_setback(timeline, self._streams.setback(camera))
         if feed.guessed_start:
             self._note(
                 "clock",
@@ -99,30 +106,13 @@ class Aligner:
     def _set_steps(self, timelines: list[Timeline]) -> None:
         fps, anchor = self._plan.fps, None
         if self._mapping.anchor is not None:
-            anchor = self._streams.timeline(self._streams.pace)
+            anchor = self._streams.paced()
             timelines = [anchor, *timelines]
-        self._is_paired = self._plan.is_own_rate and timing.is_lock_step(timelines, fps)
-        if self._is_paired:
-            self._steps = timelines[0].stamps
-            if stalls := timing.describe_gaps(self._steps, self._steps, SECOND / fps):
-                self._notes.append(
-                    (
-                        "stall",
-                        f"the recording stalls: it has {stalls}. Its steps are kept as they are.",
-                        None,
-                    )
-                )
-            if (
-                timing.GAP_PERIODS * timelines[0].median_interval * fps < SECOND
-                and len(self._steps) > 1
-            ):
-                rate = SECOND / max(1.0, timelines[0].median_interval)
-                self._note(
-                    "episode-rate",
-                    timelines[0].stream,
-                    f"runs at {rate:.1f} Hz, but the dataset at {fps:g}. Set fps to resample.",
-                )
-            return
+        if self._plan.is_own_rate and timing.is_lock_step(timelines, fps):
+            other_rate = timing.other_rate(timelines[0], fps)
+            if other_rate is None or self._mapping.fps is None:
+                self._pair(timelines[0], other_rate)
+                return
         start, end = timing.common_span(timelines)
         self._notes += [
             ("short-stream", text, stream) for stream, text in timing.lost_to_bounds(timelines)
@@ -135,6 +125,15 @@ class Aligner:
             raise DataError(
                 f"the anchor {anchor.stream} has no stamp while all streams run.", "clock"
             )
+
+    def _pair(self, timeline: Timeline, other_rate: float | None) -> None:
+        self._is_paired, self._steps, fps = True, timeline.stamps, self._plan.fps
+        if stalls := timing.describe_gaps(self._steps, self._steps, SECOND / fps):
+            text = f"the recording stalls: it has {stalls}. Its steps are kept as they are."
+            self._notes.append(("stall", text, None))
+        if other_rate is not None:
+            text = f"runs at {other_rate:.1f} Hz, but the dataset at {fps:g}. Set fps to resample."
+            self._note("episode-rate", timeline.stream, text)
 
     def _sample(self, numbers: Numbers, timeline: Timeline, values: Array) -> Array:
         if not numbers.hold:
@@ -181,6 +180,15 @@ class Aligner:
             )
             self._note("gap", timeline.stream, f"has {gaps}. {effect}; nothing later shifts.")
         return chosen
+
+    def _note_setback(self, timeline: Timeline, setback: int) -> None:
+        if setback > max(_JITTER, 2 * timeline.median_interval):
+            self._note(
+                "clock",
+                timeline.stream,
+                f"goes back by {setback / SECOND:.3f} s on the {timeline.clock} clock, so later"
+                " messages are sorted among earlier ones. Use clock: log.",
+            )
 
     def _note(self, code: str, stream: str, text: str) -> None:
         self._notes.append((code, f"{stream} {text}", stream))

@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from roboreel._model.errors import DataError
+from roboreel._model.notices import warn
 from roboreel._storage.documents import read_yaml
 from roboreel._storage.files import File, Folder, natural_key
 
@@ -36,15 +37,8 @@ class EpisodeFiles:
     def require_all_splits(self) -> None:
         if self.bag is None:
             return
-        described = read_yaml(self.bag)
-        information = (
-            described.get("rosbag2_bagfile_information") if isinstance(described, dict) else None
-        )
-        listed = information.get("relative_file_paths") if isinstance(information, dict) else None
-        if not isinstance(listed, list):
-            return
         present = {_stem(file.path) for file in self.files}
-        for path in map(str, listed):
+        for path in _listed(self.bag):
             Folder(self.path).locate(path)
             if _stem(path) not in present:
                 raise DataError(
@@ -72,6 +66,13 @@ def find_episodes(root: Folder) -> list[EpisodeFiles]:
     for folder, members in by_folder.items():
         metadata = posixpath.join(folder, _BAG_METADATA)
         bag = root.file(metadata) if metadata in present and _is_bag(root.file(metadata)) else None
+        if bag and not _are_numbered(members):
+            members = _without_strays(bag, members)
+        if not bag and members[1:] and _are_splits(folder, members):
+            warn(
+                f"{root.locate(folder)} has no {_BAG_METADATA}, but its files are named as a"
+                " bag's splits, and are read as one episode. If each is one, open that folder."
+            )
         if bag or _are_splits(folder, members):
             name = folder or posixpath.basename(root.path)
             episodes.append(EpisodeFiles(name, root.path, tuple(map(root.file, members)), bag))
@@ -83,6 +84,22 @@ def find_episodes(root: Folder) -> list[EpisodeFiles]:
     return sorted(episodes, key=lambda episode: natural_key(episode.name))
 
 
+def _listed(bag: File) -> list[str]:
+    value = read_yaml(bag)
+    for key in ("rosbag2_bagfile_information", "relative_file_paths"):
+        value = value.get(key) if isinstance(value, dict) else None
+    return list(map(str, value)) if isinstance(value, list) else []
+
+
+def _without_strays(bag: File, paths: list[str]) -> list[str]:
+    listed = set(map(_stem, _listed(bag)))
+    if not (kept := [path for path in paths if _stem(path) in listed]):
+        return paths
+    for path in sorted(set(paths) - set(kept)):
+        warn(f"{bag.path} does not list {posixpath.basename(path)}, so that is passed over.")
+    return kept
+
+
 def _is_bag(metadata: File) -> bool:
     return b"rosbag2_bagfile_information" in metadata.read(0, min(metadata.size, 4096))
 
@@ -90,9 +107,12 @@ def _is_bag(metadata: File) -> bool:
 def _are_splits(folder: str, paths: list[str]) -> bool:
     """Whether files are named as rosbag2 names splits. A killed recorder writes no metadata."""
     name = posixpath.basename(folder)
-    return bool(name) and [_stem(path) for path in paths] == [
-        f"{name}_{n}" for n in range(len(paths))
-    ]
+    return bool(name) and _stem(paths[0]) == f"{name}_0" and _are_numbered(paths)
+
+
+def _are_numbered(paths: list[str]) -> bool:
+    name = _stem(paths[0]).removesuffix("_0")
+    return list(map(_stem, paths)) == [f"{name}_{number}" for number in range(len(paths))]
 
 
 def _stem(path: str) -> str:

@@ -32,6 +32,8 @@ class Shape(NamedTuple):
     """The path of each scalar (None) or array (its length)."""
     labels: tuple[str, ...] | None
     """The names that the message itself gives them, as JointState does."""
+    context: tuple[str, ...] = ()
+    """Without `labels`, any names that it gives to them or around them, but not one to each."""
 
     def names(self) -> list[str]:
         if self.labels is not None:
@@ -63,32 +65,32 @@ def pick(message: Any, path: FieldPath) -> tuple[list[Any], Shape]:
     """The scalars and arrays at `path`, flattened in schema order, and what they are."""
     value, labels, name = message, None, ""
     for step in path:
+        labels = _labels(value) or labels
         if isinstance(step, str):
-            labels = _labels(value) or labels
             value, name = _member(value, step), f"{name}.{step}".lstrip(".")
-        else:
-            is_labelled = labels is not None and _is_flat(value) and len(labels) == len(value)
-            value = _subscript(value, step, name)
-            if labels is not None and is_labelled:
-                labels = labels[step] if isinstance(step, slice) else (labels[step],)
-            name += f"[{step}]" if isinstance(step, int) else ""
-    if (
-        isinstance(value, dict)
-        and _labels(value) is not None
-        and (arrays := [k for k, v in value.items() if _is_flat(v)])[1:]
-    ):
-        raise NoSuchFieldError(
-            f"it holds several vectors. Add a field: {', '.join(arrays)}.", "no-such-field"
-        )
+            continue
+        items = _items(value, step, name)
+        if labels is not None and len(labels) == len(items):
+            labels = labels[step] if isinstance(step, slice) else (labels[step],)
+        value, name = items[step], name + (f"[{step}]" if isinstance(step, int) else "")
+    if isinstance(value, dict) and _labels(value) is not None:
+        arrays = [key for key, item in value.items() if _is_flat(item)]
+        if len(arrays) > 1:
+            raise NoSuchFieldError(
+                f"it holds several vectors. Add a field: {', '.join(arrays)}.", "no-such-field"
+            )
     found = list(_leaves(value, name))
-    leaves = tuple((leaf_name, len(leaf) if _is_array(leaf) else None) for leaf_name, leaf in found)
+    return [leaf for _, leaf in found], _shape(found, _labels(value) or labels, value)
+
+
+def _shape(found: list[tuple[str, Any]], labels: tuple[str, ...] | None, value: Any) -> Shape:
+    leaves = tuple((name, len(leaf) if _is_array(leaf) else None) for name, leaf in found)
     width = sum(1 if count is None else count for _, count in leaves)
-    is_labelled = (
-        labels is not None
-        and not isinstance(value, dict)
-        and len(set(labels)) == len(labels) == width
-    )
-    return [leaf for _, leaf in found], Shape(leaves, labels if is_labelled else None)
+    # A message's fields are no list that names could run along, unless it is just one array.
+    is_list = not isinstance(value, dict) or (len(found) == 1 and _is_array(found[0][1]))
+    if labels is not None and is_list and len(set(labels)) == len(labels) == width:
+        return Shape(leaves, labels)
+    return Shape(leaves, None, labels or ())
 
 
 def _labels(value: Any) -> tuple[str, ...] | None:
@@ -97,7 +99,9 @@ def _labels(value: Any) -> tuple[str, ...] | None:
         names = next((each for each in lists if isinstance(each, list)), None)
     else:
         is_records = isinstance(value, list) and all(isinstance(item, dict) for item in value)
-        names = [item.get("name") for item in value] if is_records else None
+        names = (
+            [item.get("name", item.get("child_frame_id")) for item in value] if is_records else None
+        )
     return (
         tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
     )
@@ -114,7 +118,8 @@ def _member(value: Any, name: str) -> Any:
     return fields[name]
 
 
-def _subscript(value: Any, step: int | slice, name: str) -> Any:
+def _items(value: Any, step: int | slice, name: str) -> Any:
+    """What a subscript chooses from."""
     if isinstance(value, dict):
         vectors = [
             item for key, item in value.items() if key not in _BOOKKEEPING and _is_array(item)
@@ -129,7 +134,7 @@ def _subscript(value: Any, step: int | slice, name: str) -> Any:
         raise NoSuchFieldError(
             f"{name or 'it'} has {len(value)} values, but {needed} are needed.", "no-such-field"
         )
-    return value[step]
+    return value
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:

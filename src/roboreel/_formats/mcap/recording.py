@@ -116,7 +116,9 @@ class Recording:
         name, path = self.resolve(selector)
         topic = self.topic(name)
         dimensions = first_dimensions(topic, path, names)
-        messages, values = read_vectors(topic, path, dimensions)
+        messages, values = read_vectors(
+            topic, path, dimensions, lambda text: warn(f"{topic.identity} {text}")
+        )
         stamps = stamps_of(topic, clock)[messages]
         if (stamps[1:] < stamps[:-1]).any():
             order = np.argsort(stamps, kind="stable")

@@ -30,7 +30,7 @@ from roboreel._storage.records import Record, remembered
 
 T = TypeVar("T")
 
-_FORMAT = 2
+_FORMAT = 3
 """Part of every cache key; raise it when alignment could give another result."""
 
 
@@ -160,8 +160,12 @@ class McapSource(Source):
         streams = Streams(self.recording(position), self.mapping)
         frames = self.aligned(position).arrays
         root, siblings = self._episodes[position].parts[0].root, Siblings()
+        units = {
+            key: unit and (self._depth_unit or unit)
+            for key, (_, unit, _) in self.plan.cameras.items()
+        }
         footage = {
-            key: streams.feed(camera).footage(frames[key].copy(), root, self._depth_unit, siblings)
+            key: streams.feed(camera).footage(frames[key].copy(), root, units[key], siblings)
             for key, camera in self.mapping.cameras.items()
         }
         siblings.update(

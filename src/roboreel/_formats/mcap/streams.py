@@ -16,6 +16,7 @@ from roboreel._formats.mcap.pictures.feeds import Feed, feed_of
 from roboreel._formats.mcap.recording import NoSuchStreamError, Recording
 from roboreel._formats.mcap.timing import Timeline
 from roboreel._formats.mcap.topic import Topic
+from roboreel._formats.mcap.vectors import first_dimensions, read_vectors
 from roboreel._model.arrays import Ints
 from roboreel._model.errors import DataError, UsageError
 
@@ -72,6 +73,22 @@ class Streams:
             require_set(stream, clock, np.sort(stamps))
         label = clock if stream in self.recording.topics else "video's own"
         return Timeline.of(stream, label, stamps + round(spec.offset * SECOND), is_held=is_held)
+
+    def paced(self) -> Timeline:
+        """The timeline of `pace`, without the messages of other publishers on its topic."""
+        pace, messages = self.pace, None
+        if isinstance(pace, Numbers) and pace.names and (field := self.field(pace)):
+            messages, _ = read_vectors(*field, first_dimensions(*field, pace.names))
+        return self.timeline(pace, messages)
+
+    def setback(self, spec: Stream, messages: Ints | None = None) -> int:
+        """The most nanoseconds by which a topic's chosen clock runs backwards."""
+        topic = self.recording.topics.get(self._resolve(spec)[0])
+        if topic is None or (clock := spec.clock or self.mapping.clock) == "log":
+            return 0
+        chosen = slice(None) if messages is None else messages
+        stamps = stamps_of(topic, clock)[chosen][np.argsort(topic.log_times[chosen], kind="stable")]
+        return int(-np.diff(stamps).min(initial=0))
 
     @functools.cached_property
     def pace(self) -> Stream:

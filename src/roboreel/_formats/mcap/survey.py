@@ -13,7 +13,7 @@ from roboreel._formats.mcap.mapping import McapMapping, Numbers
 from roboreel._formats.mcap.streams import Streams
 from roboreel._formats.mcap.vectors import Dimensions, first_dimensions
 from roboreel._model.clip import PictureFormat
-from roboreel._model.errors import DataError
+from roboreel._model.errors import DataError, suggest
 from roboreel._model.feature import STANDARD_FEATURES, Feature
 from roboreel._model.notices import Notices
 
@@ -25,7 +25,7 @@ Facts = dict[str, Any]
 
 def survey_rate(streams: Streams) -> Facts:
     """It needs the pacing stream alone, so an episode that lacks another still counts."""
-    pace = streams.timeline(streams.pace)
+    pace = streams.paced()
     duration = int(pace.stamps[-1] - pace.stamps[0])
     return {
         "stream": pace.stream,
@@ -43,6 +43,7 @@ def survey_shapes(streams: Streams) -> Facts:
     mapping = streams.mapping
     feeds = {key: streams.feed(camera) for key, camera in mapping.cameras.items()}
     return {
+        "topics": list(streams.recording.topics),
         "vectors": {key: list(map(dimensions, each)) for key, each in mapping.vectors.items()},
         "cameras": {key: [*feed.describe(), feed.is_video] for key, feed in feeds.items()},
     }
@@ -80,13 +81,18 @@ def make_plan(
     notices: Notices,
 ) -> Plan:
     """`shapes` are those of the first episodes, enough to have met every held topic if possible."""
-    vectors = {
-        key: [
-            _first_known(numbers, [each["vectors"][key][n] for each in shapes])
-            for n, numbers in enumerate(streams)
-        ]
-        for key, streams in mapping.vectors.items()
-    }
+    vectors: dict[str, list[Dimensions]] = {key: [] for key in mapping.vectors}
+    for key, streams in mapping.vectors.items():
+        for place, numbers in enumerate(streams):
+            known = next(filter(None, (each["vectors"][key][place] for each in shapes)), None)
+            vectors[key].append(Dimensions(*known) if known else _of_initial(numbers))
+            if not known:
+                notices.add(
+                    "silent-topic",
+                    f"{name}: {numbers.selector} has no message in any episode, so it is always its"
+                    f" initial. {suggest(numbers.topic.partition('.')[0], shapes[0]['topics'])}",
+                    feature=numbers.selector,
+                )
     cameras = {
         key: (PictureFormat(*found), unit, is_video)
         for key, (found, unit, is_video) in shapes[0]["cameras"].items()
@@ -123,12 +129,9 @@ def _rate(
     return round(mean), True
 
 
-def _first_known(numbers: Numbers, seen: Sequence[Any]) -> Dimensions:
-    if known := next(filter(None, seen), None):
-        return Dimensions(*known)
-    return Dimensions(
-        numbers.names or [f"[{n}]" for n in range(len(numbers.initial))], False, False
-    )
+def _of_initial(numbers: Numbers) -> Dimensions:
+    names = numbers.names or [f"[{n}]" for n in range(len(numbers.initial))]
+    return Dimensions(names, False, False, [])
 
 
 def _names(streams: Sequence[Numbers], parts: Sequence[Dimensions]) -> list[str]:

@@ -50,6 +50,15 @@ def is_lock_step(timelines: Sequence[Timeline], fps: float) -> bool:
     return bool(np.ptp([each.stamps for each in timelines], axis=0).max() <= SECOND / fps / 2)
 
 
+def other_rate(timeline: Timeline, fps: float) -> float | None:
+    """A stream's usual rate, if neither that nor its mean is within a tenth of `fps`."""
+    if not timeline.median_interval:
+        return None
+    usual = SECOND / timeline.median_interval
+    mean = SECOND * (len(timeline.stamps) - 1) / float(np.ptp(timeline.stamps))
+    return usual if min(abs(usual - fps), abs(mean - fps)) > fps / 10 else None
+
+
 def common_span(timelines: Sequence[Timeline]) -> tuple[int, int]:
     late = max(timelines, key=lambda each: each.stamps[0])
     early = min(timelines, key=lambda each: each.stamps[-1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ class Dimensions(NamedTuple):
     """Whether the names come from the messages' own list, as in JointState."""
     are_chosen: bool
     """Whether a message may hold others besides."""
+    context: list[str]
+    """That of the first message's `Shape`."""
 
 
 def first_dimensions(topic: Topic, path: FieldPath, chosen: Sequence[str] | None) -> Dimensions:
@@ -32,16 +34,20 @@ def first_dimensions(topic: Topic, path: FieldPath, chosen: Sequence[str] | None
     if not shape.names():
         raise DataError(f"{topic.label(message)} holds no numbers there.", "not-a-number")
     if chosen is not None:
-        return Dimensions(list(chosen), are_labels, True)
-    return Dimensions(shape.names(), are_labels, are_labels and not isinstance(path[-1], str))
+        return Dimensions(list(chosen), are_labels, True, list(shape.context))
+    are_chosen = are_labels and _has_subscript(path)
+    return Dimensions(shape.names(), are_labels, are_chosen, list(shape.context))
 
 
-def read_vectors(topic: Topic, path: FieldPath, dimensions: Dimensions) -> tuple[Ints, Array]:
+def read_vectors(
+    topic: Topic, path: FieldPath, dimensions: Dimensions, note: Callable[[str], None] | None = None
+) -> tuple[Ints, Array]:
     """The numbers of the messages, rising, and their values: [messages, dimensions].
 
     Where names were chosen, a message with none of them is another publisher's, and is passed over.
+    `note` hears of names that change but cannot be matched, in words to follow the topic's name.
     """
-    while dimensions.are_labels and not isinstance(path[-1], str):
+    while dimensions.are_labels and _has_subscript(path):
         path = path[:-1]  # The subscript chose names in the first message; others may differ.
     runs = read_runs(topic, path)
     wanted = set(dimensions.names)
@@ -51,6 +57,12 @@ def read_vectors(topic: Topic, path: FieldPath, dimensions: Dimensions) -> tuple
         for run in runs
         if not (is_shared and run.shape.labels and wanted.isdisjoint(run.shape.labels))
     ]
+    odd = next((run for run in ours if list(run.shape.context) != dimensions.context), None)
+    if note is not None and odd is not None and odd.shape.labels is None:
+        note(
+            f"speaks of {dimensions.context} at first, but of {list(odd.shape.context)} in message"
+            f" {odd.messages.min()}. Those names are not one to a value, so it is read by position."
+        )
     arranged = [_arranged(topic, run, dimensions) for run in ours or runs]
     if not arranged:
         return np.empty(0, np.int64), np.empty((0, len(dimensions.names)))
@@ -60,6 +72,10 @@ def read_vectors(topic: Topic, path: FieldPath, dimensions: Dimensions) -> tuple
         return messages, values
     order = np.argsort(messages)
     return messages[order], values[order]
+
+
+def _has_subscript(path: FieldPath) -> bool:
+    return bool(path) and not isinstance(path[-1], str)
 
 
 def _arranged(topic: Topic, run: Run, dimensions: Dimensions) -> Array:

@@ -34,6 +34,7 @@ _REMEDIES = {
     "Change the mapping, or leave the episode out.": (
         "missing-topic no-messages no-such-field not-a-number not-a-picture missing-name width"
         " bad-schema unknown-encoding ambiguous-topic no-initial too-old short-stream"
+        " silent-topic changing-names sources-differ"
     ),
     "Choose another clock or an offset in the mapping.": "clock clock-skew",
     "Set fps in the mapping, or leave the episode out.": "rate uneven-rate episode-rate rate-drift",

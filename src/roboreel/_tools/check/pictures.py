@@ -48,6 +48,8 @@ def watch(camera: Camera, position: int) -> Watched:
 
 
 def _are_alike(one: Array, other: Array, tolerance: int) -> bool:
+    if not tolerance:  # Depth, which may hold NaN and infinity.
+        return np.array_equal(one, other, equal_nan=True)
     return bool((np.maximum(one, other) - np.minimum(one, other)).max() <= tolerance)
 
 
