@@ -87,6 +87,30 @@ def test_images_in_parquet(root, form):
     add_column(root, FRONT, "image", [64, 96, 3], cells)
     assert shown(everything(root, cache=True)[FRONT]) == [0, 1, 2, 3]
     assert shown(roboreel.open(root).episodes[1][FRONT]) == [2, 3]
+    if form == "path":
+        (root / "3.png").write_bytes(still(numbered(9)))
+        assert shown(everything(root, cache=True)[FRONT]) == [0, 1, 2, 9]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "values", "message"),
+    [
+        ("language", [1], ["abc"] * 4, "declared as language, but stored as string"),
+        ("language", [1], [1, 2, 3, 4], "declared as language, but stored as int64"),
+        ("string", [1], [["a", "b"], ["c"]] * 2, r"stored with shape \[2\]"),
+        ("string", [2], ["a"] * 4, r"stored with shape \[1\]"),
+    ],
+)
+def test_text_is_checked_against_its_declaration(root, dtype, shape, values, message):
+    add_column(root, "x", dtype, shape, values)
+    with pytest.raises(DataError, match=message):
+        everything(root)
+
+
+def test_a_column_named_task_does_not_vanish_in_silence(root):
+    add_column(root, "task", "string", [1], ["other"] * 4)
+    with pytest.warns(roboreel.RoboreelWarning, match='declared as "task"'):
+        assert everything(root)["task"][0] != "other"
 
 
 def test_a_sample_decodes_only_its_own_images(tmp_path, monkeypatch):

@@ -109,7 +109,7 @@ def test_video_at_another_rate_gives_the_nearest_frame(tmp_path, version, fps, f
         assert shown(everything(tmp_path)[FRONT]) == frames
 
 
-@pytest.mark.parametrize(("frames", "fps"), [(9, 10), (11, 10), (15, 25)])
+@pytest.mark.parametrize(("frames", "fps"), [(9, 10), (11, 10)])
 def test_other_counts_are_an_error_unless_trimmed(tmp_path, frames, fps):
     build(tmp_path, [3, 10], "v2.1")
     write_video(next(tmp_path.rglob("episode_000001.mp4")), range(3, 3 + frames), fps)
@@ -221,3 +221,34 @@ def test_b_frames_that_the_stream_does_not_announce(tmp_path, cache):
     video_file(tmp_path).write_bytes(data)
     for row in range(24):
         assert shown(roboreel.Dataset(roboreel.open(tmp_path), cache=cache)[row][FRONT]) == row
+
+
+@pytest.mark.parametrize(("frames", "kept"), [(15, [0, 2, 5, 7, 10, 12]), (5, [0, 2])])
+def test_a_short_video_at_another_rate_is_trimmed_by_time(tmp_path, frames, kept):
+    write_video(video_file(build(tmp_path, [10])), range(frames), 25)
+    with pytest.raises(DataError, match=f"10 rows but {frames} frames"):
+        everything(tmp_path)
+    with pytest.warns(RoboreelWarning, match="nearest frame|steps are kept"):
+        source = roboreel.open(tmp_path, on_mismatch="trim")
+    assert shown(everything(source)[FRONT]) == kept
+
+
+def test_another_rate_needs_timestamps_that_advance(tmp_path):
+    write_video(video_file(build(tmp_path, [10])), range(30), 30)
+    set_columns(tmp_path / DATA, {"timestamp": 1.75e9 + np.arange(10) / 10})  # One float32.
+    with pytest.raises(DataError, match=r"episode 0.*timestamps mostly do not advance"):
+        everything(tmp_path)
+
+
+def test_spare_frames_without_from_timestamp_are_not_guessed_at(tmp_path):
+    write_video(video_file(build(tmp_path, [4, 3])), range(9), 10)
+    set_columns(tmp_path / EPISODES, {f"videos/{FRONT}/from_timestamp": None})
+    with pytest.raises(DataError, match="9 frames for the 7 rows"):
+        everything(roboreel.open(tmp_path, episodes=[0]))
+
+
+def test_avi_with_b_frames_is_refused(tmp_path):
+    avi = write_video(tmp_path / "video.avi", range(12), 10, gop=12, b_frames=2)
+    avi.replace(video_file(build(tmp_path, [12])))
+    with pytest.raises(DataError, match="AVI file with B-frames"):
+        everything(tmp_path)

@@ -74,6 +74,8 @@ def test_out_of_range(root, index):
         ({"windows": {"action": []}}, "empty"),
         ({"windows": {"action": [0]}, "keys": []}, "not among keys"),
         ({"image_size": (3, 224, 224)}, r"\(height, width\)"),
+        ({"windows": range(3)}, "windows must be like"),
+        ({"keys": 3}, "must be a list"),
         ({"image_size": {"front": (8, 8)}}, "no camera"),
         ({"resize": "fit"}, "'stretch' or 'pad' or 'crop'"),
     ],

@@ -74,10 +74,14 @@ def open_members(
     join: Paths | None = None,
     on_mismatch: str = "error",
     depth_unit: str | None = None,
+    keep_units: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> list[Source]:
-    """The sources that `open` concatenates, with no episode settled yet."""
+    """The sources that `open` concatenates, with no episode settled yet.
+
+    With `keep_units`, a LeRobot dataset that is opened alone gives depth as it is stored.
+    """
     require_choice("on_mismatch", on_mismatch, ("error", "trim"))
     require_choice("depth_unit", depth_unit, (*UNITS, None))
     folders = folders_of(path, storage_options)
@@ -89,12 +93,11 @@ def open_members(
         )
     if recordings == folders:
         return [_open_mcap(folders, joined, mcap, depth_unit, progress)]
+    unit = depth_unit or (None if keep_units and len(folders) == 1 else "mm")
     return [
-        (
-            _open_mcap([folder], joined, mcap, depth_unit, progress)
-            if folder in recordings
-            else LeRobotSource(folder, trim=on_mismatch == "trim", depth_unit=depth_unit or "mm")
-        )
+        _open_mcap([folder], joined, mcap, depth_unit, progress)
+        if folder in recordings
+        else LeRobotSource(folder, trim=on_mismatch == "trim", depth_unit=unit)
         for folder in folders
     ]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -108,6 +109,13 @@ class VideoFile:
             if not rows:
                 raise DataError(f"{self.label} holds no frames.", "undecodable")
             context = stream.codec_context
+            is_reordered = any(one[2] > other[2] for one, other in itertools.pairwise(rows))
+            if container.format.name == "avi" and context.has_b_frames and not is_reordered:
+                raise DataError(
+                    f"{self.label} is an AVI file with B-frames, which does not say in what order"
+                    " they are shown. Encode it again as MP4.",
+                    "undecodable",
+                )
             codec = Codec(
                 context.codec.canonical_name,
                 context.extradata or b"",

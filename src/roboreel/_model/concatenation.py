@@ -10,7 +10,7 @@ import numpy as np
 from roboreel._model.arrays import Array, Columns, Ints, run_at, starts_of, steps_of
 from roboreel._model.clip import Footage, PictureFormat
 from roboreel._model.errors import DataError
-from roboreel._model.feature import STANDARD_FEATURES, Feature
+from roboreel._model.feature import STANDARD_FEATURES, Feature, is_reordered, task_references
 from roboreel._model.notices import Notices
 from roboreel._model.selection import cut_like
 from roboreel._model.source import PART_BYTES, Source
@@ -96,14 +96,22 @@ class Concatenation(Source):
             self.tasks[numbers.setdefault(text, len(numbers))] = text
         return numbers
 
+    def _note_renumbering(self, member: Source, numbers: dict[str, int]) -> None:
+        if any(numbers[text] != index for index, text in member.tasks.items()):
+            for key in task_references(member.features):
+                self.notices.add(
+                    "renumbered-tasks", stale_references(member.name, key), feature=key
+                )
+
     def _adopt(self) -> None:
         """Take over the members' features and tasks, which settling may have changed."""
         for member in self._members:
             self.absent.update(member.absent)
-            self._number_tasks(member)
+            self._note_renumbering(member, self._number_tasks(member))
         first = self._members[0]
         for key, feature in first.features.items():
-            self.features.setdefault(key, feature)
+            self.features.setdefault(key, STANDARD_FEATURES.get(key, feature))
+        self.features["timestamp"] = Feature(_time_type(self._members), (1,))
         for key in self.absent:
             self.features.pop(key, None)
         for other in self._members[1:]:
@@ -125,6 +133,13 @@ class Concatenation(Source):
             yield member, [inner for _, inner in run]
 
 
+def stale_references(dataset: str, key: str) -> str:
+    return (
+        f"The tasks of {dataset} get new numbers, but {key} is kept as it is. If it holds task"
+        " numbers, they now name other tasks."
+    )
+
+
 def _kind(feature: Feature | None) -> str:
     if feature is None:
         return "absent"
@@ -134,11 +149,13 @@ def _kind(feature: Feature | None) -> str:
 
 
 def _require_same_order(first: Source, other: Source, key: str) -> None:
-    ours, theirs = first.features[key].names, other.features[key].names
-    if first.features[key].is_numeric and isinstance(ours, list) and isinstance(theirs, list):
-        reordered = ours != theirs and sorted(map(str, ours)) == sorted(map(str, theirs))
-        if reordered:
-            raise _clash(first, other, f"the order of {key}", str(ours), str(theirs))
+    ours, theirs = first.features[key], other.features[key]
+    if is_reordered(ours, theirs):
+        raise _clash(first, other, f"the order of {key}", str(ours.names), str(theirs.names))
+
+
+def _time_type(members: Sequence[Source]) -> str:
+    return np.result_type(*(member.features["timestamp"].dtype for member in members)).name
 
 
 def _clash(first: Source, other: Source, what: str, ours: str, theirs: str) -> DataError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -79,3 +80,18 @@ STANDARD_FEATURES: Mapping[str, Feature] = {
 def is_measurement(key: str) -> bool:
     """Whether a key is something that a policy is given or predicts, unlike a counter or reward."""
     return key not in STANDARD_FEATURES and not key.startswith("next.")
+
+
+def is_reordered(one: Feature, other: Feature) -> bool:
+    """Whether two vectors name the same values in different orders."""
+    ours, theirs = flat_names(one.names), flat_names(other.names)
+    return one.is_numeric and ours != theirs and sorted(ours) == sorted(theirs)
+
+
+def task_references(features: Mapping[str, Feature]) -> list[str]:
+    """Further columns that, by GR00T's or Galaxea's convention, hold numbers of the task table."""
+    return [
+        key
+        for key, feature in features.items()
+        if "int" in feature.dtype and re.fullmatch(r"annotation\..*|coarse_task_index", key)
+    ]

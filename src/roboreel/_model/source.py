@@ -192,6 +192,8 @@ class Episodes(Sequence[Episode]):
     def __getitem__(self, position: int | slice) -> Episode | list[Episode]:
         if isinstance(position, slice):
             return [self[i] for i in range(len(self))[position]]
+        if not hasattr(position, "__index__"):
+            raise UsageError(f"An episode's position is a whole number, not {position!r}.")
         if not -len(self) <= operator.index(position) < len(self):
             raise OutOfRangeError(
                 f"{self._source.name} has {len(self)} episodes, so none at position {position}."

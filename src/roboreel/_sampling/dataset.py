@@ -60,8 +60,10 @@ class Dataset(Samples):
         require_output(output)
         source.settle_all()
         self.source, self.output = source, output
+        if not isinstance(windows, Mapping | None):
+            raise UsageError(f'windows must be like {{"action": range(16)}}, not {windows!r:.80}.')
         self.windows = {key: parse_window(key, offsets) for key, offsets in (windows or {}).items()}
-        self.features = _choose(source, keys, self.windows)
+        self.features: dict[str, Feature] = _choose(source, keys, self.windows)
         self._lengths = source.lengths.copy()
         self._starts = starts_of(self._lengths)
 
@@ -152,7 +154,7 @@ def _choose(
     source: Source, keys: Iterable[str] | None, windows: Iterable[str]
 ) -> dict[str, Feature]:
     named = list(source.features) if keys is None else require_list("keys", keys)
-    named = [key for key in named if key != "task" or key in source.features]
+    named = [key for key in named if key != "task"]
     features = {key: source.feature(key) for key in [*named, *STANDARD_FEATURES]}
     for key in windows:
         source.feature(key)

@@ -48,7 +48,8 @@ class Epochs:
         if not isinstance(dataset, Samples):
             raise UsageError(f"Expected a roboreel dataset, found {dataset!r:.80}.")
         require_choice("shuffle", shuffle, (True, False, "blocks"))
-        self.dataset, self.shuffle = dataset, shuffle
+        self.dataset = dataset
+        self.shuffle: Shuffle = "blocks" if shuffle == "blocks" else bool(shuffle)
         self.seed = require_whole("seed", seed, -(2**63))
         self.shuffle_window = require_whole("shuffle_window", shuffle_window, 1)
         self.rank, self.world_size = resolve_rank(rank, world_size)

@@ -69,7 +69,7 @@ class Loader(Epochs):
         self._prefetch = None if prefetch is None else require_whole("prefetch", prefetch, 1)
         self._output = output
         self._uploader = None if device is None else Uploader(device)
-        if shuffle is True and (cost := dataset.uncached_cost()) >= _COSTLY_DECODES:
+        if self.shuffle is True and (cost := dataset.uncached_cost()) >= _COSTLY_DECODES:
             warn(
                 f"Not all frames fit the cache, and an exact shuffle decodes about {cost:.0f}"
                 " frames for each that it uses. Raise ROBOREEL_CACHE_SIZE, set a smaller"

@@ -10,7 +10,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from roboreel._model.arrays import Ints, run_at, starts_of
-from roboreel._model.errors import UsageError
+from roboreel._model.errors import UsageError, require_list
+from roboreel._model.feature import Feature, is_reordered
+from roboreel._model.notices import warn
 from roboreel._sampling.samples import BLOCK_SAMPLES, Batch, Numbers, Samples
 from roboreel._sampling.union import Union
 from roboreel._storage.cache_home import digest
@@ -43,6 +45,7 @@ class Mixture(Samples):
         self._members = [member for member in members if isinstance(member, Samples)]
         if not members or len(self._members) < len(members):
             raise UsageError(f"Mixture takes a list of datasets, not {datasets!r:.80}.")
+        self.features = _shared_features(self._members)
         self._member_starts = starts_of(np.array([len(member) for member in self._members]))
         self._group_starts = self._member_starts[
             starts_of(np.array([len(group) for group in groups]))
@@ -117,7 +120,8 @@ class Mixture(Samples):
     def _union(self) -> Union:
         members = self._shaping_members()
         examples = [member.gather(np.arange(0), 0) for member in members]
-        return Union(examples, list(map(repr, members)))
+        cameras = {key for key, feature in self.features.items() if feature.is_camera}
+        return Union(examples, list(map(repr, members)), cameras)
 
     def _shaping_members(self) -> list[Samples]:
         """Those that a batch must have room for. The members come first."""
@@ -147,11 +151,32 @@ class Mixture(Samples):
         return f"<Mixture of {len(self)} samples from {len(self._members)} datasets>"
 
 
+def _shared_features(members: Sequence[Samples]) -> dict[str, Feature]:
+    """Robots may differ, but one key should not mean two things."""
+    firsts: dict[str, Samples] = {}
+    for member in members:
+        for key, feature in member.features.items():
+            first = firsts.setdefault(key, member)
+            known = first.features[key]
+            if known.unit != feature.unit and known.unit and feature.unit:
+                raise UsageError(
+                    f"{key} is in {known.unit} in {first!r} but in {feature.unit} in {member!r}."
+                    " Open both with one depth_unit."
+                )
+            if is_reordered(known, feature):
+                warn(
+                    f"{key} is {known.names} in {first!r} but {feature.names} in {member!r}. A"
+                    " mixture does not reorder them; a shape_meta config does."
+                )
+    return {key: member.features[key] for key, member in firsts.items()}
+
+
 def _weighted(sizes: Ints, weights: Sequence[float | None] | None, normalize: bool) -> Ints:
     if weights is None:
         return sizes
+    weights = require_list("weights", weights)
     if len(weights) != len(sizes) or not all(
-        w is None or (isinstance(w, int | float) and 0 < w <= 1e6) for w in weights
+        w is None or (isinstance(w, int | float | np.number) and 0 < w <= 1e6) for w in weights
     ):
         raise UsageError(f"weights must be {len(sizes)} positive numbers, not {weights!r:.80}.")
     factors = np.array([1.0 if weight is None else weight for weight in weights])

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import OutOfRangeError, UsageError
+from roboreel._model.feature import Feature
 from roboreel._sampling.tensors import Output, map_leaves, to_torch
 
 Batch = dict[str, Any]
@@ -44,6 +46,8 @@ class Samples(ABC):
     output: Output = "numpy"
     family = ""
     """Datasets of one family have the same keys and shapes."""
+    features: Mapping[str, Feature] = MappingProxyType({})
+    """Those that are keys of a sample."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -96,7 +100,7 @@ class Samples(ABC):
     def _checked(self, indices: Indices) -> Ints:
         if not isinstance(indices, np.ndarray) or indices.dtype != np.int64 or indices.ndim != 1:
             try:
-                indices = np.array([operator.index(index) for index in indices], np.int64)
+                indices = np.array(list(map(_whole, indices)), np.int64)
             except TypeError as error:
                 raise UsageError(
                     f"Sample numbers must be whole numbers, not {indices!r:.80}."
@@ -112,6 +116,12 @@ class Samples(ABC):
 
     def _out_of_range(self, index: object) -> OutOfRangeError:
         return OutOfRangeError(f"There is no sample {index}: the dataset has {len(self)}.")
+
+
+def _whole(index: Any) -> int:
+    if isinstance(index, bool):
+        raise TypeError
+    return operator.index(index)
 
 
 def pick(batch: Batch, place: int) -> Batch:

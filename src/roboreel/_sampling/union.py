@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,10 +30,13 @@ class Union:
     that a sample lacks is all zeros, and `camera_is_pad` says so.
     """
 
-    def __init__(self, examples: Sequence[Batch], names: Sequence[str]) -> None:
-        """`examples` are an empty batch of each member."""
+    def __init__(
+        self, examples: Sequence[Batch], names: Sequence[str], cameras: Collection[str]
+    ) -> None:
+        """`examples` are an empty batch of each member; `cameras` their flat picture keys."""
+        pictures = {*_CAMERA_GROUPS, *cameras}
         self._members = [
-            {path: _describe(path, value) for path, value in _leaves(each).items()}
+            {path: _describe(value, path[0] in pictures) for path, value in _leaves(each).items()}
             for each in examples
         ]
         self._leaves: dict[Path, _Leaf] = {}
@@ -105,10 +108,9 @@ def _leaves(batch: Batch) -> dict[Path, Any]:
     return found
 
 
-def _describe(path: Path, value: Any) -> _Leaf:
+def _describe(value: Any, is_picture: bool) -> _Leaf:
     if isinstance(value, list):
         return _Leaf(None)
-    is_picture = path[0] in _CAMERA_GROUPS or ("image" in path[0] and value.ndim >= 4)
     return _Leaf(value.shape[1:], value.dtype, is_picture)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
+
 from roboreel._model.errors import DataError, UsageError, require_list, require_whole
 from roboreel._model.notices import warn
 from roboreel._model.progress import Progress, no_progress
@@ -124,8 +126,10 @@ def _measure_camera(
     subject: Subject, key: str, quantiles: Sequence[float], *, cache: bool
 ) -> Statistics:
     camera, positions = subject.camera(key)
-    clips = (camera.source.footage(key, p).clip for p in positions if camera.source.length(p))
-    versions = list(dict.fromkeys((clip.name, clip.version) for clip in clips))
+    footage = (camera.source.footage(key, p) for p in positions if camera.source.length(p))
+    versions = [
+        (clip.name, clip.version, digest(np.asarray(frames).tobytes())) for clip, frames in footage
+    ]
     name = digest("pixels", subject.version(), versions, camera.pictures, quantiles)
     if cache and (result := _load(name)) is not None:
         return result[0]["pixels"]

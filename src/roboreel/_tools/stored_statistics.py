@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from roboreel._formats.lerobot.writing.listing import (
     stats_as_lists,
 )
 from roboreel._formats.lerobot.writing.store import lock_folder
+from roboreel._media.depth import convert_depth
+from roboreel._model.arrays import Array
 from roboreel._model.errors import DataError, UsageError
 from roboreel._model.notices import warn
 from roboreel._model.source import Source
@@ -36,6 +39,7 @@ def require_writable(source: Source) -> LeRobotSource:
 def replace_stored(source: LeRobotSource, statistics: FeatureStatistics) -> Path:
     """Entries that were not measured, such as the cameras', stay as they are."""
     root = Path(source.folder.path)
+    measured = {key: _in_stored_unit(source, key, named) for key, named in statistics.items()}
     lock = lock_folder(root)
     try:
         try:
@@ -49,10 +53,22 @@ def replace_stored(source: LeRobotSource, statistics: FeatureStatistics) -> Path
             writing(root / STATS_PATH, "The old file is unchanged."),
             replacing(root / STATS_PATH) as staged,
         ):
-            staged.write_bytes(json_bytes(kept | stats_as_lists(statistics), 4))
+            staged.write_bytes(json_bytes(kept | stats_as_lists(measured), 4))
     finally:
         lock.release()
     return root / STATS_PATH
+
+
+def _in_stored_unit(
+    source: LeRobotSource, key: str, named: Mapping[str, Array]
+) -> Mapping[str, Array]:
+    unit, stored = source.features[key].unit, source.info.features[key].unit
+    if not unit or not stored:
+        return named
+    return {
+        name: values if name == "count" else convert_depth(values, unit, stored)
+        for name, values in named.items()
+    }
 
 
 def _may_have(source: Source, key: str) -> bool:

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from roboreel._formats.lerobot.info import Info
-from roboreel._formats.lerobot.parquet import open_parquet, plain
+from roboreel._formats.lerobot.parquet import open_parquet
+from roboreel._formats.lerobot.values import plain
 from roboreel._model import limits
 from roboreel._model.arrays import Array, Ints
 from roboreel._model.errors import DataError

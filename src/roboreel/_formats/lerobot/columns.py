@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from roboreel._formats.lerobot.parquet import open_parquet, to_array
+from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.scan import Piece, Rows
+from roboreel._formats.lerobot.values import to_array
 from roboreel._model.arrays import Array, Columns, run_at
 from roboreel._model.errors import DataError
 from roboreel._model.feature import Feature

@@ -16,6 +16,7 @@ from roboreel._model.arrays import Ints, run_at
 from roboreel._model.clip import Clip, Picture, Workspace
 from roboreel._model.errors import DataError
 from roboreel._model.feature import Feature
+from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, Folder
 from roboreel._storage.memo import Memo
 
@@ -37,6 +38,16 @@ class ImageClip(Clip):
             f"{first.file.path}:{key}:{first.rows[0]}:{stored.unit}:{self._stored_unit}:{unit}"
         )
         self.version = "+".join(piece.file.version for piece in pieces)
+
+    def refers_to_files(self) -> bool:
+        """Whether the first picture is in a file of its own, which the column only names."""
+        return isinstance(self._cell(0), str)
+
+    def watch_files(self) -> None:
+        """Let `version` follow such files too."""
+        cells = map(self._cell, range(self._places.shape[1]))
+        paths = [cell for cell in cells if isinstance(cell, str) and self._folder.has(cell)]
+        self.version = digest(self.version, [self._folder.file(path).version for path in paths])
 
     def group(self, frame: int) -> range:
         """Only the picture itself, until row groups no longer fit in memory and are read again."""
@@ -67,21 +78,21 @@ class ImageClip(Clip):
 
     def encoded(self, frame: int) -> bytes:
         """A picture's bytes as they are stored."""
-        file = self._file(frame)
-        group = int(self._places[1][frame])
-        row = int(self._places[2][frame])
-        cells = _row_groups.get((file, self._key, group), lambda: self._read_group(file, group))
-        cell = cells[row].as_py()
-        if isinstance(cell, dict):
-            cell = cell.get("bytes") or cell.get("path")
-        if isinstance(cell, str):
+        if isinstance(cell := self._cell(frame), str):
             outside = self._folder.file(cell)
             return outside.read(0, outside.size)
         if not isinstance(cell, bytes):
             raise DataError(
-                f"frame {frame} in {file.path} holds {cell!r:.40}, not a picture.", "undecodable"
+                f"frame {frame} in {self._file(frame).path} holds {cell!r:.40}, not a picture.",
+                "undecodable",
             )
         return cell
+
+    def _cell(self, frame: int) -> object:
+        file, (_, group, row) = self._file(frame), self._places[:, frame].tolist()
+        cells = _row_groups.get((file, self._key, group), lambda: self._read_group(file, group))
+        cell = cells[row].as_py()
+        return cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell
 
     def _file(self, frame: int) -> File:
         return self._pieces[int(self._places[0][frame])].file

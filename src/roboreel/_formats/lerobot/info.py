@@ -76,6 +76,8 @@ def parse_info(raw: dict[str, Any]) -> Info:
             features[key] = parse_feature(key, declared)
         except DataError as error:
             unreadable[key] = f"{error} Correct {INFO_PATH} to read it."
+    if features.pop("task", None):
+        unreadable["task"] = 'a column is declared as "task", which is the text of task_index.'
     for key, standard in STANDARD_FEATURES.items():
         unreadable.pop(key, None)
         features[key] = _standard(features.get(key, standard), standard)

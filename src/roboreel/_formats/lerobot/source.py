@@ -56,6 +56,8 @@ class LeRobotSource(Source):
 
         self.features, self.absent = {}, {}
         self.videos: dict[str, VideoCamera] = {}
+        self._are_outside: dict[str, bool] = {}
+        """For each image camera met so far, whether its pictures are files of their own."""
         for key, feature in self.info.features.items():
             self.features[key] = dataclasses.replace(feature, unit=feature.unit and self._unit(key))
             if feature.dtype == "video":
@@ -117,13 +119,7 @@ class LeRobotSource(Source):
         self.settle([position])
         length = int(self._lengths[position])
         if key not in self.videos:
-            stored = self.info.features[key]
-            pieces = self.rows.pieces[position]
-            if refresh:
-                pieces = self.rows.relocate(position)
-            return Footage(
-                ImageClip(self.folder, pieces, key, stored, self._unit(key)), range(length)
-            )
+            return Footage(self._images(key, position, refresh=refresh), range(length))
         clip, frames = self._match(key, position, refresh=refresh)
         if len(frames) != length and not (self._trims and len(frames) > length):
             raise DataError(
@@ -184,6 +180,15 @@ class LeRobotSource(Source):
         else:
             self.videos[key] = camera
 
+    def _images(self, key: str, position: int, *, refresh: bool) -> ImageClip:
+        pieces = self.rows.relocate(position) if refresh else self.rows.pieces[position]
+        clip = ImageClip(self.folder, pieces, key, self.info.features[key], self._unit(key))
+        if key not in self._are_outside:
+            self._are_outside[key] = clip.refers_to_files()
+        if self._are_outside[key]:
+            clip.watch_files()
+        return clip
+
     def _drop_unstored(self, positions: list[int]) -> None:
         stored = {piece.columns for p in positions for piece in self.rows.pieces[p]}
         if not stored:
@@ -226,7 +231,9 @@ class LeRobotSource(Source):
         camera = self.videos[key]
         try:
             camera.clip(position, refresh=refresh)
-            return camera.match(position, int(self.rows.lengths[position]), row_times)
+            return camera.match(
+                position, int(self.rows.lengths[position]), row_times, trims=self._trims
+            )
         except FileChangedError:
             raise
         except DataError as error:

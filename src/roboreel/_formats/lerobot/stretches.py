@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._media.packets import PacketIndex
 from roboreel._model.arrays import Array, Ints, starts_of
+from roboreel._model.errors import DataError
 
 _SLACK_SECONDS = 2e-6
 
@@ -30,6 +30,12 @@ class Stretches:
         start = self._from[position]
         if np.isnan(start):
             firsts = starts_of(self._lengths[sharing])
+            if len(sharing) > 1 and firsts[-1] < len(index):
+                raise DataError(
+                    f"{self.files.layout[position]} has {len(index)} frames for the {firsts[-1]}"
+                    " rows of its episodes, and no from_timestamp says which are whose. Add that.",
+                    "bad-metadata",
+                )
             place = sharing.index(position)
             end = len(index) if position == sharing[-1] else firsts[place + 1]
             return range(len(index))[firsts[place] : end]
@@ -63,20 +69,25 @@ def _frame_at(index: PacketIndex, seconds: float) -> int:
     return after - 1 if seconds - times[after - 1] < next_time - seconds else after
 
 
-def nearest_frames(
-    index: PacketIndex, stretch: range, fps: float, row_times: Callable[[], Array]
-) -> Ints | None:
-    """The frame nearest to each row, if the video has another rate and covers their time."""
+def has_other_rate(index: PacketIndex, stretch: range, fps: float) -> bool:
     if len(stretch) < 2:
-        return None
+        return False
+    period = float(np.median(np.diff(index.seconds[stretch.start : stretch.stop])))
+    return abs(period - 1 / fps) > max(min(float(index.time_base), 1e-3), 5e-4 / fps)
+
+
+def nearest_frames(index: PacketIndex, stretch: range, row_times: Array) -> Ints:
+    """The frame nearest to each row, up to the first row whose time the stretch does not cover."""
     times = index.seconds[stretch.start : stretch.stop] - index.seconds[stretch.start]
-    period = float(np.median(np.diff(times)))
-    if abs(period - 1 / fps) <= max(min(float(index.time_base), 1e-3), 5e-4 / fps):
-        return None
-    wanted = row_times().astype(np.float64)
-    wanted -= wanted[0]
-    if not (wanted.min() >= 0 and wanted.max() < times[-1] + period - _SLACK_SECONDS):
-        return None
+    wanted = row_times.astype(np.float64) - float(row_times[0])
+    if 2 * int((np.diff(wanted) > 0).sum()) < len(wanted) - 1:
+        raise DataError(
+            "its video has another rate than its rows, whose timestamps mostly do not advance, so"
+            " no frame can be chosen for them. Correct them, or their dtype in meta/info.json.",
+            "time-order",
+        )
+    end = times[-1] + np.median(np.diff(times)) - _SLACK_SECONDS
+    covered = wanted[np.logical_and.accumulate((wanted >= 0) & (wanted < end))]
     midpoints = (times[:-1] + times[1:]) / 2
-    frames: Ints = stretch.start + midpoints.searchsorted(wanted - _SLACK_SECONDS)
+    frames: Ints = stretch.start + midpoints.searchsorted(covered - _SLACK_SECONDS)
     return frames

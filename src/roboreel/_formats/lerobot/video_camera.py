@@ -8,7 +8,7 @@ from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.features import depth_coding
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.paths import EpisodeFiles
-from roboreel._formats.lerobot.stretches import Stretches, nearest_frames
+from roboreel._formats.lerobot.stretches import Stretches, has_other_rate, nearest_frames
 from roboreel._media.container import VideoFile
 from roboreel._media.video_clip import VideoClip
 from roboreel._model.arrays import Array
@@ -37,14 +37,22 @@ class VideoCamera:
             self._clips.forget(path)
         return self._clips.get(path, lambda: self._open(path, refresh))
 
-    def match(self, position: int, rows: int, row_times: Callable[[], Array]) -> Footage:
-        """The frames for an episode's rows; or, where they do not match, all of its stretch."""
+    def match(
+        self, position: int, rows: int, row_times: Callable[[], Array], *, trims: bool
+    ) -> Footage:
+        """The frames for an episode's rows. Where they do not match, all of its stretch.
+
+        With `trims`, a short video at another rate gives frames for the rows that it covers.
+        """
         clip = self.clip(position)
         index = clip.video.index
         stretch = self._stretches.stretch(position, index, rows)
         if len(stretch) == rows or not rows:
             return Footage(clip, stretch[:rows])
-        if (frames := nearest_frames(index, stretch, self._fps, row_times)) is None:
+        if not has_other_rate(index, stretch, self._fps):
+            return Footage(clip, stretch)
+        frames = nearest_frames(index, stretch, row_times())
+        if len(frames) < rows and not trims:
             return Footage(clip, stretch)
         episode = int(self._indices[position])
         self._notices.add(

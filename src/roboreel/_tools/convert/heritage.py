@@ -12,6 +12,8 @@ import pyarrow as pa
 from roboreel._formats.lerobot.extras import episode_extras, side_files, undeclared_columns
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.mcap.source import McapSource
+from roboreel._model.concatenation import stale_references
+from roboreel._model.feature import task_references
 from roboreel._model.notices import warn
 from roboreel._model.source import Source
 from roboreel._storage.durable import replacing
@@ -20,9 +22,12 @@ from roboreel._storage.files import File
 
 class Heritage:
     def __init__(self, source: Source) -> None:
+        self._source = source
         self._origins = [source.origin(position) for position in range(len(source.episodes))]
         members = dict.fromkeys(origin for origin, _ in self._origins)
         self._datasets = [member for member in members if isinstance(member, LeRobotSource)]
+        numbers = [int(origin.episode_indices[inner]) for origin, inner in self._origins]
+        self._keeps_numbers = numbers == list(range(len(numbers)))
         for dataset in self._datasets:
             if columns := undeclared_columns(dataset):
                 warn(
@@ -38,7 +43,23 @@ class Heritage:
         for key in ("chunks_size", "data_files_size_in_mb", "video_files_size_in_mb"):
             if not isinstance(details.get(key), int | float) or not details[key] > 0:
                 details.pop(key, None)
+        splits = details.get("splits")
+        is_whole = self._keeps_numbers and details.get("total_episodes") == len(self._origins)
+        if isinstance(splits, dict) and splits.keys() - {"train"} and not is_whole:
+            warn(
+                f"The splits {splits} of {self._source.name} name other episodes, and are dropped."
+            )
+            del details["splits"]
         return details
+
+    def tasks(self) -> list[str]:
+        """In an order that keeps their numbers where it can, since other columns may hold them."""
+        source = self._source
+        texts = list(dict.fromkeys(text for _, text in sorted(source.tasks.items())))
+        if any(texts[index : index + 1] != [text] for index, text in source.tasks.items()):
+            for key in task_references(source.features):
+                warn(stale_references(source.name, key))
+        return texts
 
     def episodes(self, *, as_arrow: bool) -> list[dict[str, Any]]:
         """Each episode's further entries. For parquet, every column gets one type."""
@@ -70,6 +91,8 @@ class Heritage:
         for number, dataset in enumerate(self._datasets):
             for path in side_files(dataset):
                 file = dataset.folder.file(path)
+                if not self._keeps_numbers and _speaks_of_episodes(path, file):
+                    warn(f"{file.path} is copied as it is, though the episodes have new numbers.")
                 if taken.setdefault(path, file) is not file:
                     if _are_equal(file, taken[path]):
                         continue
@@ -80,6 +103,12 @@ class Heritage:
                     staged.open("wb") as copy,
                 ):
                     shutil.copyfileobj(original, copy, 1 << 20)
+
+
+def _speaks_of_episodes(path: str, file: File) -> bool:
+    return path.endswith((".json", ".jsonl", ".csv")) and b"episode_index" in file.read(
+        0, min(file.size, 4096)
+    )
 
 
 def _are_equal(one: File, other: File) -> bool:

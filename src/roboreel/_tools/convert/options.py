@@ -64,6 +64,7 @@ class Conversion:
             mcap=self.mcap,
             join=self.join,
             on_mismatch=self.on_mismatch,
+            keep_units=True,
             progress=progress,
         )
         self._narrow(members)
@@ -72,6 +73,7 @@ class Conversion:
         kept = np.setdiff1d(
             chosen.episode_indices, select(whole, self.drop).episode_indices
         ).tolist()
+        kept = _with_frames(select(whole, kept))
         outputs = {"": kept} if self.splits is None else _split(kept, self.splits)
         for name, episodes in outputs.items():
             if not episodes:
@@ -106,6 +108,14 @@ class Conversion:
             for key in member.features.keys() - STANDARD_FEATURES:
                 if key in self.drop_keys or (self.keys is not None and key not in self.keys):
                     del member.features[key]
+
+
+def _with_frames(source: Source) -> list[int]:
+    source.settle_all()
+    if empty := source.episode_indices[source.lengths == 0].tolist():
+        warn(f"{source.name}: episodes {empty} have no frames, and are left out.")
+    episodes: list[int] = source.episode_indices[source.lengths > 0].tolist()
+    return episodes
 
 
 def _split(episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[int]]:

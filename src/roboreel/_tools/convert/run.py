@@ -14,7 +14,7 @@ import numpy as np
 
 from roboreel._formats.lerobot.info import UNFINISHED
 from roboreel._formats.lerobot.writing.features import writable_features
-from roboreel._formats.lerobot.writing.layout import STAGING, Layout
+from roboreel._formats.lerobot.writing.layout import STAGING, TIME_TOLERANCE, Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._model.arrays import steps_of
 from roboreel._model.engine import engine
@@ -31,8 +31,6 @@ from roboreel._tools.writing.episode import EpisodeSink
 from roboreel._tools.writing.recorder import Recorder
 
 RECORDED_TIME = "recorded_timestamp"
-_LEROBOT_TOLERANCE = 5e-5
-"""Half the seconds by which LeRobot lets a row's timestamp miss its frame."""
 _PICTURE_ROWS = 64
 _CARRIERS = 8
 
@@ -76,6 +74,7 @@ class _Converter:
         self._moves_times = self._is_off_grid()
         if self._moves_times:
             features.setdefault(RECORDED_TIME, source.features["timestamp"])
+            features["timestamp"] = STANDARD_FEATURES["timestamp"]
         self._layout = Layout(
             conversion.version, source.fps, writable_features(features), self._heritage.details()
         )
@@ -86,8 +85,7 @@ class _Converter:
         recorder = Recorder(folder, self._layout, sync=False)
         done = recorder.store.tally.episodes
         self._announce(folder, done)
-        # Other columns may refer to tasks by number, so the numbers are kept where they can be.
-        recorder.store.add_tasks([text for _, text in sorted(source.tasks.items())])
+        recorder.store.add_tasks(self._heritage.tasks())
         extras = self._heritage.episodes(as_arrow=self._layout.is_v3)
         advance(int(source.lengths[:done].sum()))
         scratch, reencoded = str(folder / STAGING), Counter[str]()
@@ -180,9 +178,11 @@ class _Converter:
 
     def _is_off_grid(self) -> bool:
         source = self._source
+        if source.features["timestamp"].dtype not in ("float32", "float64"):
+            return True
         for part in source.parts(range(len(source.episodes))):
             times = source.read(part, ["timestamp"])["timestamp"]
             expected = (steps_of(source.lengths[list(part)]) / source.fps).astype(times.dtype)
-            if not (np.abs(times - expected) <= _LEROBOT_TOLERANCE).all():
+            if not (np.abs(times - expected) <= TIME_TOLERANCE).all():
                 return True
         return False

@@ -13,7 +13,7 @@ from roboreel._formats.lerobot.writing.features import (
 )
 from roboreel._formats.lerobot.writing.layout import VERSIONS, Layout
 from roboreel._model.errors import UsageError, require_choice
-from roboreel._model.feature import STANDARD_FEATURES, Feature
+from roboreel._model.feature import STANDARD_FEATURES, Feature, is_reordered
 from roboreel._storage.files import Folder
 
 
@@ -40,6 +40,8 @@ def agreed_layout(
         for key in sorted({*features, *info.features} - {*STANDARD_FEATURES}):
             asked[key] = _kind(features.get(key))
             found[key] = _kind(info.features.get(key))
+            if asked[key] == found[key] and is_reordered(features[key], info.features[key]):
+                asked[key], found[key] = features[key].names, info.features[key].names
     for key, value in asked.items():
         if value != found[key]:
             raise UsageError(

@@ -16,11 +16,13 @@ from roboreel._formats.lerobot.writing.features import (
     encoding_of,
     with_video_info,
 )
+from roboreel._formats.lerobot.writing.layout import TIME_TOLERANCE
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._media.stills import encode_still
+from roboreel._model.arrays import Array
 from roboreel._model.errors import UsageError
 from roboreel._model.feature import Feature
-from roboreel._model.notices import warn
+from roboreel._model.notices import Notices, warn
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
 from roboreel._tools.writing.declaration import agreed_layout, unitless_depth
@@ -29,6 +31,7 @@ from roboreel._tools.writing.frames import check_frame
 from roboreel._tools.writing.recorder import Recorder
 
 _BUFFERED_BYTES = 8 << 20
+_TIME_RESOLUTION = 1e-3
 
 
 class Writer:
@@ -83,7 +86,7 @@ class Writer:
         self._unitless = unitless_depth(features or {})
         self._sink: EpisodeSink | None = None
         self._rows: list[dict[str, Any]] = []
-        self._buffered = 0
+        self._buffered, self._notices = 0, Notices()
         self._lock = lock_folder(self.path)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._lock.release)
@@ -105,7 +108,12 @@ class Writer:
         row = check_frame(frame, self._layout.features, self._unitless)
         with self._discarding_on_failure():
             sink = self._sink = self._sink or EpisodeSink(self._recorder.store)
-            row.setdefault("timestamp", (sink.draft.length + len(self._rows)) / self._layout.fps)
+            on_grid = (sink.draft.length + len(self._rows)) / self._layout.fps
+            if "timestamp" in row:
+                self._warn_of_time(
+                    float(np.asarray(frame["timestamp"]).item()), row["timestamp"], on_grid
+                )
+            row.setdefault("timestamp", on_grid)
             for key in sink.pixels:
                 if key in self._encodings:
                     sink.encode(key, row.pop(key), self._encodings[key])
@@ -159,6 +167,20 @@ class Writer:
         if error is not None:
             self.discard_episode()
         self.close()
+
+    def _warn_of_time(self, given: float, stored: Array, on_grid: float) -> None:
+        if abs(float(stored) - given) > _TIME_RESOLUTION:
+            self._notices.add(
+                "rounded",
+                f"{self.path}: the timestamp {given} is stored as {float(stored)}. Count from the"
+                " episode's start, or declare timestamp as float64.",
+            )
+        if self._encodings and abs(stored - stored.dtype.type(on_grid)) > 2 * TIME_TOLERANCE:
+            self._notices.add(
+                "off-grid",
+                f"{self.path}: a timestamp is {given:g}, not frame_index / fps ({on_grid:g})."
+                ' LeRobot finds frames by it, and will need a copy made by "roboreel convert".',
+            )
 
     def _flush_rows(self, sink: EpisodeSink) -> None:
         rows, self._rows, self._buffered = self._rows, [], 0

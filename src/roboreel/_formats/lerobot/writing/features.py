@@ -42,6 +42,11 @@ def writable_features(declared: Mapping[str, Any]) -> dict[str, Feature]:
 
 def _writable(key: str, feature: Feature) -> Feature:
     shape = list(feature.shape)
+    if key == "timestamp" and (feature.dtype not in ("float32", "float64") or shape != [1]):
+        raise UsageError(
+            f"timestamp is seconds, as one float32 or float64, not {feature.dtype} {shape}. Record"
+            " other times under another key."
+        )
     if 0 in shape and (len(shape) > 1 or not feature.is_numeric):
         raise UsageError(
             f"{key} has shape {shape}. Only a numeric feature of shape [0] may be empty."

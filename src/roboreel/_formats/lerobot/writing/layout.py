@@ -20,6 +20,8 @@ LOOSE_CHUNK = 900
 """In v3.0 each saved episode has files of its own, from this chunk on, until they are packed.
 They sort after the packed ones, which matters because LeRobot reads rows in order of file name."""
 
+TIME_TOLERANCE = 5e-5
+"""Half the seconds by which LeRobot lets a row's timestamp miss its frame."""
 _V2_ONLY = ("total_videos", "total_chunks")
 _V3_ONLY = ("data_files_size_in_mb", "video_files_size_in_mb")
 
@@ -88,14 +90,12 @@ class Layout:
 
 
 def _splits(details: Mapping[str, Any], episodes: int) -> Any:
-    """A dataset's own splits hold as long as it has the episodes that they were made for."""
-    splits = details.get("splits")
+    """A dataset's own splits hold once it has the episodes that they were made for."""
+    splits, total = details.get("splits"), details.get("total_episodes")
     is_own = isinstance(splits, dict) and splits.keys() - {"train"}
-    return (
-        splits
-        if is_own and details.get("total_episodes") == episodes
-        else {"train": f"0:{episodes}"}
-    )
+    if is_own and isinstance(total, int) and total <= episodes:
+        return splits
+    return {"train": f"0:{episodes}"}
 
 
 def _unknown(declared: Any) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def v3_entry(
 
 
 def _cell(value: Any, kind: pa.DataType | None) -> pa.Array:
-    """Statistics of a shape that the dataset's other episodes do not have are left null."""
+    """Statistics that do not fit the shape or type of the other episodes' are left null."""
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1).cast(kind or value.type)
     if isinstance(value, np.ndarray) and kind is None:
@@ -78,7 +78,10 @@ def _cell(value: Any, kind: pa.DataType | None) -> pa.Array:
         depth, inner = 0, cast(Any, kind)
         while pa.types.is_list(inner):
             depth, inner = depth + 1, inner.value_type
-        value = value.astype(_numpy_type(inner)).tolist() if depth == value.ndim else None
+        with np.errstate(invalid="ignore"):
+            typed: Array = value.astype(_numpy_type(inner))
+        fits = depth == value.ndim and np.array_equal(typed, value, equal_nan=True)
+        value = typed.tolist() if fits else None
     return pa.array([value], kind)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,23 +52,24 @@ def take_stock(root: Path, layout: Layout) -> Tally:
         source = LeRobotSource(Folder(str(root)))
         source.settle_all()
         in_use = {path for files in source.episode_files() for path in files.layout}
-    _require_regular(source, layout)
+    tables = [path for path in source.folder.walk(EPISODES_FOLDER) if path.endswith(".parquet")]
+    schema = pq.read_schema(root / tables[0]) if tables and layout.is_v3 else None
+    _require_regular(source, layout, schema)
     count = len(source.episodes)
     if was_killed and layout.is_v3:
         remove_loose_files(root, keep=in_use)
     elif was_killed:
         _remove_unlisted_v2(source.folder, layout, count)
-    tables = [path for path in source.folder.walk(EPISODES_FOLDER) if path.endswith(".parquet")]
     return Tally(
         episodes=count,
         frames=source.num_frames,
         loose=int((source.catalog.whole("data/chunk_index") >= LOOSE_CHUNK).sum()),
         tasks={text: index for index, text in sorted(source.tasks.items())},
-        schema=pq.read_schema(root / tables[0]) if tables and layout.is_v3 else None,
+        schema=schema,
     )
 
 
-def _require_regular(source: LeRobotSource, layout: Layout) -> None:
+def _require_regular(source: LeRobotSource, layout: Layout, schema: pa.Schema | None) -> None:
     """New episodes can only be numbered and placed in a dataset that follows the format."""
     faults = [
         notice.message
@@ -84,13 +86,29 @@ def _require_regular(source: LeRobotSource, layout: Layout) -> None:
         for key in ("data_path", "video_path")
     ):
         faults.append("Its files are not named in the usual way.")
-    if layout.is_v3 and len(source.episodes) and source.catalog.whole("data/file_index").min() < 0:
-        faults.append("Its episodes do not say which file they are in.")
+    if layout.is_v3 and len(source.episodes):
+        faults += _listing_faults(source, layout, schema)
     if faults:
         raise UsageError(
             f'{source.name} cannot be added to as it is. {faults[0]} Run "roboreel convert" '
             "to get a regular copy, and record into that."
         )
+
+
+def _listing_faults(
+    source: LeRobotSource, layout: Layout, schema: pa.Schema | None
+) -> Iterator[str]:
+    """New entries take the types of the old, so those must be able to hold them."""
+    types = {field.name: field.type for field in schema or ()}
+    videos = [f"videos/{key}" for key in layout.video_keys]
+    wholes = [f"{prefix}/{n}_index" for prefix in ("data", *videos) for n in ("chunk", "file")]
+    for name in ("episode_index", "length", *wholes):
+        is_integer = pa.types.is_integer(types.get(name, pa.null()))
+        if not is_integer or source.catalog.whole(name).min() < 0:
+            yield f"Its episodes do not all have a {name} that is stored as an integer."
+    for name in (f"{prefix}/{end}_timestamp" for prefix in videos for end in ("from", "to")):
+        if not pa.types.is_floating(types.get(name, pa.null())):
+            yield f"Its episodes have no {name} that is stored as a float."
 
 
 def _remove_unlisted_v2(folder: Folder, layout: Layout, count: int) -> None:
