@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-
+from roboreel._media.painter import Painter
 from roboreel._model.ambient import Ambient
 from roboreel._model.arrays import Array
+from roboreel._model.clip import Clip
 from roboreel._storage.memo import Memo
 
 Group = list[Array | None]
@@ -26,31 +26,36 @@ class HeldFrames:
         self._reusing: set[str] = set()
         self._seen: Memo[object] = Memo(window)
 
-    def prepare(self, camera: str, name: Hashable, decode: Callable[[], Group]) -> None:
+    def prepare(self, camera: str, painter: Painter, clip: Clip, group: range) -> None:
         """Decode a group, unless it is held or on its way."""
-        if not self._memo(camera).knows(name):
-            self._memo(camera).get(name, decode)
+        if not self._memo(camera).knows((clip.name, group)):
+            self._group(camera, painter, clip, group)
 
-    def is_new(self, name: Hashable) -> bool:
+    def is_new(self, camera: str, clip: Clip, group: range) -> bool:
         """True for the first who asks about a group that goes to the cache instead."""
         token = object()
-        return self._seen.get(name, lambda: token) is token
+        return self._seen.get((camera, clip.name, group), lambda: token) is token
 
     def take(
-        self, camera: str, name: Hashable, decode: Callable[[], Group], places: Sequence[int]
-    ) -> list[Array]:
-        """A group's pictures at these rising places, as far as it has them."""
-        group = self._memo(camera).get(name, decode)
-        places = [place for place in places if place < len(group)]
-        pictures = [picture for place in places if (picture := group[place]) is not None]
-        if len(pictures) < len(places):
-            self._reusing.add(camera)
-            self._memo(camera).forget(name)
-            return self.take(camera, name, decode, places)
-        if camera not in self._reusing:
-            for place in places:
-                group[place] = None
-        return pictures
+        self, camera: str, painter: Painter, clip: Clip, group: range, targets: dict[int, Array]
+    ) -> None:
+        """Fill in and remove the targets, but for those from a damaged frame on."""
+        pictures = self._group(camera, painter, clip, group)
+        for frame in [frame for frame in targets if frame - group.start < len(pictures)]:
+            if (picture := pictures[frame - group.start]) is None:
+                self._reusing.add(camera)
+                self._memo(camera).forget((clip.name, group))
+                self.take(camera, painter, clip, group, targets)
+                return
+            targets.pop(frame)[...] = picture
+            if camera not in self._reusing:
+                pictures[frame - group.start] = None
+
+    def _group(self, camera: str, painter: Painter, clip: Clip, group: range) -> Group:
+        def decode() -> Group:
+            return [picture for _, picture in painter.paint_group(clip, group, {})]
+
+        return self._memo(camera).get((clip.name, group), decode)
 
     def _memo(self, camera: str) -> Memo[Group]:
         return self._cameras.get(camera) or self._cameras.setdefault(
@@ -60,3 +65,9 @@ class HeldFrames:
 
 held_frames = Ambient[HeldFrames]("held")
 """Set by the loader for the cameras that its threads read."""
+
+
+def holder_of(group: range) -> HeldFrames | None:
+    """In a block shuffle, the held frames, if this group is worth holding and fits."""
+    held = held_frames.get()
+    return held if held and 1 < len(group) <= held.window else None

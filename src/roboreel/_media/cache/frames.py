@@ -6,7 +6,7 @@ import contextlib
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from roboreel._media.cache.ledger import Ledger
@@ -14,12 +14,11 @@ from roboreel._media.cache.plan import Demand, log, make_plan
 from roboreel._media.cache.shelves import Shelf
 from roboreel._media.cache.slots import SlotFile
 from roboreel._media.resize import PIXEL_VERSION
+from roboreel._model.arrays import Array
 from roboreel._model.clip import Clip, PictureFormat
 from roboreel._model.threads import checkpoint
 from roboreel._storage.cache_home import cache_home, digest
 from roboreel._storage.locks import FileLock
-
-Store = Callable[[int, memoryview], None]
 
 _STRIPES = 251
 _PATIENCE_SECONDS = 60.0
@@ -53,12 +52,48 @@ class FrameCache:
         folder = self._shelves[clip.dataset, pictures].path
         return SlotFile(f"{folder}/{name}", f"{name}:{clip.version}", format.nbytes)
 
-    @contextlib.contextmanager
-    def claim(self, slots: SlotFile, group: range, *, wait: bool) -> Iterator[None]:
-        """Be the only one on this machine who decodes `group`. Raises `BusyError` unless `wait`."""
+    def fill(
+        self,
+        slots: SlotFile,
+        group: range,
+        targets: dict[int, Array],
+        pictures: Iterator[tuple[int, Array]],
+        *,
+        wait: bool,
+    ) -> bool:
+        """Store a group's `pictures`, as the only one on this machine, and say whether it did.
+
+        Targets that `pictures` fill, or that someone else has stored meanwhile, are removed. If
+        there is no room, nothing is decoded. Raises `BusyError` unless it may `wait`.
+        """
+        if time.monotonic() < self._retry_at:
+            return False
+        lock, descriptor = self._claim(slots, group, wait=wait), None
+        try:
+            descriptor = self._open(slots)
+            vacant = slots.vacant(descriptor, group)
+            for frame in targets.keys() - vacant:
+                if not slots.read(descriptor, [(frame, targets[frame].data.cast("B"))]):
+                    del targets[frame]
+            if not targets or not self._reserve(slots, descriptor, group, len(vacant)):
+                return False
+            for frame, picture in pictures:
+                checkpoint()
+                targets.pop(frame, None)
+                slots.write(descriptor, frame, picture.data.cast("B"))
+        except OSError as error:
+            self._note_failure(error)
+            return False
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+            if lock is not None:
+                lock.release()
+        return True
+
+    def _claim(self, slots: SlotFile, group: range, *, wait: bool) -> FileLock | None:
         stripe = (zlib.crc32(os.fsencode(slots.path)) + group.start) % _STRIPES
-        path, lock = f"{self._home}/locks/{stripe}", None
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        path, deadline = f"{self._home}/locks/{stripe}", time.monotonic() + _PATIENCE_SECONDS
         with contextlib.suppress(OSError):
             while (lock := FileLock.take(path, create=True)) is None:
                 if not wait:
@@ -67,31 +102,8 @@ class FrameCache:
                     break
                 checkpoint()
                 time.sleep(0.001)
-        try:
-            yield
-        finally:
-            if lock is not None:
-                lock.release()
-
-    @contextlib.contextmanager
-    def storing(self, slots: SlotFile, group: range) -> Iterator[Store | None]:
-        """A function that stores frames of `group`, or None if there is no room for them."""
-        descriptor, has_room = None, False
-        if time.monotonic() >= self._retry_at:
-            with self._tolerating():
-                descriptor = self._open(slots)
-                has_room = self._reserve(slots, descriptor, group)
-
-        def store(frame: int, pixels: memoryview) -> None:
-            assert descriptor is not None
-            with self._tolerating():
-                slots.write(descriptor, frame, pixels)
-
-        try:
-            yield store if has_room else None
-        finally:
-            if descriptor is not None:
-                os.close(descriptor)
+            return lock
+        return None
 
     def _open(self, slots: SlotFile) -> int:
         try:
@@ -101,8 +113,8 @@ class FrameCache:
             self._ledger.recount()
             return slots.open_for_writing()
 
-    def _reserve(self, slots: SlotFile, descriptor: int, group: range) -> bool:
-        size = slots.vacant_bytes(descriptor, group)
+    def _reserve(self, slots: SlotFile, descriptor: int, group: range, count: int) -> bool:
+        size = slots.size_of(count)
         return not size or self._ledger.spend(size, lambda: slots.allocate(descriptor, group))
 
     def _hold(self) -> None:
@@ -114,15 +126,18 @@ class FrameCache:
         try:
             yield
         except OSError as error:
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
-            if not self._has_failed:
-                self._has_failed = True
-                log.warning(
-                    "The frame cache in %s cannot be written (%s), so frames are decoded each "
-                    "time. Point ROBOREEL_CACHE_DIR at a disk with room.",
-                    self._home.parent,
-                    error.strerror,
-                )
+            self._note_failure(error)
+
+    def _note_failure(self, error: OSError) -> None:
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        if not self._has_failed:
+            self._has_failed = True
+            log.warning(
+                "The frame cache in %s cannot be written (%s), so frames are decoded each time."
+                " Point ROBOREEL_CACHE_DIR at a disk with room.",
+                self._home.parent,
+                error.strerror,
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_holds": [], "_retry_at": 0.0}

@@ -7,9 +7,11 @@ and the frame number, so a slot that is torn, damaged, misplaced or stale simply
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from roboreel._model.arrays import Array
 
 _HEADER = 8
 _EMPTY = bytes(_HEADER)
@@ -25,37 +27,46 @@ class SlotFile:
         self._seed = xxh3_64_intdigest(identity.encode())
         self._slot = _HEADER + frame_bytes
 
-    def read(self, wanted: Iterable[tuple[int, memoryview]]) -> list[int]:
-        """Fill each view with its frame, and return the frames that the cache lacks."""
+    def read_batch(self, places: Mapping[int, int], out: Array) -> Mapping[int, int]:
+        """Read each frame to its place in `out`, and return those that the cache lacks."""
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
         except OSError:
-            return [frame for frame, _ in wanted]
-        missing, checksum = [], bytearray(_HEADER)
-        slot, seed = self._slot, self._seed
+            return places
+        memory, size = out.data.cast("B"), self._slot - _HEADER
+        wanted = [(frame, memory[at * size : (at + 1) * size]) for frame, at in places.items()]
         try:
-            for frame, pixels in wanted:
-                try:
-                    whole = os.preadv(descriptor, (checksum, pixels), frame * slot) == slot
-                except OSError:
-                    whole = False
-                if (
-                    not whole
-                    or checksum == _EMPTY
-                    or checksum != xxh3_64_digest(pixels, seed ^ frame)
-                ):
-                    missing.append(frame)
+            return {frame: places[frame] for frame in self.read(descriptor, wanted)}
         finally:
             os.close(descriptor)
+
+    def read(self, descriptor: int, wanted: Iterable[tuple[int, memoryview]]) -> list[int]:
+        """Fill each view with its frame, and return the frames that the cache lacks."""
+        missing, checksum = [], bytearray(_HEADER)
+        slot, seed = self._slot, self._seed
+        for frame, pixels in wanted:  # Threads wait for the GIL here, so it does no more than this.
+            try:
+                is_whole = os.preadv(descriptor, (checksum, pixels), frame * slot) == slot
+            except OSError:
+                is_whole = False
+            if (
+                not is_whole
+                or checksum == _EMPTY
+                or checksum != xxh3_64_digest(pixels, seed ^ frame)
+            ):
+                missing.append(frame)
         return missing
 
     def open_for_writing(self) -> int:
         return os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
 
-    def vacant_bytes(self, descriptor: int, frames: range) -> int:
-        """The room that writing these frames would add."""
-        heads = (os.pread(descriptor, _HEADER, frame * self._slot) for frame in frames)
-        return self._slot * sum(head in (_EMPTY, b"") for head in heads)
+    def vacant(self, descriptor: int, frames: range) -> set[int]:
+        """Those of the frames that were never written."""
+        heads = ((frame, os.pread(descriptor, _HEADER, frame * self._slot)) for frame in frames)
+        return {frame for frame, head in heads if head in (_EMPTY, b"")}
+
+    def size_of(self, count: int) -> int:
+        return count * self._slot
 
     def allocate(self, descriptor: int, frames: range) -> None:
         """Take the room now, so that it is counted and cannot run out halfway."""
