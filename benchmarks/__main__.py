@@ -1,8 +1,13 @@
 """Run the comparisons and print the table: `python -m benchmarks [NAME...]`."""
 
 import importlib
+import importlib.metadata
+import platform
 import sys
 
+from benchmarks.harness import CORES
+
+PACKAGES = ["lerobot", "torchcodec", "av", "numpy", "pyarrow", "rosbags", "mcap-data-loader"]
 MODULES = ["loading", "recordings", "writing", "processing", "scale"]
 
 
@@ -11,6 +16,8 @@ def number(value):
 
 
 def main(wanted):
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
+    print(f"{CORES} cores, Python {platform.python_version()}, {versions}\n")
     print("| work | roboreel | peer | ratio | note |\n|---|---|---|---|---|", flush=True)
     for name in MODULES:
         for suite in importlib.import_module(f"benchmarks.{name}").SUITES:

@@ -7,7 +7,7 @@ import resource
 import shutil
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +47,11 @@ def isolated(function, *arguments):
     """Call a function in a fresh process, so that no run warms or burdens another."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def on_all_cores(function, items):
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(function, items))
 
 
 def once(name, make):

@@ -1,26 +1,29 @@
 """Shuffled batches from a LeRobot dataset, beside LeRobot with torchcodec and on a Lance copy."""
 
+import os
 import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow.parquet as pq
+import xxhash
 from av.video.reformatter import VideoReformatter
 
 import roboreel
 from benchmarks import data
 from benchmarks.harness import (
     CORES,
-    REPEATS,
+    WORK,
     Row,
     best_seconds,
     empty_cache,
     in_turns,
     isolated,
+    on_all_cores,
     once,
     peak_megabytes,
     rate,
@@ -109,9 +112,37 @@ def decoder_rate(root, size=None):
         return sum(decode_all(path, size) for path in paths)
 
     start = time.perf_counter()
-    with ThreadPoolExecutor(CORES) as pool:
-        frames = sum(pool.map(work, range(CORES)))
+    frames = sum(on_all_cores(work, range(CORES)))
     return frames / (time.perf_counter() - start)
+
+
+def cache_rate():
+    """Frames a second when every core reads and checksums cached frames, and does nothing else."""
+    paths = [path for path in WORK.glob("cache/*/frames/*/*") if not path.suffix]
+    slot, rounds = 8 + 3 * SIZE[0] * SIZE[1], 300
+
+    def work(seed):
+        rng, batches = np.random.default_rng(seed), np.ones((6, 32, slot), np.uint8)
+        for turn in range(rounds):
+            with paths[turn % len(paths)].open("rb") as file:
+                frames = rng.integers(os.fstat(file.fileno()).st_size // slot, size=32).tolist()
+                for frame, target in zip(frames, batches[turn % 6], strict=True):
+                    os.preadv(file.fileno(), [target], frame * slot)
+                    xxhash.xxh3_64_digest(target)
+
+    return CORES * rounds * 32 / best_seconds(on_all_cores, work, range(CORES))
+
+
+def gather_rate(root):
+    """Samples a second of NumPy alone, taking the window and the state from columns in memory."""
+    table = pq.read_table(root / "data", columns=["action"])
+    actions = table["action"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+    batches = np.random.default_rng(0).integers(len(actions) - 50, size=(1000, 256))
+
+    def work(rows):
+        actions.take(rows[:, None] + np.arange(50), axis=0), actions.take(rows, axis=0)
+
+    return batches.size / best_seconds(on_all_cores, work, batches)
 
 
 def check_agreement(*roots):
@@ -128,7 +159,7 @@ def check_agreement(*roots):
 
 def numbers_rate(root):
     dataset = roboreel.Dataset(roboreel.open(root), windows={"action": range(50)})
-    return max(rate(roboreel.Loader(dataset, 256)) for _ in range(REPEATS))
+    return rate(roboreel.Loader(dataset, 256))
 
 
 def repeated(root, times):
@@ -148,15 +179,16 @@ def cameras():
         for name, path in peers.items()
         for workers in WORKERS
     )
-    ours, theirs, bare = in_turns(
-        (our_rates, root), (lerobot_rate, path, workers), (decoder_rate, root)
+    ours, copies, theirs, bare = in_turns(
+        (our_rates, root), (cache_rate,), (lerobot_rate, path, workers), (decoder_rate, root)
     )
     uncached, first, later, memory = np.max(ours, axis=0)
     peer, name = max(found, *theirs), f"{name}, {workers} workers"
     limit = f"bare decoder, in order: {max(bare) / 3:,.0f}"
     yield Row("three AV1 cameras, cache off", uncached, "samples/s", peer, name, limit)
     yield Row("three AV1 cameras, first epoch", first, "samples/s", peer, name, limit)
-    yield Row("three AV1 cameras, later epochs", later, "samples/s", peer, name, "cache in RAM")
+    limit = f"cache in RAM; reads and checksums alone: {max(copies) / 3:,.0f}"
+    yield Row("three AV1 cameras, later epochs", later, "samples/s", peer, name, limit)
     yield Row("peak memory, 3,000 steps", memory, "MB")
 
 
@@ -174,7 +206,9 @@ def numbers():
     isolated(check_agreement, root)
     peer, workers = max((isolated(lerobot_rate, root, w, 50, 256), w) for w in WORKERS)
     work = "no cameras, 1M rows, 50-step window"
-    yield Row(work, isolated(numbers_rate, root), "samples/s", peer, f"LeRobot, {workers} workers")
+    ours, bare = map(max, in_turns((numbers_rate, root), (gather_rate, root)))
+    limit = f"NumPy's gather alone: {bare:,.0f}"
+    yield Row(work, ours, "samples/s", peer, f"LeRobot, {workers} workers", limit)
 
 
 def start_up():

@@ -151,20 +151,13 @@ def waits(root, original, workers):
 
 def trainer():
     ours, theirs = (
-        np.min(
-            [isolated(waits, data.three_cameras(), original, workers) for workers in (0, 2)], axis=0
-        )
+        np.transpose([isolated(waits, data.three_cameras(), original, w) for w in (0, 2)])
         for original in (False, True)
     )
-    for name, wait, peer in zip(("first epoch", "later epochs"), ours, theirs, strict=True):
-        yield Row(
-            f"trainer's data wait for a batch of 8, {name}",
-            wait,
-            "ms",
-            peer,
-            "stock LeRobot",
-            "each at the better of 0 and 2 workers",
-        )
+    for name, own, peer in zip(("first epoch", "later epochs"), ours, theirs, strict=True):
+        work = f"trainer's data wait for a batch of 8, {name}"
+        note = f"each at the better of 0 and 2 workers; ours with 2: {own[1]:.1f} ms"
+        yield Row(work, own.min(), "ms", peer.min(), "stock LeRobot", note)
 
 
 SUITES = [processor, trainer]

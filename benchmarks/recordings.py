@@ -1,26 +1,34 @@
 """MCAP recordings, beside rosbags and mcap-data-loader."""
 
+import io
 import itertools
 import shutil
 import time
 
 import numpy as np
 import simplejpeg
+import zstandard
+from mcap.records import Chunk
+from mcap.stream_reader import StreamReader
 from rosbags.highlevel import AnyReader
+from zlib_ng import zlib_ng
 
 import roboreel
 import roboreel.mcap
 from benchmarks import data
 from benchmarks.harness import (
     Row,
+    best_seconds,
     empty_cache,
     in_turns,
     isolated,
+    on_all_cores,
     once,
     peak_megabytes,
     rate,
     seconds,
 )
+from benchmarks.loading import decode_all
 from tests.fixtures import mcap
 
 TOPICS = ["/joint_states", "/commands"]
@@ -79,6 +87,19 @@ def as_source(path):
     return [episode["observation.state"], episode["action"]]
 
 
+def unpacking_seconds(path):
+    """Every core decompresses and checksums chunks, and does nothing else."""
+    with path.open("rb") as file:
+        chunks = [
+            each for each in StreamReader(file, emit_chunks=True).records if isinstance(each, Chunk)
+        ]
+
+    def work(chunk):
+        zlib_ng.crc32(zstandard.decompress(chunk.data, chunk.uncompressed_size))
+
+    return best_seconds(on_all_cores, work, chunks)
+
+
 def cold_seconds(read, path):
     """After a small file has brought in the imports, and with nothing cached."""
     read(ros_file("joints-1s", 1))
@@ -96,7 +117,9 @@ def joints():
         np.testing.assert_array_equal(as_source(path), np.float32(with_roboreel(path)))
         readers = (with_roboreel, as_source, with_rosbags)
         raw, aligned, peer = map(min, in_turns(*((cold_seconds, read, path) for read in readers)))
-        yield Row(work, raw, "s", peer, "rosbags", f"aligned, as a source: {aligned:.2f} s")
+        bare = isolated(unpacking_seconds, path)
+        note = f"unpacking alone: {bare:.3f} s; aligned, as a source: {aligned:.2f} s"
+        yield Row(work, raw, "s", peer, "rosbags", note)
 
 
 def write_attachments(folder, episodes=4, steps=500):
@@ -126,6 +149,17 @@ def their_rate(root):
     return sum(1 for episode in episodes for _ in episode) / (time.perf_counter() - start)
 
 
+def decoder_rate(root):
+    videos = [
+        attachment.read()
+        for episode in roboreel.mcap.episodes(root)
+        for attachment in episode.attachments.values()
+    ]
+    start = time.perf_counter()
+    frames = sum(on_all_cores(decode_all, map(io.BytesIO, videos)))
+    return frames / len(CAMERAS) / (time.perf_counter() - start)
+
+
 def our_rates(root):
     mapping = {"actions": ["/arm"], "images": CAMERAS}
     theirs = next(iter(their := next(iter(their_episodes(root)))))
@@ -148,10 +182,11 @@ def our_rates(root):
 
 def attachments():
     root = once("attachments", write_attachments)
-    theirs, ours = in_turns((their_rate, root), (our_rates, root))
+    theirs, ours, bare = in_turns((their_rate, root), (our_rates, root), (decoder_rate, root))
     peer, name = max(theirs), "mcap-data-loader, in order, unresized"
     first, later = np.max(ours, axis=0)
-    yield Row("three H.264 attachments, first epoch", first, "samples/s", peer, name)
+    limit = f"bare decoder, in order: {max(bare):,.0f}"
+    yield Row("three H.264 attachments, first epoch", first, "samples/s", peer, name, limit)
     yield Row(
         "three H.264 attachments, later epochs", later, "samples/s", peer, name, "cache in RAM"
     )

@@ -9,10 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import av
 import numpy as np
+import pyarrow.parquet as pq
 
 import roboreel
 from benchmarks import data
-from benchmarks.harness import REPEATS, WORK, Row, best_seconds, isolated, once, seconds
+from benchmarks.harness import (
+    REPEATS,
+    WORK,
+    Row,
+    best_seconds,
+    isolated,
+    on_all_cores,
+    once,
+    seconds,
+)
 
 EPISODES, LENGTH = 2, 200
 
@@ -24,10 +34,20 @@ def scratch():
 
 
 def our_statistics(root):
-    found = roboreel.statistics(roboreel.open(root), cache=False)
-    return best_seconds(lambda: roboreel.statistics(roboreel.open(root), cache=False)), found[
-        "action"
-    ]["mean"]
+    def measure():
+        return roboreel.statistics(roboreel.open(root), cache=False)
+
+    return best_seconds(measure), measure()["action"]["mean"]
+
+
+def sorting_seconds(root):
+    """pyarrow reads the two vectors and NumPy sorts each dimension, which exact quantiles need."""
+
+    def work(key):
+        column = pq.read_table(root / "data", columns=[key])[key].combine_chunks()
+        column.flatten().to_numpy().reshape(len(column), -1).T.copy().sort()
+
+    return best_seconds(on_all_cores, work, ["action", "observation.state"])
 
 
 def their_statistics(root):
@@ -43,7 +63,8 @@ def statistics():
         isolated(f, data.numbers_only()) for f in (our_statistics, their_statistics)
     )
     np.testing.assert_allclose(our_mean, their_mean, rtol=1e-4)
-    yield Row("statistics of 1M rows", ours, "s", peer, "LeRobot's recompute_stats")
+    limit = f"reading and sorting alone: {isolated(sorting_seconds, data.numbers_only()):.2f} s"
+    yield Row("statistics of 1M rows", ours, "s", peer, "LeRobot's recompute_stats", limit)
 
 
 def frames():

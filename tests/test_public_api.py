@@ -1,37 +1,69 @@
-"""Programs depend on these names and arguments. Add to them; change none."""
+"""Programs depend on these names, arguments, defaults and flags. Add to them; change none."""
 
 import importlib
 import inspect
 import json
 from pathlib import Path
 
+import typer
+
 import roboreel
+from roboreel._cli.main import app
+from roboreel._schema.loading import ConfigDataset
+from roboreel.mcap import Attachment, Recording
 from roboreel.transforms._base import Configured
 
 PINNED = Path(__file__).with_name("public_api.json")
+MODULES = ["roboreel", "roboreel.mcap", "roboreel.ray", "roboreel.transforms"]
+MEMBERS = {
+    roboreel.Source: "episodes num_frames camera_keys",
+    roboreel.Episode: "index length tasks keys",
+    roboreel.Feature: "is_camera is_numeric value_shape",
+    roboreel.Dataset: "batch",
+    roboreel.Mixture: "batch",
+    ConfigDataset: "batch processor save_statistics",
+    roboreel.Loader: "set_epoch state_dict load_state_dict",
+    roboreel.Sampler: "set_epoch",
+    roboreel.Processor: "load save prepare restore statistics",
+    roboreel.Writer: "add_frame save_episode discard_episode close num_episodes",
+    Recording: "topics attachments metadata log_stamps length duration column messages",
+    Attachment: "read json",
+}
+MADE_BY_US = {"Source", "Episode", "Processor", "Recording", "Attachment", "Topic"}
+
+
+def spelt(parameter):
+    name = "*" * (parameter.kind is parameter.KEYWORD_ONLY) + parameter.name
+    is_plain = isinstance(parameter.default, str | int | float | tuple | None)
+    return f"{name}={parameter.default!r}" if is_plain else name
 
 
 def arguments(thing):
     if inspect.isclass(thing) and issubclass(thing, Configured):
-        return sorted(thing.model_fields)
-    if inspect.ismodule(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
+        fields = sorted(thing.model_fields.items())
+        return [name if f.is_required() else f"{name}={f.default!r}" for name, f in fields]
+    is_error = inspect.isclass(thing) and issubclass(thing, Exception)
+    if not callable(thing) or is_error or thing.__name__ in MADE_BY_US:
         return []
-    return [
-        ("*" if each.kind is each.KEYWORD_ONLY else "") + name
-        for name, each in inspect.signature(thing).parameters.items()
-    ]
+    return [spelt(p) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
+
+
+def flags(name, command):
+    yield name, [flag for parameter in command.params for flag in parameter.opts]
+    for inner, each in getattr(command, "commands", {}).items():
+        yield from flags(f"{name} {inner}", each)
 
 
 def surface():
-    found = {}
-    for module in map(
-        importlib.import_module,
-        ["roboreel", "roboreel.mcap", "roboreel.ray", "roboreel.transforms"],
-    ):
+    found = dict(flags("$ roboreel", typer.main.get_command(app)))
+    for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             assert getattr(module, name).__doc__, name
-            found[f"{module.__name__}.{name}"] = " ".join(arguments(getattr(module, name)))
-    return found
+            found[f"{module.__name__}.{name}"] = arguments(getattr(module, name))
+    for owner, names in MEMBERS.items():
+        for name in names.split():
+            found[f"{owner.__name__}.{name}"] = arguments(getattr(owner, name))
+    return {name: " ".join(listed) for name, listed in found.items()}
 
 
 def test_the_public_surface_is_pinned():

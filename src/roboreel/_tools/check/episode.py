@@ -18,10 +18,10 @@ from roboreel._model.source import Source
 from roboreel._model.threads import map_ahead
 from roboreel._storage.cache_home import digest
 from roboreel._tools.check import preview
-from roboreel._tools.check.findings import Finding
+from roboreel._tools.check.findings import Finding, Problem
 from roboreel._tools.check.pictures import picture_problems, watch
 from roboreel._tools.check.streams import examine_streams, usual_rate
-from roboreel._tools.check.values import Problem, value_problems
+from roboreel._tools.check.values import value_problems
 
 
 @dataclass
@@ -53,7 +53,7 @@ class EpisodeCheck:
             source.settle([position])
             report.length = source.length(position)
             if not report.length:
-                _add(report, None, [("empty-episode", "warning", "it has no frames.")])
+                _add(report, None, [Problem("empty-episode", "it has no frames.")])
                 return report
             columns = {} if self.quick else self._read(report, position)
             list(
@@ -117,15 +117,15 @@ class EpisodeCheck:
 
     def _streams(self, report: EpisodeReport, source: McapSource, position: int) -> None:
         stamps, problems = examine_streams(source, position)
-        for code, stream, sentence in problems:
-            _add(report, stream, [(code, "warning", sentence)])
+        for stream, own in problems.items():
+            _add(report, stream, own)
         report.rates = {stream: rate for stream, own in stamps.items() if (rate := usual_rate(own))}
         if self.with_preview:
             report.preview["timing"] = preview.timing(stamps)
 
 
 def _add(report: EpisodeReport, feature: str | None, problems: Iterable[Problem]) -> None:
-    for code, severity, sentence in problems:
+    for code, sentence, severity in problems:
         report.findings.append(
             Finding(
                 code, severity, f"episode {report.episode}: {sentence}", report.episode, feature

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from roboreel._model.errors import LEAVE_OUT, DataError
 from roboreel._model.notices import Notice
@@ -72,3 +73,11 @@ class Finding:
         return Finding(
             found.code, "error", str(found).replace(LEAVE_OUT, "").strip(), episode, feature
         )
+
+
+class Problem(NamedTuple):
+    """A finding that does not know its episode and feature yet."""
+
+    code: str
+    sentence: str
+    severity: str = "warning"

@@ -10,7 +10,7 @@ import numpy as np
 from roboreel._media.camera import Camera
 from roboreel._model.arrays import Array, longest_run
 from roboreel._model.threads import checkpoint
-from roboreel._tools.check.values import Problem
+from roboreel._tools.check.findings import Problem
 
 THUMBNAIL_HEIGHT = 60
 STRIP_FRAMES = 8
@@ -59,26 +59,19 @@ def picture_problems(
     """`motion` is the robot's state: a picture may rightly stand still while that does."""
     length = len(watched.is_black)
     if watched.is_black.any():
-        yield (
+        yield Problem(
             "black-frames",
-            "warning",
-            (
-                f"{key} is black in {watched.is_black.sum()} of {length} frames, first at step"
-                f" {watched.is_black.argmax()}."
-            ),
+            f"{key} is black in {watched.is_black.sum()} of {length} frames, first at step"
+            f" {watched.is_black.argmax()}.",
         )
     run = longest_run(watched.is_unchanged & ~watched.is_black)
-    if len(run) + 1 >= max(5, min(length, max(10, fps))):
-        moved = (
-            motion is None
-            or (
-                np.ptp(motion[run.start - 1 : run.stop], axis=0) > np.ptp(motion, axis=0) / 10
-            ).mean()
-            > 0.3
-        )
-        if moved or len(run) + 1 == length:
-            yield (
-                "frozen-camera",
-                "warning",
-                f"{key} shows one picture from step {run.start - 1} to {run.stop - 1} of {length}.",
-            )
+    still = slice(run.start - 1, run.stop)
+    is_long = len(run) + 1 >= max(5, min(length, max(10, fps)))
+    if is_long and (len(run) + 1 == length or motion is None or _moves(motion, still)):
+        sentence = f"{key} shows one picture from step {still.start} to {run[-1]} of {length}."
+        yield Problem("frozen-camera", sentence)
+
+
+def _moves(motion: Array, steps: slice) -> bool:
+    """Whether a good part of the dimensions cover a tenth of their range in these steps."""
+    return bool((np.ptp(motion[steps], axis=0) > np.ptp(motion, axis=0) / 10).mean() > 0.3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,39 +11,38 @@ import numpy as np
 from roboreel._formats.mcap.clocks import SECOND, header_path, stamps_of
 from roboreel._formats.mcap.source import McapSource
 from roboreel._formats.mcap.streams import Streams
+from roboreel._formats.mcap.timing import Timeline
 from roboreel._formats.mcap.topic import Topic
 from roboreel._formats.mcap.vectors import read_vectors
 from roboreel._model.arrays import Array, Ints, longest_run
+from roboreel._tools.check.findings import Problem
 
 RATE_TOLERANCE = 0.05
-
-StreamProblem = tuple[str, str, str]
-"""A code, the stream and a sentence."""
 
 
 class Timing(NamedTuple):
     stamps: dict[str, Ints]
-    problems: list[StreamProblem]
+    problems: dict[str, list[Problem]]
+    """By stream."""
 
 
 def examine_streams(source: McapSource, position: int) -> Timing:
     mapping = source.mapping
     streams = Streams(source.recording(position), mapping)
-    problems = list[StreamProblem]()
+    problems: dict[str, list[Problem]] = defaultdict(list)
     timelines = [streams.timeline(camera) for camera in mapping.images]
     for key, listed in mapping.vectors.items():
         for numbers, dimensions in zip(listed, source.plan.vectors[key], strict=True):
             if not numbers.hold and (field := streams.field(numbers)) is not None:
                 messages, values = read_vectors(*field, dimensions)
                 timelines.append(timeline := streams.timeline(numbers, messages))
-                problems += _stale(timeline.stream, timeline.stamps, values[timeline.items])
+                problems[timeline.stream] += _stale(timeline, values[timeline.items])
     stamps = {timeline.stream: timeline.stamps for timeline in timelines}
     for stream, own in stamps.items():
-        problems += _drift(stream, own)
-    topics = [
-        streams.recording.topics[stream] for stream in stamps if stream in streams.recording.topics
-    ]
-    return Timing(stamps, list(dict.fromkeys([*problems, *_skew(topics, source.fps)])))
+        problems[stream] += _drift(stream, own)
+        if topic := streams.recording.topics.get(stream):
+            problems[stream] += _skew(topic, source.fps)
+    return Timing(stamps, problems)
 
 
 def usual_rate(stamps: Ints) -> float | None:
@@ -54,50 +54,38 @@ def usual_rate(stamps: Ints) -> float | None:
     return SECOND / float(steady.mean()) if steady.any() else None
 
 
-def _drift(stream: str, stamps: Ints) -> Iterator[StreamProblem]:
+def _drift(stream: str, stamps: Ints) -> Iterator[Problem]:
     first, *_, last = map(usual_rate, np.array_split(stamps, 3))
     if first and last and abs(last / first - 1) > RATE_TOLERANCE:
-        yield "rate-drift", stream, f"{stream} starts at {first:.1f} Hz and ends at {last:.1f} Hz."
+        yield Problem("rate-drift", f"{stream} starts at {first:.1f} Hz and ends at {last:.1f} Hz.")
 
 
-def _stale(stream: str, stamps: Ints, values: Array) -> Iterator[StreamProblem]:
+def _stale(timeline: Timeline, values: Array) -> Iterator[Problem]:
     """A sensor that differs in every message, but for a while repeats itself to the last bit."""
     is_same = (values[1:] == values[:-1]).all(axis=1)
     run = longest_run(is_same)
     others = np.delete(is_same, run)
-    if (
-        len(run) >= 10
-        and len(others) >= 5
-        and others.mean() < 0.1
-        and (lasts := stamps[run.stop] - stamps[run.start]) >= SECOND / 2
-    ):
-        yield (
+    start, stop = (timeline.stamps[[run.start, run.stop]] - timeline.stamps[0]) / SECOND
+    if len(run) >= 10 and len(others) >= 5 and others.mean() < 0.1 and stop - start >= 0.5:
+        yield Problem(
             "stale-values",
-            stream,
-            (
-                f"{stream} repeats one value for {lasts / SECOND:.2f} s, from"
-                f" {(stamps[run.start] - stamps[0]) / SECOND:.2f} s on."
-            ),
+            f"{timeline.stream} repeats one value for {stop - start:.2f} s, from {start:.2f} s on.",
         )
 
 
-def _skew(topics: list[Topic], fps: float) -> Iterator[StreamProblem]:
-    """How far each sensor's own clock is from the recorder's. Ordinary latency is allowed for."""
+def _skew(topic: Topic, fps: float) -> Iterator[Problem]:
+    """How far a sensor's own clock is from the recorder's. Ordinary latency is allowed for."""
     allowed = max(0.1, 1.5 / fps)
-    for topic in topics:
-        for clock in (
-            ("header", "publish") if header_path(topic.decode(topic.first())) else ("publish",)
-        ):
-            own = stamps_of(topic, clock)
-            if (offsets := (own - topic.log_times)[own > 0] / SECOND).size >= 3:
-                first, usual, last = (float(np.median(part)) for part in np.array_split(offsets, 3))
-                if abs(usual) > allowed or abs(last - first) > allowed / 2:
-                    yield (
-                        "clock-skew",
-                        topic.name,
-                        (
-                            f"the {clock} clock of {topic.name} is {first:+.3f} s from the log"
-                            f" clock at first, and {last:+.3f} s at last."
-                        ),
-                    )
-                    break
+    has_header = header_path(topic.decode(topic.first())) is not None
+    for clock in ("header", "publish") if has_header else ("publish",):
+        own = stamps_of(topic, clock)
+        if (offsets := (own - topic.log_times)[own > 0] / SECOND).size < 3:
+            continue
+        first, usual, last = (float(np.median(part)) for part in np.array_split(offsets, 3))
+        if abs(usual) > allowed or abs(last - first) > allowed / 2:
+            yield Problem(
+                "clock-skew",
+                f"the {clock} clock of {topic.name} is {first:+.3f} s from the log clock at first,"
+                f" and {last:+.3f} s at last.",
+            )
+            return

@@ -8,9 +8,7 @@ import numpy as np
 
 from roboreel._model.arrays import Array
 from roboreel._model.feature import Feature, describe_dimensions, flat_names, is_measurement
-
-Problem = tuple[str, str, str]
-"""A code, a severity and a sentence."""
+from roboreel._tools.check.findings import Problem
 
 _SMALLEST_JUMP = 0.01
 """Less is noise in every usual unit: radians, degrees, metres, encoder ticks."""
@@ -24,32 +22,21 @@ def value_problems(key: str, feature: Feature, column: Array) -> Iterator[Proble
     values = column.reshape(len(column), -1).astype(np.float64)
     if (is_bad := ~np.isfinite(values)).any():
         where = describe_dimensions(key, is_bad.sum(axis=0) > 0, feature.names)
-        yield (
-            "non-finite",
-            "error",
-            (
-                f"{where} has {is_bad.sum()} NaN or infinite values, the first at step"
-                f" {is_bad.any(axis=1).argmax()}."
-            ),
-        )
+        first = is_bad.any(axis=1).argmax()
+        sentence = f"{where} has {is_bad.sum()} NaN or infinite values, the first at step {first}."
+        yield Problem("non-finite", sentence, "error")
     elif key == "timestamp":
-        if (falls := np.flatnonzero(np.diff(values[:, 0]) <= 0)).size:
-            yield (
-                "time-order",
-                "warning",
-                f"timestamp does not rise at {len(falls)} steps, the first being {falls[0] + 1}.",
-            )
+        if falls := (np.flatnonzero(np.diff(values[:, 0]) <= 0) + 1).tolist():
+            sentence = f"timestamp does not rise at {len(falls)} steps, the first being {falls[0]}."
+            yield Problem("time-order", sentence)
     elif len(feature.shape) == 1 and is_measurement(key):
         flipped = np.zeros(values.shape[1], bool)
         for start, steps in _quaternion_flips(values):
             flipped[start : start + 4] = True
-            yield (
+            yield Problem(
                 "quaternion-flip",
-                "warning",
-                (
-                    f"the quaternion {key}[{start}:{start + 4}] changes sign {len(steps)} times,"
-                    f" first at step {steps[0]}."
-                ),
+                f"the quaternion {key}[{start}:{start + 4}] changes sign {len(steps)} times, first"
+                f" at step {steps[0]}.",
             )
         yield from _jumps(key, feature, values, flipped)
 
@@ -101,11 +88,8 @@ def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Ite
     if is_jump.any():
         worst = int((largest * is_jump).argmax())
         where = describe_dimensions(key, is_jump, feature.names)
-        yield (
+        yield Problem(
             "jump",
-            "warning",
-            (
-                f"{where} jumps by {largest[worst]:.3g} at step {moves[:, worst].argmax() + 1}; it"
-                f" usually moves by {usual[worst]:.2g} or less."
-            ),
+            f"{where} jumps by {largest[worst]:.3g} at step {moves[:, worst].argmax() + 1}; it"
+            f" usually moves by {usual[worst]:.2g} or less.",
         )
