@@ -247,7 +247,10 @@ def test_spare_frames_without_from_timestamp_are_not_guessed_at(tmp_path):
         everything(roboreel.open(tmp_path, episodes=[0]))
 
 
-def test_avi_with_b_frames_is_refused(tmp_path):
+def test_h264_in_avi_is_refused_only_with_b_frames(tmp_path):
+    avi = write_video(tmp_path / "video.avi", range(12), 10, gop=2, b_frames=2)  # No room for any.
+    avi.replace(video_file(build(tmp_path, [12])))
+    assert_rows(everything(tmp_path), range(12))
     avi = write_video(tmp_path / "video.avi", range(12), 10, gop=12, b_frames=2)
     avi.replace(video_file(build(tmp_path, [12])))
     with pytest.raises(DataError, match="AVI file with B-frames"):

@@ -346,3 +346,12 @@ def test_depth_keeps_its_unit_when_the_encoding_changes(read):
         raw_image("/z", START + 100 * MS, np.full((2, 2), 1.5, np.float32), "32FC1"),
     ]
     assert np.unique(read(entries, images=["/z"])["observation.images.z"]).tolist() == [1500]
+
+
+def test_a_trajectory_keeps_its_names_however_many_points_it_has(read):
+    def trajectory(step, names, positions, count):
+        message = {"joint_names": list(names), "points": [{"positions": positions}] * count}
+        return as_json("/t", START + 100 * MS * step, message)
+
+    entries = [trajectory(0, "ab", [1, 2], 3), trajectory(1, "ba", [2, 1], 2)]
+    assert read(entries, states=["/t.points[0].positions"])[STATE].tolist() == [[1, 2]] * 2

@@ -33,15 +33,35 @@ def record(path, values, names=None, picture=None, encoding="rgb8"):
     write_mcap(path, entries)
 
 
-def test_joints_are_matched_by_name_across_directories(tmp_path):
+@pytest.mark.parametrize("form", ["one entry", "one type", "after an unnamed one"])
+def test_joints_are_matched_by_name_across_directories(tmp_path, form):
+    record(tmp_path / "sun/0.mcap", [[1, 2, 3]] * 2, [])
     record(tmp_path / "mon/0.mcap", [[1, 2, 3]] * 2, "abc")
     record(tmp_path / "tue/0.mcap", [[3, 2, 1]] * 2, "cba")
-    record(tmp_path / "wed/0.mcap", [[2, 4, 5]] * 2, "bde")
-    with pytest.warns(RoboreelWarning, match="another order in .*tue"):
-        dataset = from_config(write_yaml(tmp_path, {"r": robot(["mon", "tue"])}))
-    assert dataset.batch(range(4))["state"]["arm"].tolist() == [[[1, 2]]] * 4
-    with pytest.raises(DataError, match="wed has them elsewhere and lacks 'a'"):
+    config = {
+        "one entry": {"r": robot(["mon", "tue"])},
+        "one type": {day: robot([day], embodiment_type="t") for day in ("mon", "tue")},
+        "after an unnamed one": {"r": robot(["sun", "mon", "tue"])},
+    }[form]
+    with pytest.warns(RoboreelWarning, match="tue, where .* matched by name"):
+        dataset = from_config(write_yaml(tmp_path, config))
+    assert dataset.batch(range(len(dataset)))["state"]["arm"].tolist() == [[[1, 2]]] * len(dataset)
+
+
+def test_joints_that_cannot_be_matched(tmp_path):
+    for day, names in (("mon", "abc"), ("tue", "bc"), ("wed", "dbc")):
+        record(tmp_path / f"{day}/0.mcap", [range(len(names))] * 2, names)
+    with pytest.raises(DataError, match="It lacks 'a'"):
+        from_config(write_yaml(tmp_path, {"r": robot(["mon", "tue"])}))
+    with pytest.warns(RoboreelWarning, match=r"gives \['d', 'b'\] .* read by position"):
         from_config(write_yaml(tmp_path, {"r": robot(["mon", "wed"])}))
+
+
+def test_overrides_apply_in_order(tmp_path):
+    record(tmp_path / "a/0.mcap", [[1, 2]] * 2)
+    weight, groups = "r.dataset_groups.0.weight", "r.dataset_groups=[{dataset_dirs: [a]}]"
+    config = write_yaml(tmp_path, {"r": robot(["a"])})
+    assert len(from_config(config, overrides=[f"{weight}=2", groups, f"{weight}=3"])) == 6
 
 
 def test_depth_has_one_unit(tmp_path):

@@ -212,3 +212,19 @@ def test_it_goes_on_without_a_faulty_episode(tmp_path):
     np.testing.assert_equal(
         everything(out), everything(converted(source, tmp_path / "anew", drop=[2]))
     )
+
+
+def test_going_on_keeps_splits_and_notices_a_changed_video(tmp_path):
+    source, out = build(tmp_path / "in", [2] * 5, version="v2.1"), tmp_path / "out"
+    first, *_, last = sorted(source.rglob("*.mp4"))
+    last.write_bytes(b"no video")
+    splits = {"train": 0.6, "val": 0.4}
+    for folder in (out, tmp_path / "other"):
+        with pytest.raises(DataError, match="episode 4"):
+            converted(source, folder, splits=splits)
+    converted(source, out, splits=splits, drop=[4])
+    assert_rows(everything(out / "train"), range(6))
+    assert_rows(everything(out / "val"), [6, 7])
+    first.write_bytes(first.read_bytes())
+    with pytest.raises(UsageError, match="unfinished conversion of other"):
+        converted(source, tmp_path / "other", splits=splits, drop=[4])

@@ -10,6 +10,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from roboreel._media.mp4 import index_mp4
@@ -111,11 +112,7 @@ class VideoFile:
             context = stream.codec_context
             is_reordered = any(one[2] > other[2] for one, other in itertools.pairwise(rows))
             if container.format.name == "avi" and context.has_b_frames and not is_reordered:
-                raise DataError(
-                    f"{self.label} is an AVI file with B-frames, which does not say in what order"
-                    " they are shown. Encode it again as MP4.",
-                    "undecodable",
-                )
+                self._require_no_b_frames()
             codec = Codec(
                 context.codec.canonical_name,
                 context.extradata or b"",
@@ -127,6 +124,16 @@ class VideoFile:
             time_base = Fraction(stream.time_base or 1)
         offsets, sizes, pts, is_key, is_hidden = np.array(rows, np.int64).T.copy()
         return PacketIndex(codec, time_base, offsets, sizes, pts, is_key != 0, is_hidden == 0)
+
+    def _require_no_b_frames(self) -> None:
+        """AVI has no presentation times, so only decoding tells whether frames are out of order."""
+        with self.open() as container:
+            if any(frame.pict_type == PictureType.B for frame in container.decode(video=0)):
+                raise DataError(
+                    f"{self.label} is an AVI file with B-frames, which does not say in what order"
+                    " they are shown. Encode it again as MP4.",
+                    "undecodable",
+                )
 
     def _find(self, packet: av.Packet[Any]) -> int:
         """Where a packet's bytes lie. Some containers report the place of its header."""

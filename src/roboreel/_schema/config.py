@@ -61,10 +61,10 @@ class Config:
 
 def read_shape_config(path: str, overrides: Overrides = ()) -> Config:
     path = os.path.abspath(os.path.expanduser(path))
-    overrides = dict(override_pairs(overrides))
-    reader = _Reader(path, load_config(path, overrides))
+    pairs = list(override_pairs(overrides))
+    reader = _Reader(path, load_config(path, pairs))
     entries = reader.entries()
-    _warn_of_shadowed(entries, overrides, reader.top)
+    _warn_of_shadowed(entries, dict(pairs), reader.top)
     if reader.passed_over:
         warn(
             f"{path}: these keys are not about loading data, and are passed over:"

@@ -94,7 +94,7 @@ def _require_made_for(path: Path, content: str, name: str, processor: Processor)
         for key in ("made_for", "action_size")
     )
     definition, remedy = processor.definition, "Write it again, or leave dataset_stats out."
-    if purpose is None or not isinstance(steps, int):
+    if purpose is None:
         warn(
             f"{path} does not say which transforms it was made for. It is taken to fit those of"
             f" {name}."
@@ -103,8 +103,7 @@ def _require_made_for(path: Path, content: str, name: str, processor: Processor)
         raise UsageError(
             f"{path} was made for other parts or transforms than {name} has now. {remedy}"
         )
-    elif steps < definition.action_size and definition.processing.action_state_transforms:
-        # Relative actions grow along the chunk, so the later steps would be clamped.
+    elif isinstance(steps, int) and steps < definition.action_size and processor.numbers.may_grow:
         raise UsageError(
             f"{path} was made for chunks of {steps} steps, but {name} has {definition.action_size}."
             f" {remedy}"

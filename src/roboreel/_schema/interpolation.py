@@ -21,11 +21,11 @@ Overrides = Iterable[str] | Mapping[str, Any]
 _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 
 
-def load_config(path: str, overrides: Overrides = ()) -> dict[str, Any]:
+def load_config(path: str, overrides: Iterable[tuple[str, Any]] = ()) -> dict[str, Any]:
     """The file's values, with the overrides made and every reference written out."""
     resolver = _Resolver(path)
     root = _copied(read_config(path))
-    for key, value in override_pairs(overrides):
+    for key, value in overrides:
         resolver.override(root, key, value)
     resolved: dict[str, Any] = resolver.resolve(root, root, path, "", 0)
     return resolved

@@ -18,7 +18,10 @@ from roboreel.transforms import (
     ImageTransform,
     Merger,
     Normalizer,
+    PartlyRelative,
     Parts,
+    RelativeJoints,
+    RelativePoses,
     Transform,
 )
 from roboreel.transforms._base import KINDS, Kind
@@ -79,6 +82,12 @@ class NumberPipeline:
             kind: {key: self._mode(kind, key) for key in self.widths[kind]} for kind in KINDS
         }
         self._normalizers: dict[Kind, dict[str, Normalizer]] = {}
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether actions may grow along the chunk, as relative ones do."""
+        relative = RelativeJoints | PartlyRelative | RelativePoses
+        return any(isinstance(t, relative) or not is_built_in(t) for t in self._transforms)
 
     @property
     def needs_statistics(self) -> bool:

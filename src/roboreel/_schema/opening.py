@@ -10,7 +10,7 @@ from roboreel._schema.agreement import check_directory
 from roboreel._schema.config import Config, Entry, read_shape_config
 from roboreel._schema.directories import Directory
 from roboreel._schema.interpolation import Overrides, beside
-from roboreel._schema.matching import matched
+from roboreel._schema.matching import Matcher
 from roboreel._schema.sections import Group
 from roboreel._schema.topics import with_topics
 
@@ -19,9 +19,8 @@ def open_groups(
     config: Config, progress: Progress, *, checked: bool = True
 ) -> list[tuple[Group, list[Directory]]]:
     """Without `checked`, no episode is read yet, so a faulty one does not stop the others."""
-    groups = []
+    groups, matcher = [], Matcher()
     for entry in config.entries:
-        first = None
         for number, group in enumerate(entry.settings.dataset_groups or ()):
             directories = []
             for place in range(len(group.dataset_dirs))[: entry.settings.n_datasets]:
@@ -30,8 +29,7 @@ def open_groups(
                     if checked:
                         directory.source.settle_all()
                 check_directory(directory, with_images=checked)
-                first = first or directory
-                directories.append(matched(directory, first))
+                directories.append(matcher.matched(directory))
             groups.append((group, directories))
     return groups
 

@@ -159,7 +159,7 @@ def is_url(path: object) -> bool:
 
 
 def is_yaml(path: object) -> bool:
-    return str(path).endswith((".yaml", ".yml"))
+    return str(path).lower().endswith((".yaml", ".yml"))
 
 
 def natural_key(name: str) -> list[tuple[str, int]]:

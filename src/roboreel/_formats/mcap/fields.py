@@ -13,6 +13,8 @@ from roboreel._model.errors import DataError, UsageError, suggest
 
 FieldPath = tuple[str | int | slice, ...]
 
+_Names = tuple[str, ...] | None
+
 _STEP = re.compile(
     r"\.([^.\[\]]+)|\[\s*(-?[0-9]{1,9})\s*\]|\[\s*(-?[0-9]{1,9})?\s*:\s*(-?[0-9]{1,9})?\s*\]"
 )
@@ -63,15 +65,17 @@ def parse_path(text: str) -> FieldPath:
 
 def pick(message: Any, path: FieldPath) -> tuple[list[Any], Shape]:
     """The scalars and arrays at `path`, flattened in schema order, and what they are."""
-    value, labels, name = message, None, ""
+    value, labels, owners, name = message, None, None, ""
     for step in path:
-        labels = _labels(value) or labels
         if isinstance(step, str):
+            labels = _labels(value) or labels
             value, name = _member(value, step), f"{name}.{step}".lstrip(".")
             continue
         items = _items(value, step, name)
-        if labels is not None and len(labels) == len(items):
-            labels = labels[step] if isinstance(step, slice) else (labels[step],)
+        if _is_flat(items):
+            labels = _chosen(_labels(value) or labels, items, step)
+        else:
+            owners = _chosen(_labels(items), items, step) or owners
         value, name = items[step], name + (f"[{step}]" if isinstance(step, int) else "")
     if isinstance(value, dict) and _labels(value) is not None:
         arrays = [key for key, item in value.items() if _is_flat(item)]
@@ -80,20 +84,28 @@ def pick(message: Any, path: FieldPath) -> tuple[list[Any], Shape]:
                 f"it holds several vectors. Add a field: {', '.join(arrays)}.", "no-such-field"
             )
     found = list(_leaves(value, name))
-    return [leaf for _, leaf in found], _shape(found, _labels(value) or labels, value)
+    return [leaf for _, leaf in found], _shape(found, value, _labels(value) or labels, owners)
 
 
-def _shape(found: list[tuple[str, Any]], labels: tuple[str, ...] | None, value: Any) -> Shape:
+def _chosen(names: _Names, items: Any, step: int | slice) -> _Names:
+    """The names of the items that a subscript chooses, if there is one for each item."""
+    if names is None or len(names) != len(items):
+        return names
+    return names[step] if isinstance(step, slice) else (names[step],)
+
+
+def _shape(found: list[tuple[str, Any]], value: Any, labels: _Names, owners: _Names) -> Shape:
+    """`owners` name the records that the numbers were taken from."""
     leaves = tuple((name, len(leaf) if _is_array(leaf) else None) for name, leaf in found)
     width = sum(1 if count is None else count for _, count in leaves)
     # A message's fields are no list that names could run along, unless it is just one array.
     is_list = not isinstance(value, dict) or (len(found) == 1 and _is_array(found[0][1]))
     if labels is not None and is_list and len(set(labels)) == len(labels) == width:
         return Shape(leaves, labels)
-    return Shape(leaves, None, labels or ())
+    return Shape(leaves, None, owners or labels or ())
 
 
-def _labels(value: Any) -> tuple[str, ...] | None:
+def _labels(value: Any) -> _Names:
     if isinstance(value, dict):
         lists = (value.get(key) for key in _NAME_FIELDS)
         names = next((each for each in lists if isinstance(each, list)), None)

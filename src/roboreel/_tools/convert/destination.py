@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
-from roboreel._model.errors import UsageError
+from roboreel._model.errors import DataError, UsageError
 from roboreel._model.notices import without_warnings
 from roboreel._model.source import Source
 from roboreel._storage.cache_home import digest
@@ -31,8 +32,8 @@ class Intent:
             conversion, sources="", mcap=None, join=None, episodes=None, drop=(), splits=None
         )
         return Intent(
-            digest(options, source.name, layout.features),
-            [digest(source.version([position])) for position in range(len(source.episodes))],
+            digest(options, source.name, layout.features, sorted(source.tasks.items())),
+            [_version(source, position) for position in range(len(source.episodes))],
         )
 
     def note_in(self, folder: Path) -> None:
@@ -64,6 +65,16 @@ def require_free(folder: Path, source: Source, intent: Intent) -> None:
         not folder.is_dir() or any(not name.endswith(".part") for name in os.listdir(folder))
     ):
         raise UsageError(f"{folder} is not empty, and convert never overwrites. Give a new folder.")
+
+
+def _version(source: Source, position: int) -> str:
+    """Of an episode's columns, and of video files that lie apart from them."""
+    origin, inner = source.origin(position)
+    versions = [source.version([position])]
+    for camera in origin.videos.values() if isinstance(origin, LeRobotSource) else ():
+        with contextlib.suppress(DataError):  # It recurs if the episode is converted.
+            versions.append(camera.clip(inner).version)
+    return digest(versions)
 
 
 def _episodes_in(folder: Path) -> int:

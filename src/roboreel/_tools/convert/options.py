@@ -18,7 +18,7 @@ from roboreel._model.errors import UsageError, require_choice
 from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.notices import warn
 from roboreel._model.progress import Progress
-from roboreel._model.selection import select
+from roboreel._model.selection import exclude, select
 from roboreel._model.source import Source
 from roboreel._storage.files import is_yaml
 
@@ -70,15 +70,17 @@ class Conversion:
         self._narrow(members)
         whole = concatenated(members)
         chosen = whole if self.episodes is None else select(whole, self.episodes)
-        kept = np.setdiff1d(
-            chosen.episode_indices, select(whole, self.drop).episode_indices
-        ).tolist()
-        kept = _with_frames(select(whole, kept))
-        outputs = {"": kept} if self.splits is None else _split(kept, self.splits)
-        for name, episodes in outputs.items():
-            if not episodes:
+        numbers = chosen.episode_indices.tolist()
+        # Splitting first keeps an episode in its split, whichever others are dropped.
+        splits = {"": numbers} if self.splits is None else _split(numbers, self.splits)
+        outputs = {
+            name: _with_frames(exclude(select(whole, episodes), self.drop, among=whole))
+            for name, episodes in splits.items()
+        }
+        for name, source in outputs.items():
+            if not source.episodes:
                 raise UsageError(f"No episode is left for {name or 'the output'}.")
-        return {name: select(whole, episodes) for name, episodes in outputs.items()}
+        return outputs
 
     def _configured(self, progress: Progress) -> list[Source]:
         """The directories of a `shape_meta` config, as they are recorded."""
@@ -110,12 +112,11 @@ class Conversion:
                     del member.features[key]
 
 
-def _with_frames(source: Source) -> list[int]:
+def _with_frames(source: Source) -> Source:
     source.settle_all()
     if empty := source.episode_indices[source.lengths == 0].tolist():
         warn(f"{source.name}: episodes {empty} have no frames, and are left out.")
-    episodes: list[int] = source.episode_indices[source.lengths > 0].tolist()
-    return episodes
+    return exclude(source, empty, among=source)
 
 
 def _split(episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[int]]:
