@@ -41,13 +41,14 @@ def our_statistics(root):
 
 
 def sorting_seconds(root):
-    """pyarrow reads the two vectors and NumPy sorts each dimension, which exact quantiles need."""
+    """Every core reads the two vectors, then sorts as many values, which exact quantiles need."""
 
-    def work(key):
-        column = pq.read_table(root / "data", columns=[key])[key].combine_chunks()
-        column.flatten().to_numpy().reshape(len(column), -1).T.copy().sort()
+    def read(path):
+        return pq.ParquetFile(path).read(["action", "observation.state"], use_threads=False)
 
-    return best_seconds(on_all_cores, work, ["action", "observation.state"])
+    paths = sorted(root.glob("data/*/*.parquet"))
+    columns = data.motion(sum(len(read(path)) for path in paths), 2 * 14).T.copy()
+    return best_seconds(on_all_cores, read, paths) + best_seconds(on_all_cores, np.sort, columns)
 
 
 def their_statistics(root):
