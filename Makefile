@@ -8,7 +8,7 @@ PIXEL_TESTS := tests/media/test_pixels.py tests/lerobot_format/test_frames.py te
 # Without bytecode, every start of LeRobot takes half a minute.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint interop interop-legacy test-lowest test-newest bench fuzz soak constraints
+.PHONY: demo test lint interop interop-legacy test-lowest test-newest bench fuzz soak record-release constraints
 
 demo: .venv/ready
 	.venv/bin/roboreel demo
@@ -46,6 +46,9 @@ fuzz: .venv/ready
 
 soak: .venv/ready
 	.venv/bin/python -m tests.soak
+
+record-release: .venv/ready
+	.venv/bin/python -m tests.releases.record
 
 constraints: .venv/ready
 	$(UV) pip compile -q pyproject.toml --extra test --extra test-extras --extra lint --universal --python-version 3.10 \
