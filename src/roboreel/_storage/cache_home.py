@@ -57,5 +57,8 @@ def is_on_network(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
 
 
 def digest(*parts: object) -> str:
-    """A name that is the same for equal parts, in every process and run."""
+    """A name that is the same for equal parts, in every process and run.
+
+    One that is stored outside the cache takes built-in values only, or classes through `spelled`.
+    """
     return xxhash.xxh3_128_hexdigest(repr(parts).encode(errors="backslashreplace"))

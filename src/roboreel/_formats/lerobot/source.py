@@ -28,7 +28,8 @@ from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._model.notices import Notices
 from roboreel._model.source import PART_BYTES, Source
 from roboreel._storage.cache_home import digest
-from roboreel._storage.files import FileChangedError, Folder
+from roboreel._storage.files import File, FileChangedError, Folder
+from roboreel._storage.spelling import spelled
 
 
 class LeRobotSource(Source):
@@ -162,7 +163,11 @@ class LeRobotSource(Source):
         files = dict.fromkeys(piece.file for p in positions for piece in self.rows.pieces[p])
         chosen = list(positions)
         episodes = self.episode_indices[chosen].tobytes(), self._lengths[chosen].tobytes()
-        return digest(self._info_version, self._depth_unit, list(files), episodes)
+        stored = [
+            spelled(file, "File" if type(file) is File else "RemoteFile", "path size version")
+            for file in files
+        ]
+        return digest(self._info_version, self._depth_unit, stored, episodes)
 
     def episode_files(self) -> list[EpisodeFiles]:
         return [self.data_files, *(camera.files for camera in self.videos.values())]

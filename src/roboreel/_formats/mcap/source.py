@@ -10,6 +10,7 @@ import numpy as np
 
 from roboreel._formats.mcap.alignment import STEPS, Aligner
 from roboreel._formats.mcap.clocks import SECOND
+from roboreel._formats.mcap.digests import mapping_digest, plan_digest
 from roboreel._formats.mcap.mapping import McapMapping
 from roboreel._formats.mcap.pictures.feeds import Siblings
 from roboreel._formats.mcap.pictures.stills import MessageClip
@@ -30,9 +31,6 @@ from roboreel._storage.records import Record, remembered
 
 T = TypeVar("T")
 
-_FORMAT = 3
-"""Part of every cache key; raise it when alignment could give another result."""
-
 
 class McapSource(Source):
     """Opening aligns every episode and caches the result, so the next opening reads no message.
@@ -51,7 +49,7 @@ class McapSource(Source):
         self._episodes = list(episodes)
         self.mapping = mapping
         self._depth_unit = depth_unit
-        self._mapping_key = digest(_FORMAT, mapping.model_dump_json())
+        self._mapping_key = mapping_digest(mapping)
         self.roots = list(dict.fromkeys(episode.parts[0].root for episode in episodes))
         self.name = " + ".join(self.roots)
         self.notices = Notices()
@@ -70,7 +68,7 @@ class McapSource(Source):
         self.plan = make_plan(self.name, mapping, [rate for _, rate in rates], shapes, self.notices)
         self.fps = self.plan.fps
         self.features = self.plan.features(mapping, depth_unit)
-        self._plan_key = digest(self.plan)
+        self._plan_key = plan_digest(self.plan)
 
         self._lengths, self._task_indices = np.zeros((2, count), np.int64)
         self._notes: dict[int, list[list[str]]] = {}

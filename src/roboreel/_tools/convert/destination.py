@@ -16,7 +16,13 @@ from roboreel._model.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import Folder
+from roboreel._storage.spelling import spelled
 from roboreel._tools.convert.options import Conversion
+
+_FIRST_OPTIONS = (
+    "sources version mcap join on_mismatch episodes drop splits keys drop_keys codec crf"
+    " keyframe_interval image_size resize"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +37,13 @@ class Intent:
         options = dataclasses.replace(
             conversion, sources="", mcap=None, join=None, episodes=None, drop=(), splits=None
         )
+        asked = spelled(options, "Conversion", _FIRST_OPTIONS)
+        features = {
+            key: spelled(feature, "Feature", "dtype shape names unit")
+            for key, feature in layout.features.items()
+        }
         return Intent(
-            digest(options, source.name, layout.features, sorted(source.tasks.items())),
+            digest(asked, source.name, features, sorted(source.tasks.items())),
             [_version(source, position) for position in range(len(source.episodes))],
         )
 
