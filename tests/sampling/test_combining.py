@@ -59,3 +59,9 @@ def test_a_mixture_has_one_depth_unit(pair):
     add_column(pair[0], "z", "image", [4, 4, 1], cells, info={"is_depth_map": True})
     with pytest.raises(UsageError, match="one depth_unit"):
         Mixture([Dataset(roboreel.open(pair[0], depth_unit=unit)) for unit in ("m", "mm")])
+
+
+def test_whole_weights_can_be_normalized(pair):
+    datasets = [Dataset(roboreel.open(root)) for root in pair]
+    mixture = Mixture(datasets, [2, 6], normalize_weights=True)
+    assert mixture.batch(range(len(mixture)))["index"].tolist()[1:] == [0, 1, 0]

@@ -179,7 +179,7 @@ def _weighted(sizes: Ints, weights: Sequence[float | None] | None, normalize: bo
         w is None or (isinstance(w, int | float | np.number) and 0 < w <= 1e6) for w in weights
     ):
         raise UsageError(f"weights must be {len(sizes)} positive numbers, not {weights!r:.80}.")
-    factors = np.array([1.0 if weight is None else weight for weight in weights])
+    factors = np.array([1.0 if weight is None else weight for weight in weights]) * 1.0
     if normalize and sizes.any():
         factors *= sizes.sum() / (sizes @ factors)
     lengths: Ints = np.maximum(sizes > 0, np.floor(sizes * factors + 1e-9)).astype(np.int64)
