@@ -4,7 +4,7 @@ PYTHON312 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/pytho
 PYTHON313 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python)),python3.13)
 UV := .venv/bin/uv
 PINNED := --constraint constraints.txt
-PIXEL_TESTS := tests/media/test_pixels.py tests/lerobot_format/test_frames.py tests/mcap_format/test_pictures.py
+PIXEL_TESTS := tests/media/test_pixels.py tests/lerobot_format/test_frames.py tests/mcap_format/test_images.py
 # Without bytecode, every start of LeRobot takes half a minute.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -12,7 +12,7 @@ TARGETS = ["container", "cdr", "flatbuffers", "metadata", "selectors"]
 
 def fuzz(name):
     with atheris.instrument_imports(include=["roboreel"]):
-        from roboreel._formats.mcap.encodings import flatbuffer, ros  # noqa: F401
+        from roboreel._formats.messages.encodings import flatbuffer, ros  # noqa: F401
         from tests.fixtures import mutating
 
     target, corpus = getattr(mutating, name), Path(mutating.SCRATCH.name) / "corpus"

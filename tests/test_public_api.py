@@ -9,7 +9,7 @@ import typer
 
 import roboreel
 from roboreel._cli.main import app
-from roboreel._schema.loading import ConfigDataset
+from roboreel._config.loading import ConfigDataset
 from roboreel.mcap import Attachment, Recording
 from roboreel.transforms._base import Configured
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from roboreel import mcap, ray, transforms
+    from roboreel._config.loading import from_config
+    from roboreel._config.processor import Processor
+    from roboreel._core.errors import DataError, RoboreelError, UsageError, WriteError
+    from roboreel._core.feature import Feature
+    from roboreel._core.notices import RoboreelWarning
     from roboreel._formats.opening import open
     from roboreel._media.resize import resize
-    from roboreel._model.errors import DataError, RoboreelError, UsageError, WriteError
-    from roboreel._model.feature import Feature
-    from roboreel._model.notices import RoboreelWarning
-    from roboreel._model.source import Episode, Source
     from roboreel._sampling.dataset import Dataset
     from roboreel._sampling.loader import Loader
     from roboreel._sampling.mixture import Mixture
     from roboreel._sampling.sampler import Sampler
-    from roboreel._schema.loading import from_config
-    from roboreel._schema.processor import Processor
+    from roboreel._source.source import Episode, Source
     from roboreel._statistics.api import statistics
     from roboreel._tools.writing.writer import Writer
 
@@ -50,21 +50,21 @@ __all__ = [
 
 # Names are imported on first use, which keeps `import roboreel` and `roboreel --help` quick.
 _HOMES = {
-    "DataError": "_model.errors",
+    "DataError": "_core.errors",
     "Dataset": "_sampling.dataset",
-    "Episode": "_model.source",
-    "Feature": "_model.feature",
+    "Episode": "_source.source",
+    "Feature": "_core.feature",
     "Loader": "_sampling.loader",
     "Mixture": "_sampling.mixture",
-    "Processor": "_schema.processor",
-    "RoboreelError": "_model.errors",
-    "RoboreelWarning": "_model.notices",
+    "Processor": "_config.processor",
+    "RoboreelError": "_core.errors",
+    "RoboreelWarning": "_core.notices",
     "Sampler": "_sampling.sampler",
-    "Source": "_model.source",
-    "UsageError": "_model.errors",
-    "WriteError": "_model.errors",
+    "Source": "_source.source",
+    "UsageError": "_core.errors",
+    "WriteError": "_core.errors",
     "Writer": "_tools.writing.writer",
-    "from_config": "_schema.loading",
+    "from_config": "_config.loading",
     "open": "_formats.opening",
     "resize": "_media.resize",
     "statistics": "_statistics.api",

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from roboreel._formats.mcap.attachment import Attachment
-from roboreel._formats.mcap.point_clouds import points
-from roboreel._formats.mcap.recording import Column, Message, Recording
-from roboreel._formats.mcap.roots import list_episodes
-from roboreel._formats.mcap.topic import Topic
+from roboreel._formats.messages.attachment import Attachment
+from roboreel._formats.messages.point_clouds import points
+from roboreel._formats.messages.recording import Column, Message, Recording
+from roboreel._formats.messages.roots import list_episodes
+from roboreel._formats.messages.topic import Topic
 from roboreel._formats.opening import Paths, folders_of
 
 __all__ = ["Attachment", "Column", "Message", "Recording", "Topic", "episodes", "files", "points"]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.errors import require_whole
 from roboreel._integrations.ray import import_ray, received
-from roboreel._model.errors import require_whole
+from roboreel._sampling.base import Samples, flatten
 from roboreel._sampling.order import shuffled
-from roboreel._sampling.samples import Samples, flatten
 
 __all__ = ["dataset"]
 

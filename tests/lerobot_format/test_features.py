@@ -7,7 +7,7 @@ import pytest
 import roboreel
 from roboreel import DataError
 from roboreel._formats.lerobot import images
-from roboreel._storage.memo import Memo
+from roboreel._storage.lru import Memo
 from tests.fixtures.lerobot import (
     DATA,
     FRONT,

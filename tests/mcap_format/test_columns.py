@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import roboreel
-from roboreel._formats.mcap.columns import read_runs
-from roboreel._formats.mcap.topic import Topic
+from roboreel._formats.messages.columns import read_runs
+from roboreel._formats.messages.topic import Topic
 from tests.fixtures.mcap import START, Entry, Kind, joints, write_mcap
 
 NUMBERS = [

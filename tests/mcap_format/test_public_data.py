@@ -14,7 +14,7 @@ from mcap_ros2.decoder import DecoderFactory as Ros2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import roboreel
-from roboreel._formats.mcap.columns import read_runs
+from roboreel._formats.messages.columns import read_runs
 from roboreel._tools.inspection import describe_recordings
 from tests.fixtures.mcap import AIRBOT, ENV_CAMERA, TELEOP, TOP
 from tests.fixtures.reading import everything

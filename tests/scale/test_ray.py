@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import roboreel
+from roboreel._core.executor import chosen_engine
 from roboreel._integrations.ray import RayEngine
-from roboreel._model.engine import chosen_engine
 from roboreel._tools.check.run import check_source
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert

@@ -69,7 +69,7 @@ def measure(loader: Loader, seconds: float | None) -> list[dict[str, Any]]:
 
 def report(loader: Loader, seconds: float | None) -> None:
     """Print what a batch holds, and the rates."""
-    from roboreel._sampling.samples import flatten
+    from roboreel._sampling.base import flatten
 
     passes = measure(loader, seconds)
     batch = flatten(loader.dataset.batch(range(min(loader.batch_size, len(loader.dataset)))))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from roboreel._cli import options, terminal
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 
 
 def convert(

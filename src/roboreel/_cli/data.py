@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from roboreel._cli import terminal
 from roboreel._cli.options import parse_episodes, parse_size
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 from roboreel._storage.files import is_yaml
 
 if TYPE_CHECKING:
-    from roboreel._formats.mcap.recording import Recording
-    from roboreel._model.source import Source
-    from roboreel._sampling.samples import Samples
-    from roboreel._schema.loading import ConfigDataset
+    from roboreel._config.loading import ConfigDataset
+    from roboreel._formats.messages.recording import Recording
+    from roboreel._sampling.base import Samples
+    from roboreel._source.source import Source
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Data:
     def sources(self) -> list[Source]:
         if not self.is_config:
             return [self.source()]
-        from roboreel._schema.opening import open_directories
+        from roboreel._config.opening import open_directories
 
         with terminal.progress("Indexing") as progress:
             return [

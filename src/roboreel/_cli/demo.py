@@ -15,7 +15,7 @@ import typer
 from roboreel._cli import terminal
 from roboreel._cli.bench import report
 from roboreel._cli.data import Data
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 
 
 def demo(

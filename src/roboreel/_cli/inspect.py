@@ -8,7 +8,7 @@ import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
-from roboreel._model.errors import DataError, UsageError
+from roboreel._core.errors import DataError, UsageError
 
 _SHOWN = 8
 _NOTHING_USABLE = "No topic here is a vector of numbers or a camera."

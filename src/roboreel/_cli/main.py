@@ -26,7 +26,7 @@ from roboreel._cli import (
     train,
     view,
 )
-from roboreel._model.errors import LEAVE_OUT, RoboreelError, UsageError
+from roboreel._core.errors import LEAVE_OUT, RoboreelError, UsageError
 
 _MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
 

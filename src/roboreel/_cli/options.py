@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 
 DataPath = Annotated[
     str,

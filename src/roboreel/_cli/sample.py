@@ -54,7 +54,7 @@ def _read(data: Data, index: int, chunk: int) -> tuple[dict[str, Any], list[str]
     """The sample, flat, and the keys of its cameras."""
     import roboreel
     from roboreel._integrations.lerobot.samples import as_lerobot
-    from roboreel._sampling.samples import flatten, pick
+    from roboreel._sampling.base import flatten, pick
     from roboreel._tools.sample_report import episode_of
 
     if data.is_config:

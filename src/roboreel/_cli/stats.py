@@ -11,7 +11,7 @@ import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 
 if TYPE_CHECKING:
     from roboreel._statistics.summary import Statistics
@@ -94,7 +94,7 @@ def stats(
 def _rows(key: str, found: Statistics, names: list[str], subject: Any) -> Iterator[list[str]]:
     import numpy as np
 
-    from roboreel._model.feature import flat_names
+    from roboreel._core.feature import flat_names
 
     shape, count = found["mean"].shape, found["count"]
     feature = getattr(subject, "features", {}).get(key)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from roboreel._model.progress import Progress
+from roboreel._core.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -5,7 +5,7 @@ from __future__ import annotations
 import typer
 
 from roboreel._cli import terminal
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 

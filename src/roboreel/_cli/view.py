@@ -28,8 +28,8 @@ def view(
     ] = None,
 ) -> None:
     """Look at an episode's cameras, curves and task in Rerun."""
+    from roboreel._core.errors import OutOfRangeError
     from roboreel._integrations.rerun import view_episode
-    from roboreel._model.errors import OutOfRangeError
 
     data = Data(path, config, join, None, overrides)
     if data.is_config:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from roboreel._core.errors import DataError
 from roboreel._formats.lerobot.info import INFO_PATH
-from roboreel._model.errors import DataError
 from roboreel._storage.files import Folder, is_url, is_yaml
 
 

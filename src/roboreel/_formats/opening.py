@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.progress import Progress, no_progress
 from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._formats.mcap.container.records import MAGIC
-from roboreel._formats.mcap.episodes import is_mcap
+from roboreel._formats.messages.episodes import is_mcap
+from roboreel._formats.messages.mcap.records import MAGIC
 from roboreel._formats.misplaced import no_dataset
 from roboreel._media.depth import UNITS
-from roboreel._model.concatenation import Concatenation
-from roboreel._model.errors import UsageError, require_choice
-from roboreel._model.progress import Progress, no_progress
-from roboreel._model.selection import exclude, select
-from roboreel._model.source import Source
+from roboreel._source.concatenation import Concatenation
+from roboreel._source.selection import exclude, select
+from roboreel._source.source import Source
 from roboreel._storage.files import Folder, PathLike, is_url
 
 Paths = PathLike | Sequence[PathLike]
@@ -159,9 +159,9 @@ def _open_mcap(
             f'(mcap= in Python, -c FILE in a command). "roboreel inspect {folder.path}" prints one.'
         )
     # Late, so that LeRobot's users do not wait for pydantic.
-    from roboreel._formats.mcap.mapping import parse_mapping
-    from roboreel._formats.mcap.roots import list_episodes
-    from roboreel._formats.mcap.source import McapSource
+    from roboreel._formats.messages.mapping import parse_mapping
+    from roboreel._formats.messages.roots import list_episodes
+    from roboreel._formats.messages.source import McapSource
 
     parsed = parse_mapping(mapping)
     return McapSource(

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roboreel._formats.mcap import timing
-from roboreel._formats.mcap.float_arrays import is_float_array
-from roboreel._formats.mcap.pictures.feeds import feed_of
-from roboreel._formats.mcap.pictures.messages import is_picture
-from roboreel._formats.mcap.recording import Recording
-from roboreel._formats.mcap.topic import Topic
+from roboreel._core.arrays import Array, Ints
+from roboreel._core.clip import Workspace
+from roboreel._formats.messages import timing
+from roboreel._formats.messages.cameras.messages import is_picture
+from roboreel._formats.messages.cameras.streams import feed_of
+from roboreel._formats.messages.float_arrays import is_float_array
+from roboreel._formats.messages.recording import Recording
+from roboreel._formats.messages.topic import Topic
 from roboreel._media.resize import fit, size_of
-from roboreel._model.arrays import Array, Ints
-from roboreel._model.clip import Workspace
 
 LOG_STAMPS = "log_stamps"
 

@@ -11,11 +11,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
-from roboreel._model.engine import chosen_engine
-from roboreel._model.errors import RoboreelError, UsageError
-from roboreel._model.notices import RoboreelWarning, warn
-from roboreel._model.optional import import_optional
-from roboreel._storage.memo import Memo
+from roboreel._core.errors import RoboreelError, UsageError
+from roboreel._core.executor import chosen_engine
+from roboreel._core.notices import RoboreelWarning, warn
+from roboreel._core.optional import import_optional
+from roboreel._storage.lru import Memo
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
-from roboreel._media.camera import Camera
-from roboreel._model.errors import UsageError
-from roboreel._model.feature import STANDARD_FEATURES, flat_names
-from roboreel._model.optional import import_optional
-from roboreel._model.progress import Progress
-from roboreel._model.source import Episode
+from roboreel._core.errors import UsageError
+from roboreel._core.feature import STANDARD_FEATURES, flat_names
+from roboreel._core.optional import import_optional
+from roboreel._core.progress import Progress
+from roboreel._source.camera import Camera
+from roboreel._source.source import Episode
 from roboreel._storage.durable import replacing, writing
 
 _MOST_CURVES = 128

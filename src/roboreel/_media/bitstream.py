@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from roboreel._core.errors import DataError
 from roboreel._media.packets import Codec
-from roboreel._model.errors import DataError
 
 _START_CODE = b"\0\0\1"
 _H264_IDR, _H264_SETS, _RECOVERY_POINT = 5, (7, 8), b"\x06\x06"

@@ -12,7 +12,7 @@ from collections import deque
 
 import numpy as np
 
-from roboreel._model.arrays import Array
+from roboreel._core.arrays import Array
 
 _WORTH_KEEPING = range(1 << 17, 1 << 28)
 _MOST_KEPT = 8

@@ -13,12 +13,12 @@ import numpy as np
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
+from roboreel._core import limits
+from roboreel._core.errors import DataError
 from roboreel._media.mp4 import index_mp4
 from roboreel._media.packets import Codec, PacketIndex
-from roboreel._model import limits
-from roboreel._model.errors import DataError
 from roboreel._storage.files import File
-from roboreel._storage.memo import Memo
+from roboreel._storage.lru import Memo
 
 _DEMUXERS = "mov,mp4,matroska,webm,avi,ivf"
 """Playlists and the like stay out: they would open further files."""

@@ -11,11 +11,11 @@ import av
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
+from roboreel._core import limits
+from roboreel._core.errors import DataError
+from roboreel._core.threads import checkpoint
 from roboreel._media.bitstream import is_idr
 from roboreel._media.packets import UNSPECIFIED_MATRIX, Codec, PacketIndex
-from roboreel._model import limits
-from roboreel._model.errors import DataError
-from roboreel._model.threads import checkpoint
 
 _READ_AHEAD = 32
 _REORDER_DEPTH = 16

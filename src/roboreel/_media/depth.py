@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError
+from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError
 
 UNITS = ("mm", "m")
 _TOP_CODE = 4095

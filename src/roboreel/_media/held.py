@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from roboreel._media.painter import Painter
-from roboreel._model.ambient import Ambient
-from roboreel._model.arrays import Array
-from roboreel._model.clip import Clip
-from roboreel._storage.memo import Memo
+from roboreel._core.ambient import Ambient
+from roboreel._core.arrays import Array
+from roboreel._core.clip import Clip
+from roboreel._media.resizing_decoder import Painter
+from roboreel._storage.lru import Memo
 
 Group = list[Array | None]
 

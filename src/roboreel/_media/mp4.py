@@ -13,9 +13,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from roboreel._core import limits
+from roboreel._core.arrays import Ints, starts_of
 from roboreel._media.packets import Codec, PacketIndex
-from roboreel._model import limits
-from roboreel._model.arrays import Ints, starts_of
 
 _CODECS = {
     b"avc1": ("h264", b"avcC"),

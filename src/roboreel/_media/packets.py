@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from roboreel._model.arrays import Ints, run_at
+from roboreel._core.arrays import Ints, run_at
 
 UNSPECIFIED_MATRIX = 2
 

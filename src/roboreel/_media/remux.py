@@ -9,9 +9,9 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from roboreel._core.arrays import Ints, starts_of
 from roboreel._media.decoder import Video, make_packet
 from roboreel._media.encoder import frame_rate
-from roboreel._model.arrays import Ints, starts_of
 
 _PACKETS_AT_ONCE = 256
 

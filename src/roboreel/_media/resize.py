@@ -11,10 +11,10 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from roboreel._model import limits
-from roboreel._model.arrays import Array
-from roboreel._model.clip import Picture
-from roboreel._model.errors import UsageError, require_choice, require_whole
+from roboreel._core import limits
+from roboreel._core.arrays import Array
+from roboreel._core.clip import Picture
+from roboreel._core.errors import UsageError, require_choice, require_whole
 
 ResizeMode = Literal["stretch", "pad", "crop"]
 Size = int | Sequence[int]

@@ -9,9 +9,9 @@ import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
-from roboreel._model import limits
-from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError
+from roboreel._core import limits
+from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "PPM")
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from roboreel._core.clip import Clip, Picture, PictureFormat, Workspace
+from roboreel._core.errors import DataError
 from roboreel._media.container import VideoFile
 from roboreel._media.decoder import Decoder, Video
 from roboreel._media.depth import DepthCoding
 from roboreel._media.packets import PacketIndex
-from roboreel._model.clip import Clip, Picture, PictureFormat, Workspace
-from roboreel._model.errors import DataError
 
 _DECODERS_KEPT = 4
 

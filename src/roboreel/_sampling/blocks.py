@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from roboreel._model.arrays import Ints, run_at, starts_of
+from roboreel._core.arrays import Ints, run_at, starts_of
 from roboreel._sampling.order import mix, shuffled, stream
 
 Deal = tuple[int, int]

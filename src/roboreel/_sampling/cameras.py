@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from roboreel._core.arrays import Ints, run_at, starts_of
+from roboreel._core.errors import UsageError, suggest
 from roboreel._media.cache.frames import FrameCache
 from roboreel._media.cache.plan import Demand
-from roboreel._media.camera import Camera
 from roboreel._media.resize import ResizeMode, Size, parse_image_size
 from roboreel._media.video_clip import VideoClip
-from roboreel._model.arrays import Ints, run_at, starts_of
-from roboreel._model.errors import UsageError, suggest
-from roboreel._model.source import Source
-from roboreel._sampling.samples import BLOCK_SAMPLES
+from roboreel._sampling.base import BLOCK_SAMPLES
+from roboreel._source.camera import Camera
+from roboreel._source.source import Source
 
 ImageSize = Size | Mapping[str, Size] | None
 

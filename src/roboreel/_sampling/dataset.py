@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arrays import Array, Ints, run_at, starts_of
+from roboreel._core.errors import UsageError, require_choice, require_list
+from roboreel._core.feature import STANDARD_FEATURES, Feature
+from roboreel._core.threads import core_count, map_ahead
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._model.arrays import Array, Ints, run_at, starts_of
-from roboreel._model.errors import UsageError, require_choice, require_list
-from roboreel._model.feature import STANDARD_FEATURES, Feature
-from roboreel._model.source import Source
-from roboreel._model.threads import core_count, map_ahead
+from roboreel._sampling.base import Batch, Numbers, Samples
 from roboreel._sampling.cameras import ImageSize, block_steps, open_cameras
-from roboreel._sampling.samples import Batch, Numbers, Samples
 from roboreel._sampling.table import Table
 from roboreel._sampling.tensors import Output, require_output
 from roboreel._sampling.windows import clamp, parse_window
+from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 
 

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from roboreel._model.arrays import Ints
-from roboreel._model.errors import UsageError, require_choice, require_whole
+from roboreel._core.arrays import Ints
+from roboreel._core.errors import UsageError, require_choice, require_whole
+from roboreel._sampling.base import Samples
 from roboreel._sampling.blocks import BlockOrder, Deal
 from roboreel._sampling.order import shuffled
 from roboreel._sampling.ranks import resolve_rank
-from roboreel._sampling.samples import Samples
 from roboreel._storage.cache_home import digest
 
 Shuffle = bool | Literal["blocks"]

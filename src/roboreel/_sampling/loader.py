@@ -7,14 +7,14 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from roboreel._core.arrays import Ints
+from roboreel._core.errors import require_whole
+from roboreel._core.notices import warn
+from roboreel._core.threads import map_ahead
 from roboreel._media.held import HeldFrames, held_frames
-from roboreel._model.arrays import Ints
-from roboreel._model.errors import require_whole
-from roboreel._model.notices import warn
-from roboreel._model.threads import map_ahead
+from roboreel._sampling.base import Batch, Samples
 from roboreel._sampling.epochs import SHUFFLE_WINDOW, Cursor, Epochs, Shuffle
 from roboreel._sampling.ranks import default_threads
-from roboreel._sampling.samples import Batch, Samples
 from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
 
 _COSTLY_DECODES = 8

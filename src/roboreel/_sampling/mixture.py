@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roboreel._model.arrays import Ints, run_at, starts_of
-from roboreel._model.errors import UsageError, require_list
-from roboreel._model.feature import Feature, is_reordered
-from roboreel._model.notices import warn
-from roboreel._sampling.samples import BLOCK_SAMPLES, Batch, Numbers, Samples
-from roboreel._sampling.union import Union
+from roboreel._core.arrays import Ints, run_at, starts_of
+from roboreel._core.errors import UsageError, require_list
+from roboreel._core.feature import Feature, is_reordered
+from roboreel._core.notices import warn
+from roboreel._sampling.base import BLOCK_SAMPLES, Batch, Numbers, Samples
+from roboreel._sampling.spec import Union
 from roboreel._storage.cache_home import digest
 
 _GOLDEN = 0.61803398875

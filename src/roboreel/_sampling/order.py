@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from roboreel._model.arrays import Ints
+from roboreel._core.arrays import Ints
 
 Words = NDArray[np.uint64]
 

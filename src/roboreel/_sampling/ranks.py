@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
-from roboreel._model.errors import UsageError, require_whole
-from roboreel._model.notices import warn
-from roboreel._model.threads import core_count
+from roboreel._core.errors import UsageError, require_whole
+from roboreel._core.notices import warn
+from roboreel._core.threads import core_count
 
 _MOST_THREADS = 16
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from roboreel._sampling.base import EpochIndex, Samples
 from roboreel._sampling.epochs import Epochs
-from roboreel._sampling.samples import EpochIndex, Samples
 
 
 class Sampler(Epochs):

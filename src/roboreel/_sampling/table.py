@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from roboreel._model.arrays import Array, Columns, Ints, run_at, starts_of, true_runs
-from roboreel._model.source import Source
-from roboreel._model.threads import core_count, map_ahead
+from roboreel._core.arrays import Array, Columns, Ints, run_at, starts_of, true_runs
+from roboreel._core.threads import core_count, map_ahead
+from roboreel._source.source import Source
 from roboreel._storage.shared import SharedArrays, is_spawning
 
 _READ_AT_ONCE = 256 << 20

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from roboreel._model.errors import UsageError, require_choice
-from roboreel._model.optional import import_optional
+from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.optional import import_optional
 
 Output = Literal["numpy", "torch"]
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from roboreel._model.arrays import Ints
-from roboreel._model.errors import UsageError
+from roboreel._core.arrays import Ints
+from roboreel._core.errors import UsageError
 
 
 def parse_window(key: str, offsets: Iterable[int]) -> Ints:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from roboreel._model.errors import DataError, UsageError, require_list, require_whole
-from roboreel._model.notices import warn
-from roboreel._model.progress import Progress, no_progress
-from roboreel._model.source import Episode, Source
-from roboreel._sampling.samples import Numbers, Samples
+from roboreel._core.errors import DataError, UsageError, require_list, require_whole
+from roboreel._core.notices import warn
+from roboreel._core.progress import Progress, no_progress
+from roboreel._sampling.base import Numbers, Samples
+from roboreel._source.source import Episode, Source
+from roboreel._statistics.inputs import Subject, subject_of
 from roboreel._statistics.numbers import finish, summarise, worries
 from roboreel._statistics.pixels import sample_camera
-from roboreel._statistics.subjects import Subject, subject_of
 from roboreel._statistics.summary import MEMORY, QUANTILES, Statistics
 from roboreel._storage.cache_home import digest
 from roboreel._storage.records import Record, load_record, save_record

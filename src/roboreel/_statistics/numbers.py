@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from roboreel._model.arrays import Array
-from roboreel._model.feature import describe_dimensions, is_measurement
-from roboreel._model.threads import core_count, map_ahead
-from roboreel._sampling.samples import Numbers
+from roboreel._core.arrays import Array
+from roboreel._core.feature import describe_dimensions, is_measurement
+from roboreel._core.threads import core_count, map_ahead
+from roboreel._sampling.base import Numbers
 from roboreel._statistics.summary import MEMORY, Statistics, Summary
 
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from roboreel._media.camera import Camera
-from roboreel._model.arrays import Array, Ints, run_at, starts_of
-from roboreel._model.engine import engine
+from roboreel._core.arrays import Array, Ints, run_at, starts_of
+from roboreel._core.executor import engine
+from roboreel._source.camera import Camera
 from roboreel._statistics.summary import QUANTILES, Statistics, Summary, interpolate, quantile_name
 
 _DEPTH_STRIDE = 4

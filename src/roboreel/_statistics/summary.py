@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from roboreel._model.arrays import Array, Ints
+from roboreel._core.arrays import Array, Ints
 from roboreel._storage.durable import writing
 
 QUANTILES = (0.01, 0.10, 0.50, 0.90, 0.99)

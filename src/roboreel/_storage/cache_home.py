@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 import xxhash
 
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 
 FORMAT = "v1"
 """The subfolder of this cache format. Another format takes another, and ignores this one."""

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from roboreel._model import limits
-from roboreel._model.errors import DataError, UsageError
+from roboreel._core import limits
+from roboreel._core.errors import DataError, UsageError
 from roboreel._storage.files import File, PathLike
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from roboreel._model.errors import DataError
+from roboreel._core.errors import DataError
 from roboreel._storage.files import FileChangedError
 
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from roboreel._model import limits
-from roboreel._model.errors import DataError, UsageError
+from roboreel._core import limits
+from roboreel._core.errors import DataError, UsageError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

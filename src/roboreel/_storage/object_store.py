@@ -14,8 +14,8 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 import fsspec
 import fsspec.asyn
 
-from roboreel._model.errors import DataError, UsageError
-from roboreel._model.threads import checkpoint
+from roboreel._core.errors import DataError, UsageError
+from roboreel._core.threads import checkpoint
 from roboreel._storage.failures import MissingError, changed, passing_failure
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_digest
 
-from roboreel._model.arrays import Array
+from roboreel._core.arrays import Array
 from roboreel._storage.cache_home import cache_budget, cache_home, digest
 from roboreel._storage.durable import replacing
 

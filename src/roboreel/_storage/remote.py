@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._model.errors import DataError
+from roboreel._core.errors import DataError
 from roboreel._storage.files import File, Folder, natural_key
-from roboreel._storage.memo import Memo
+from roboreel._storage.lru import Memo
 from roboreel._storage.object_store import ObjectStore, Stat
 from roboreel._storage.records import Record, remembered
 

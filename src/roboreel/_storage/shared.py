@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roboreel._model.errors import WriteError
+from roboreel._core.errors import WriteError
 
 Shapes = Mapping[str, tuple[tuple[int, ...], str]]
 

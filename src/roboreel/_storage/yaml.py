@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from roboreel._model import limits
-from roboreel._model.errors import DataError
+from roboreel._core import limits
+from roboreel._core.errors import DataError
 
 
 class _Loader(yaml.SafeLoader):

@@ -6,11 +6,11 @@ import shutil
 from dataclasses import dataclass
 from typing import Any
 
-from roboreel._media.cache.ledger import Ledger
-from roboreel._media.cache.shelves import Shelf, list_shelves
-from roboreel._model.progress import Progress
+from roboreel._core.progress import Progress
+from roboreel._media.cache.entries import Shelf, list_shelves
+from roboreel._media.cache.usage import Ledger
+from roboreel._sampling.base import Samples
 from roboreel._sampling.loader import Loader
-from roboreel._sampling.samples import Samples
 from roboreel._storage.cache_home import cache_budget, cache_home
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, is_url

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError
 from roboreel._storage.durable import replacing, writing
 
 _CAPTION = 16

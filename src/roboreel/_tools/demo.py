@@ -12,8 +12,8 @@ from mcap.writer import Writer as McapWriter
 from PIL import Image, ImageDraw
 from rosbags.typesys import Stores, get_typestore
 
-from roboreel._model.arrays import Array
-from roboreel._model.progress import Progress
+from roboreel._core.arrays import Array
+from roboreel._core.progress import Progress
 from roboreel._tools.writing.writer import Writer
 
 FPS, EPISODES, STEPS = 30, 4, 90

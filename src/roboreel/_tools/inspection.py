@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.errors import DataError
+from roboreel._core.feature import flat_names
+from roboreel._core.notices import warn
+from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._formats.mcap.description import StreamSummary, describe_streams
-from roboreel._formats.mcap.recording import Recording
-from roboreel._formats.mcap.source import McapSource
-from roboreel._formats.mcap.suggestion import suggest_mapping
-from roboreel._model.errors import DataError
-from roboreel._model.feature import flat_names
-from roboreel._model.notices import warn
-from roboreel._model.progress import Progress
-from roboreel._model.source import Source
+from roboreel._formats.messages.description import StreamSummary, describe_streams
+from roboreel._formats.messages.recording import Recording
+from roboreel._formats.messages.source import McapSource
+from roboreel._formats.messages.suggestion import suggest_mapping
+from roboreel._source.source import Source
 
 
 def describe_source(source: Source) -> dict[str, Any]:

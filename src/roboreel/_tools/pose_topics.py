@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from roboreel._formats.mcap.float_arrays import Series, is_float_array
-from roboreel._formats.mcap.recording import NoSuchStreamError, Recording
-from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError
+from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError
+from roboreel._formats.messages.float_arrays import Series, is_float_array
+from roboreel._formats.messages.recording import NoSuchStreamError, Recording
 from roboreel.transforms import convert_rotation, relative_pose
 
 _ENDINGS = ("position", "orientation", "rotation_6d", "_rela")

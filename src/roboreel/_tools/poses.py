@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from roboreel._formats.mcap.float_arrays import write_float_arrays
-from roboreel._formats.mcap.recording import Recording
-from roboreel._formats.mcap.roots import list_episodes
+from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.progress import Progress
+from roboreel._formats.messages.float_arrays import write_float_arrays
+from roboreel._formats.messages.recording import Recording
+from roboreel._formats.messages.roots import list_episodes
 from roboreel._formats.opening import folders_of
-from roboreel._model.errors import UsageError, require_choice
-from roboreel._model.progress import Progress
 from roboreel._storage.durable import replacing, writing
 from roboreel._tools.pose_topics import (
     PoseTopics,

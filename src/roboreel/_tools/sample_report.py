@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._model.arrays import run_at, starts_of
-from roboreel._model.errors import OutOfRangeError
-from roboreel._model.selection import Selection
-from roboreel._model.source import Source
-from roboreel._sampling.samples import Batch
+from roboreel._core.arrays import run_at, starts_of
+from roboreel._core.errors import OutOfRangeError
+from roboreel._sampling.base import Batch
+from roboreel._source.selection import Selection
+from roboreel._source.source import Source
 
 _PREVIEW = 5
 

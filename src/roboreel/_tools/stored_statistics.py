@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError, UsageError
+from roboreel._core.notices import warn
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.listing import (
     STATS_PATH,
@@ -15,10 +18,7 @@ from roboreel._formats.lerobot.writing.listing import (
 )
 from roboreel._formats.lerobot.writing.store import lock_folder
 from roboreel._media.depth import convert_depth
-from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError, UsageError
-from roboreel._model.notices import warn
-from roboreel._model.source import Source
+from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
 from roboreel._storage.durable import replacing, writing
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
-from roboreel._model.progress import Progress, no_progress
+from roboreel._core.progress import Progress, no_progress
 from roboreel._sampling.loader import Loader
 
 

@@ -12,8 +12,8 @@ from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._integrations.lerobot.metadata import LeRobotDatasetMetadata
 from roboreel._integrations.lerobot.samples import Deltas, LeRobotSamples
 from roboreel._media.resize import ResizeMode
-from roboreel._model.selection import select
 from roboreel._sampling.cameras import ImageSize
+from roboreel._source.selection import select
 from roboreel._storage.files import PathLike
 
 __all__ = ["LeRobotDataset", "LeRobotDatasetMetadata"]

@@ -11,9 +11,9 @@ import numpy as np
 import pydantic
 
 import roboreel.mcap
-from roboreel._formats.mcap.float_arrays import is_float_array
+from roboreel._core.errors import DataError, OutOfRangeError, UsageError
+from roboreel._formats.messages.float_arrays import is_float_array
 from roboreel._integrations.mcap_steps import LOG_STAMPS, Steps
-from roboreel._model.errors import DataError, OutOfRangeError, UsageError
 from roboreel._statistics.pooling import pool
 from roboreel._statistics.summary import Statistics, Summary
 

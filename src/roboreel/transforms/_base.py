@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 
 import pydantic
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError, suggest
-from roboreel._model.settings import Settings, explain
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError, suggest
+from roboreel._core.settings import Settings, explain
 
 Kind = Literal["action", "state"]
 KINDS: tuple[Kind, Kind] = ("action", "state")

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from roboreel._model.arrays import Array
+from roboreel._core.arrays import Array
 from roboreel.transforms._base import Parts, Transform
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 from pydantic import BeforeValidator, Field
 
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError
 from roboreel._media.buffers import BufferPool
 from roboreel._media.resize import fit
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError
 from roboreel.transforms._base import Configured
 
 _Side = Annotated[int, Field(gt=0, le=1 << 13)]

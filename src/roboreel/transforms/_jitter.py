@@ -8,9 +8,9 @@ import numpy as np
 import pydantic
 from pydantic import Field
 
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError
 from roboreel._media.buffers import BufferPool
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError
 from roboreel.transforms._images import ImageTransform, drawing, to_float
 
 _Amount = Annotated[float, Field(ge=0)] | tuple[float, float] | None

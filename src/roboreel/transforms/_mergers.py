@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError
 from roboreel.transforms._base import Configured, Kind
 
 Widths = Mapping[str, int]

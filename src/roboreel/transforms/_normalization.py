@@ -8,8 +8,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError
 
 TAIL_SCALE = 0.075
 QUANTILE_PAIRS = {"q01/q99": 1e-2, "q001/q999": 1e-3, "q0001/q9999": 1e-4, "q00001/q99999": 1e-5}

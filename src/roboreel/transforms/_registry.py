@@ -7,7 +7,7 @@ import importlib.metadata
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from roboreel._model.errors import UsageError, suggest
+from roboreel._core.errors import UsageError, suggest
 from roboreel.transforms import _filters, _images, _jitter, _mergers, _relative, _values
 
 ENTRY_POINTS = "roboreel.transforms"

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError, located
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError, located
 from roboreel.transforms._base import Kind, Parts, Transform
 from roboreel.transforms._rotations import (
     WIDTHS,

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError, UsageError, require_choice
+from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError, UsageError, require_choice
 
 Rotation = Literal["quaternion", "euler", "rotation_6d", "rotation_9d"]
 Order = Literal["xyzw", "wxyz"]

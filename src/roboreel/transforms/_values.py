@@ -9,8 +9,8 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError, suggest
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError, suggest
 from roboreel.transforms._base import KINDS, Kind, Parts, Transform
 from roboreel.transforms._normalization import TAIL_SCALE, Tail
 

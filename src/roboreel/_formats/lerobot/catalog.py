@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from roboreel._core import limits
+from roboreel._core.arrays import Array, Ints
+from roboreel._core.errors import DataError
+from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.values import plain
-from roboreel._model import limits
-from roboreel._model.arrays import Array, Ints
-from roboreel._model.errors import DataError
-from roboreel._model.notices import Notices
 from roboreel._storage.documents import read_json_lines, to_number
 from roboreel._storage.files import File, Folder
 

@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from roboreel._core.arrays import Array, Columns, run_at
+from roboreel._core.errors import DataError
+from roboreel._core.feature import Feature
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.scan import Piece, Rows
 from roboreel._formats.lerobot.values import to_array
-from roboreel._model.arrays import Array, Columns, run_at
-from roboreel._model.errors import DataError
-from roboreel._model.feature import Feature
 from roboreel._storage.files import File
-from roboreel._storage.memo import Memo
+from roboreel._storage.lru import Memo
 
 _recent: Memo[pa.Table] = Memo(64 << 20, lambda table: table.nbytes)
 """Row groups that hold more than was asked for, so that going episode by episode stays linear."""

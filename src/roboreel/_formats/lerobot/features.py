@@ -7,10 +7,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from roboreel._core import limits
+from roboreel._core.errors import DataError
+from roboreel._core.feature import CAMERA_DTYPES, TEXT_DTYPES, Feature
 from roboreel._media.depth import UNITS, DepthCoding
-from roboreel._model import limits
-from roboreel._model.errors import DataError
-from roboreel._model.feature import CAMERA_DTYPES, TEXT_DTYPES, Feature
 from roboreel._storage.documents import to_number, to_whole
 
 _NUMBERS = {"bool", "float16", "float32", "float64"} | {

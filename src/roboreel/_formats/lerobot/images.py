@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from roboreel._core.arrays import Ints, run_at
+from roboreel._core.clip import Clip, Picture, Workspace
+from roboreel._core.errors import DataError
+from roboreel._core.feature import Feature
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.scan import Piece
 from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._media.stills import decode_still
-from roboreel._model.arrays import Ints, run_at
-from roboreel._model.clip import Clip, Picture, Workspace
-from roboreel._model.errors import DataError
-from roboreel._model.feature import Feature
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, Folder
-from roboreel._storage.memo import Memo
+from roboreel._storage.lru import Memo
 
 _row_groups: Memo[pa.ChunkedArray] = Memo(192 << 20, lambda column: column.nbytes)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from roboreel._core.errors import DataError
+from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._formats.lerobot.features import parse_feature
-from roboreel._model.errors import DataError
-from roboreel._model.feature import STANDARD_FEATURES, Feature
 from roboreel._storage.documents import read_json, to_number, to_whole
 from roboreel._storage.files import Folder
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from roboreel._model.arrays import Ints, starts_of
-from roboreel._model.errors import DataError
+from roboreel._core.arrays import Ints, starts_of
+from roboreel._core.errors import DataError
 from roboreel._storage.files import File, FileChangedError
-from roboreel._storage.memo import Memo
+from roboreel._storage.lru import Memo
 
 
 class _Footer:

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from roboreel._core.arrays import Ints
+from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.info import Info
-from roboreel._model.arrays import Ints
-from roboreel._model.notices import Notices
 from roboreel._storage.files import Folder
 
 V3_DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

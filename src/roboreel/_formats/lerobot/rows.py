@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arrays import Ints, starts_of
+from roboreel._core.errors import LEAVE_OUT, DataError
+from roboreel._core.notices import Notices
+from roboreel._core.threads import core_count, map_ahead
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._formats.lerobot.scan import (
@@ -17,10 +21,6 @@ from roboreel._formats.lerobot.scan import (
     Scan,
     scan_file,
 )
-from roboreel._model.arrays import Ints, starts_of
-from roboreel._model.errors import LEAVE_OUT, DataError
-from roboreel._model.notices import Notices
-from roboreel._model.threads import core_count, map_ahead
 from roboreel._storage.files import Folder
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from roboreel._core.arrays import Ints, run_at
+from roboreel._core.errors import DataError
+from roboreel._core.feature import Feature
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.values import to_array
-from roboreel._model.arrays import Ints, run_at
-from roboreel._model.errors import DataError
-from roboreel._model.feature import Feature
 from roboreel._storage.files import File
 
 Rows = range | Ints

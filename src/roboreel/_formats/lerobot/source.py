@@ -10,23 +10,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from roboreel._core.arrays import Array, Columns, Ints, starts_of, steps_of
+from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.errors import LEAVE_OUT, DataError
+from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import read_catalog
 from roboreel._formats.lerobot.columns import read_pieces
 from roboreel._formats.lerobot.images import ImageClip
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
-from roboreel._formats.lerobot.parts import cut_into_parts
 from roboreel._formats.lerobot.paths import EpisodeFiles
+from roboreel._formats.lerobot.read_groups import cut_into_parts
 from roboreel._formats.lerobot.rows import RowMap
 from roboreel._formats.lerobot.scan import Piece
 from roboreel._formats.lerobot.tasks import TaskTable
 from roboreel._formats.lerobot.video_camera import VideoCamera
-from roboreel._media.camera import read_episode
-from roboreel._model.arrays import Array, Columns, Ints, starts_of, steps_of
-from roboreel._model.clip import Footage, PictureFormat
-from roboreel._model.errors import LEAVE_OUT, DataError
-from roboreel._model.feature import STANDARD_FEATURES
-from roboreel._model.notices import Notices
-from roboreel._model.source import PART_BYTES, Source
+from roboreel._source.camera import read_episode
+from roboreel._source.source import PART_BYTES, Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, FileChangedError, Folder
 from roboreel._storage.spelling import spelled

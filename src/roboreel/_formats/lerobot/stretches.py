@@ -6,11 +6,11 @@ import functools
 
 import numpy as np
 
+from roboreel._core.arrays import Array, Ints, starts_of
+from roboreel._core.errors import DataError
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._media.packets import PacketIndex
-from roboreel._model.arrays import Array, Ints, starts_of
-from roboreel._model.errors import DataError
 
 _SLACK_SECONDS = 2e-6
 

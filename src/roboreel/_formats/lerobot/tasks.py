@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arrays import Array, Ints
+from roboreel._core.errors import LEAVE_OUT, DataError
+from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.parquet import open_parquet
-from roboreel._model.arrays import Array, Ints
-from roboreel._model.errors import LEAVE_OUT, DataError
-from roboreel._model.notices import Notices
 from roboreel._storage.documents import read_json_lines, to_whole
 from roboreel._storage.files import File, Folder
 

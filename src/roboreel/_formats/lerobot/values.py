@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from roboreel._model.arrays import Array
-from roboreel._model.casting import cast
-from roboreel._model.errors import DataError
-from roboreel._model.feature import Feature
+from roboreel._core.arrays import Array
+from roboreel._core.casting import cast
+from roboreel._core.errors import DataError
+from roboreel._core.feature import Feature
 
 
 def to_array(column: pa.ChunkedArray, feature: Feature) -> Array:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from roboreel._core.arrays import Array
+from roboreel._core.clip import Footage
+from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.features import depth_coding
 from roboreel._formats.lerobot.info import Info
@@ -11,11 +14,8 @@ from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._formats.lerobot.stretches import Stretches, has_other_rate, nearest_frames
 from roboreel._media.container import VideoFile
 from roboreel._media.video_clip import VideoClip
-from roboreel._model.arrays import Array
-from roboreel._model.clip import Footage
-from roboreel._model.notices import Notices
 from roboreel._storage.files import Folder
-from roboreel._storage.memo import Memo
+from roboreel._storage.lru import Memo
 
 
 class VideoCamera:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from roboreel._model.errors import UsageError
+from roboreel._core.errors import UsageError
 from roboreel._storage.documents import read_config
 from roboreel._storage.yaml import parse_value
 

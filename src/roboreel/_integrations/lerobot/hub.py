@@ -6,9 +6,9 @@ import importlib
 import os
 from pathlib import Path
 
+from roboreel._core.errors import DataError
+from roboreel._core.optional import import_optional
 from roboreel._formats.lerobot.info import INFO_PATH
-from roboreel._model.errors import DataError
-from roboreel._model.optional import import_optional
 from roboreel._storage.files import PathLike
 
 _TAGS = ("v3.0", "v2.1", "v2.0", "main")

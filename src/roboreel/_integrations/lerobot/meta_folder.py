@@ -17,6 +17,9 @@ import platformdirs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from roboreel._core.arrays import starts_of
+from roboreel._core.feature import Feature
+from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.features import depth_flags
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.lerobot.paths import fill
@@ -25,11 +28,8 @@ from roboreel._formats.lerobot.writing.arrow import tasks_table
 from roboreel._formats.lerobot.writing.layout import V3_EPISODES, Layout
 from roboreel._formats.lerobot.writing.listing import STATS_PATH, json_bytes, stats_as_lists
 from roboreel._integrations.lerobot.recipe import RECIPE_PATH, Recipe
-from roboreel._model.arrays import starts_of
-from roboreel._model.feature import Feature
-from roboreel._model.progress import Progress
-from roboreel._model.source import Source
 from roboreel._sampling.dataset import Dataset
+from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import writing

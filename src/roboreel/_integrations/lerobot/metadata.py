@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arrays import Array, starts_of
 from roboreel._formats import opening
 from roboreel._formats.lerobot.features import declare
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._integrations.lerobot.hub import find_dataset
-from roboreel._model.arrays import Array, starts_of
-from roboreel._model.source import Source
+from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._storage.files import PathLike
 from roboreel._tools.stored_statistics import read_stored

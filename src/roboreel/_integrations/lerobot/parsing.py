@@ -14,9 +14,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from roboreel._formats.mcap.mapping import McapMapping
+from roboreel._core.errors import UsageError, suggest
+from roboreel._formats.messages.mapping import McapMapping
 from roboreel._integrations.lerobot.arguments import Arguments
-from roboreel._model.errors import UsageError, suggest
 
 _HINTS = {
     "'repo_id' argument missing": "Set policy.push_to_hub: false, or give policy.repo_id.",

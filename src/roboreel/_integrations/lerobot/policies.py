@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from roboreel._formats.mcap.mapping import ACTION, STATE
+from roboreel._core.errors import UsageError
+from roboreel._core.notices import warn
+from roboreel._formats.messages.mapping import ACTION, STATE
 from roboreel._integrations.lerobot.recipe import Loading
 from roboreel._media.resize import ResizeMode
-from roboreel._model.errors import UsageError
-from roboreel._model.notices import warn
-from roboreel._model.source import Source
+from roboreel._source.source import Source
 
 _NEED_STATE = {"act", "diffusion", "groot", "pi0", "pi05", "pi0_fast", "smolvla", "tdmpc", "vqbet"}
 _NEED_SIGHT, _ENVIRONMENT = {"act", "diffusion"}, "observation.environment_state"

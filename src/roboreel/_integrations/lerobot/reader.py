@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 from lerobot.datasets.dataset_reader import BaseDatasetReader
 
+from roboreel._core.arrays import Ints, run_at, starts_of
+from roboreel._core.errors import DataError
+from roboreel._core.feature import CAMERA_DTYPES
 from roboreel._integrations.lerobot.recipe import Recipe
 from roboreel._integrations.lerobot.samples import Deltas, LeRobotSamples
-from roboreel._model.arrays import Ints, run_at, starts_of
-from roboreel._model.errors import DataError
-from roboreel._model.feature import CAMERA_DTYPES
 
 
 class Reader(BaseDatasetReader):  # type: ignore[misc]

@@ -9,16 +9,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from roboreel._core.errors import UsageError
+from roboreel._core.progress import Progress, no_progress
+from roboreel._core.settings import Settings
 from roboreel._formats import opening
-from roboreel._formats.mcap.mapping import McapMapping
+from roboreel._formats.messages.mapping import McapMapping
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._media.resize import ResizeMode
-from roboreel._model.errors import UsageError
-from roboreel._model.progress import Progress, no_progress
-from roboreel._model.selection import select
-from roboreel._model.settings import Settings
-from roboreel._model.source import Source
+from roboreel._source.selection import select
+from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
 from roboreel._storage.files import File, Folder, is_url
 from roboreel._storage.yaml import parse_value

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._model.errors import UsageError
-from roboreel._model.optional import import_optional
-from roboreel._model.source import Source
+from roboreel._core.errors import UsageError
+from roboreel._core.optional import import_optional
+from roboreel._sampling.base import Batch, pick
 from roboreel._sampling.dataset import Dataset
-from roboreel._sampling.samples import Batch, pick
 from roboreel._sampling.tensors import to_torch
+from roboreel._source.source import Source
 
 Deltas = Mapping[str, Sequence[float]]
 

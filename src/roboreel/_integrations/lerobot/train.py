@@ -13,13 +13,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from roboreel._core.errors import UsageError
+from roboreel._core.progress import Progress
 from roboreel._integrations.lerobot import policies
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, write_meta_folder
 from roboreel._integrations.lerobot.parsing import as_usage_error, parse_config
 from roboreel._integrations.lerobot.recipe import check_sections, make_recipe
-from roboreel._model.errors import UsageError
-from roboreel._model.progress import Progress
 
 Bars = Callable[[str], contextlib.AbstractContextManager[Progress]]
 

@@ -9,14 +9,14 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from roboreel._media.cache.ledger import Ledger
+from roboreel._core.arrays import Array
+from roboreel._core.clip import Clip, PictureFormat
+from roboreel._core.threads import checkpoint
+from roboreel._media.cache.entries import Shelf
 from roboreel._media.cache.plan import Demand, log, make_plan
-from roboreel._media.cache.shelves import Shelf
 from roboreel._media.cache.slots import SlotFile
+from roboreel._media.cache.usage import Ledger
 from roboreel._media.resize import PIXEL_VERSION
-from roboreel._model.arrays import Array
-from roboreel._model.clip import Clip, PictureFormat
-from roboreel._model.threads import checkpoint
 from roboreel._storage.cache_home import cache_home, digest
 from roboreel._storage.locks import FileLock
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from rich import filesize
 
-from roboreel._media.cache.ledger import Ledger
-from roboreel._media.cache.shelves import Shelf, list_shelves
+from roboreel._media.cache.entries import Shelf, list_shelves
+from roboreel._media.cache.usage import Ledger
 from roboreel._storage.cache_home import cache_budget
 
 log = logging.getLogger("roboreel")

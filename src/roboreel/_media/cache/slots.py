@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from roboreel._model.arrays import Array
+from roboreel._core.arrays import Array
 
 _HEADER = 8
 _EMPTY = bytes(_HEADER)

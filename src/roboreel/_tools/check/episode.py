@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._formats.mcap.source import McapSource
-from roboreel._media.camera import Camera
-from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError
-from roboreel._model.feature import STANDARD_FEATURES
-from roboreel._model.source import Source
-from roboreel._model.threads import map_ahead
+from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError
+from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.threads import map_ahead
+from roboreel._formats.messages.source import McapSource
+from roboreel._source.camera import Camera
+from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._tools.check import preview
 from roboreel._tools.check.findings import Finding, Problem
-from roboreel._tools.check.pictures import picture_problems, watch
+from roboreel._tools.check.images import picture_problems, watch
 from roboreel._tools.check.streams import examine_streams, usual_rate
 from roboreel._tools.check.values import value_problems
 

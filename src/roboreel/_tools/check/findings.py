@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from roboreel._model.errors import LEAVE_OUT, DataError
-from roboreel._model.notices import Notice
+from roboreel._core.errors import LEAVE_OUT, DataError
+from roboreel._core.notices import Notice
 
 _CONVERT = '"roboreel convert" writes a regular copy.'
 _LEAVE = "Leave the episode out."

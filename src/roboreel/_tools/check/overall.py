@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from roboreel._formats.mcap.source import McapSource
-from roboreel._model.feature import describe_dimensions, is_measurement
-from roboreel._model.source import Source
+from roboreel._core.feature import describe_dimensions, is_measurement
+from roboreel._formats.messages.source import McapSource
+from roboreel._source.source import Source
 from roboreel._statistics.summary import Statistics
 from roboreel._tools.check.episode import EpisodeReport
 from roboreel._tools.check.findings import Finding

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._model.feature import STANDARD_FEATURES, flat_names
+from roboreel._core.feature import STANDARD_FEATURES, flat_names
 from roboreel._statistics.summary import quantile_name
 from roboreel._storage.durable import replacing, writing
 from roboreel._tools.check.run import DISTRIBUTION, Report

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
-from roboreel._formats.mcap.clocks import SECOND
-from roboreel._model.arrays import Array, Ints, run_at
+from roboreel._core.arrays import Array, Ints, run_at
+from roboreel._formats.messages.clocks import SECOND
 from roboreel._tools.contact_sheet import as_rgb
 
 _POINTS = 96

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.errors import DataError
+from roboreel._core.executor import engine
+from roboreel._core.notices import without_warnings
+from roboreel._core.progress import Progress, no_progress
+from roboreel._core.threads import core_count
 from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._media.camera import Camera
-from roboreel._model.engine import engine
-from roboreel._model.errors import DataError
-from roboreel._model.notices import without_warnings
-from roboreel._model.progress import Progress, no_progress
-from roboreel._model.selection import Selection
-from roboreel._model.source import Source
-from roboreel._model.threads import core_count
+from roboreel._source.camera import Camera
+from roboreel._source.selection import Selection
+from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._statistics.summary import Statistics
 from roboreel._tools.check import overall
 from roboreel._tools.check.episode import EpisodeCheck, EpisodeReport
 from roboreel._tools.check.findings import Finding
-from roboreel._tools.check.pictures import THUMBNAIL_HEIGHT
+from roboreel._tools.check.images import THUMBNAIL_HEIGHT
 from roboreel._tools.check.stored import stored_statistics
 
 DISTRIBUTION = tuple(np.round(np.linspace(0.05, 0.95, 19), 2).tolist())

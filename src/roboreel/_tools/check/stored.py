@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.errors import DataError
+from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.listing import EPISODE_STATS_JSONL, STATS_PATH
-from roboreel._model.errors import DataError
-from roboreel._model.feature import STANDARD_FEATURES
 from roboreel._statistics.summary import Statistics
 from roboreel._storage.documents import read_json_lines
 from roboreel._tools.check.findings import Finding

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roboreel._formats.mcap.clocks import SECOND, header_path, stamps_of
-from roboreel._formats.mcap.source import McapSource
-from roboreel._formats.mcap.streams import Streams
-from roboreel._formats.mcap.timing import Timeline
-from roboreel._formats.mcap.topic import Topic
-from roboreel._formats.mcap.vectors import read_vectors
-from roboreel._model.arrays import Array, Ints, longest_run
+from roboreel._core.arrays import Array, Ints, longest_run
+from roboreel._formats.messages.clocks import SECOND, header_path, stamps_of
+from roboreel._formats.messages.source import McapSource
+from roboreel._formats.messages.streams import Streams
+from roboreel._formats.messages.timing import Timeline
+from roboreel._formats.messages.topic import Topic
+from roboreel._formats.messages.vectors import read_vectors
 from roboreel._tools.check.findings import Problem
 
 RATE_TOLERANCE = 0.05

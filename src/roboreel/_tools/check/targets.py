@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._config.directories import Directory
+from roboreel._config.loading import from_config
+from roboreel._config.opening import open_directories
+from roboreel._core.errors import DataError, UsageError
+from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.notices import without_warnings
+from roboreel._core.progress import Progress
 from roboreel._formats import opening
-from roboreel._formats.mcap.recording import Recording
-from roboreel._formats.mcap.roots import list_episodes
-from roboreel._model.errors import DataError, UsageError
-from roboreel._model.feature import STANDARD_FEATURES
-from roboreel._model.notices import without_warnings
-from roboreel._model.progress import Progress
-from roboreel._model.selection import select
-from roboreel._model.source import Source
-from roboreel._schema.directories import Directory
-from roboreel._schema.loading import from_config
-from roboreel._schema.opening import open_directories
+from roboreel._formats.messages.recording import Recording
+from roboreel._formats.messages.roots import list_episodes
+from roboreel._source.selection import select
+from roboreel._source.source import Source
 from roboreel._tools.check.findings import Finding
 from roboreel._tools.check.run import Report, check_source
 from roboreel._tools.inspection import describe_recordings

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from roboreel._model.arrays import Array
-from roboreel._model.feature import Feature, describe_dimensions, flat_names, is_measurement
+from roboreel._core.arrays import Array
+from roboreel._core.feature import Feature, describe_dimensions, flat_names, is_measurement
 from roboreel._tools.check.findings import Problem
 
 _SMALLEST_JUMP = 0.01

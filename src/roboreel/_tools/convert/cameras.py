@@ -16,19 +16,19 @@ import av
 import numpy as np
 from PIL import Image
 
+from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError, UsageError
+from roboreel._core.threads import checkpoint
 from roboreel._formats.lerobot.features import depth_flags
 from roboreel._formats.lerobot.writing.features import encoding_of, with_video_info
-from roboreel._media.camera import Camera
 from roboreel._media.container import VideoFile
 from roboreel._media.depth import convert_depth
 from roboreel._media.encoder import Encoder
 from roboreel._media.remux import Cut, cut, join
 from roboreel._media.stills import encode_still
 from roboreel._media.video_clip import VideoClip
-from roboreel._model.arrays import Array
-from roboreel._model.errors import DataError, UsageError
-from roboreel._model.source import Source
-from roboreel._model.threads import checkpoint
+from roboreel._source.camera import Camera
+from roboreel._source.source import Source
 from roboreel._statistics.pixels import PixelSummary
 from roboreel._tools.convert.options import Conversion
 

@@ -7,12 +7,12 @@ import dataclasses
 import os
 from pathlib import Path
 
+from roboreel._core.errors import DataError, UsageError
+from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
-from roboreel._model.errors import DataError, UsageError
-from roboreel._model.notices import without_warnings
-from roboreel._model.source import Source
+from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import Folder

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.notices import warn
+from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.writing.layout import VERSIONS
 from roboreel._formats.opening import Paths, concatenated, open_members
 from roboreel._media.encoder import ENCODERS
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._model.errors import UsageError, require_choice
-from roboreel._model.feature import STANDARD_FEATURES
-from roboreel._model.notices import warn
-from roboreel._model.progress import Progress
-from roboreel._model.selection import exclude, select
-from roboreel._model.source import Source
+from roboreel._source.selection import exclude, select
+from roboreel._source.source import Source
 from roboreel._storage.files import is_yaml
 
 Share = float | Sequence[int]
@@ -95,7 +95,7 @@ class Conversion:
             raise UsageError(
                 "A shape_meta config names its own data, so it takes no -c, --join or --trim."
             )
-        from roboreel._schema.opening import open_directories
+        from roboreel._config.opening import open_directories
 
         return [
             directory.source

@@ -12,20 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arrays import steps_of
+from roboreel._core.executor import engine
+from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.progress import Progress, no_progress
 from roboreel._formats.lerobot.info import UNFINISHED
 from roboreel._formats.lerobot.writing.features import writable_features
 from roboreel._formats.lerobot.writing.layout import STAGING, TIME_TOLERANCE, Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
-from roboreel._model.arrays import steps_of
-from roboreel._model.engine import engine
-from roboreel._model.feature import STANDARD_FEATURES
-from roboreel._model.progress import Progress, no_progress
-from roboreel._model.source import Source
+from roboreel._source.source import Source
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
 from roboreel._tools.convert.cameras import CameraCarrier, Carried
 from roboreel._tools.convert.destination import Intent, require_free
-from roboreel._tools.convert.heritage import Heritage
+from roboreel._tools.convert.metadata import Heritage
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.writing.episode import EpisodeSink
 from roboreel._tools.writing.recorder import Recorder

@@ -6,14 +6,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.feature import STANDARD_FEATURES, Feature, is_reordered
 from roboreel._formats.lerobot.features import parse_feature
 from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.lerobot.writing.features import (
     writable_features,
 )
 from roboreel._formats.lerobot.writing.layout import VERSIONS, Layout
-from roboreel._model.errors import UsageError, require_choice
-from roboreel._model.feature import STANDARD_FEATURES, Feature, is_reordered
 from roboreel._storage.files import Folder
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arrays import Array
 from roboreel._formats.lerobot.writing.store import Store
 from roboreel._media.depth import convert_depth
 from roboreel._media.encoder import Encoder, Encoding
-from roboreel._model.arrays import Array
 from roboreel._statistics.pixels import PixelSummary
 from roboreel._statistics.summary import Statistics, Summary
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from roboreel._core.arrays import Array
+from roboreel._core.casting import cast
+from roboreel._core.errors import DataError, UsageError, suggest
+from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._formats.lerobot.writing.arrow import language_column
 from roboreel._media.depth import convert_depth, natural_unit
-from roboreel._model.arrays import Array
-from roboreel._model.casting import cast
-from roboreel._model.errors import DataError, UsageError, suggest
-from roboreel._model.feature import STANDARD_FEATURES, Feature
 
 _TASK = Feature("string", (1,))
 _ACCEPTED_KINDS = {"f": "fiu", "i": "iu", "u": "iu", "b": "b"}

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from roboreel._core.executor import chosen_engine
+from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, Store
-from roboreel._model.engine import chosen_engine
-from roboreel._model.notices import without_warnings
 from roboreel._statistics.api import statistics
 from roboreel._statistics.pixels import PixelSummary
 from roboreel._statistics.pooling import pool

@@ -12,6 +12,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from roboreel._core.arrays import Array
+from roboreel._core.errors import UsageError
+from roboreel._core.feature import Feature
+from roboreel._core.notices import Notices, warn
 from roboreel._formats.lerobot.writing.features import (
     encoding_of,
     with_video_info,
@@ -19,10 +23,6 @@ from roboreel._formats.lerobot.writing.features import (
 from roboreel._formats.lerobot.writing.layout import TIME_TOLERANCE
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._media.stills import encode_still
-from roboreel._model.arrays import Array
-from roboreel._model.errors import UsageError
-from roboreel._model.feature import Feature
-from roboreel._model.notices import Notices, warn
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
 from roboreel._tools.writing.declaration import agreed_layout, unitless_depth

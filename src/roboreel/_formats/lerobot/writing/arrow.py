@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from roboreel._model.feature import Feature
+from roboreel._core.feature import Feature
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 _TASK_INDEX_METADATA = {

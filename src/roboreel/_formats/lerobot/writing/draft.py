@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from roboreel._core.arrays import Columns
 from roboreel._formats.lerobot.writing.arrow import rows_table
 from roboreel._formats.lerobot.writing.layout import Layout
-from roboreel._model.arrays import Columns
 
 
 class Draft:

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from roboreel._core.errors import DataError, UsageError
+from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._formats.lerobot.features import (
     declare_depth,
     depth_coding,
@@ -13,8 +15,6 @@ from roboreel._formats.lerobot.features import (
     parse_feature,
 )
 from roboreel._media.encoder import ENCODERS, Encoding
-from roboreel._model.errors import DataError, UsageError
-from roboreel._model.feature import STANDARD_FEATURES, Feature
 
 
 def writable_features(declared: Mapping[str, Any]) -> dict[str, Feature]:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from roboreel._core.feature import Feature
 from roboreel._formats.lerobot.features import (
     declare,
 )
 from roboreel._formats.lerobot.paths import V2_DATA, V2_VIDEO, V3_DATA, V3_VIDEO, fill
-from roboreel._model.feature import Feature
 
 VERSIONS = ("v3.0", "v2.1")
 V3_EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

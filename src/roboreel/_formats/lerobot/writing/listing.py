@@ -9,9 +9,9 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
+from roboreel._core.arrays import Array
 from roboreel._formats.lerobot.writing.draft import Draft
 from roboreel._formats.lerobot.writing.layout import Layout
-from roboreel._model.arrays import Array
 
 STATS_PATH = "meta/stats.json"
 EPISODE_STATS_JSONL = "meta/episodes_stats.jsonl"

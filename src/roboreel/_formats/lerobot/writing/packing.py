@@ -20,13 +20,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from roboreel._core.threads import core_count, map_ahead
 from roboreel._formats.lerobot.catalog import EPISODES_FOLDER
 from roboreel._formats.lerobot.paths import fill
 from roboreel._formats.lerobot.writing.draft import parquet_writer
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, V3_EPISODES, Layout
 from roboreel._media.container import VideoFile
 from roboreel._media.remux import Cut, join
-from roboreel._model.threads import core_count, map_ahead
 from roboreel._storage.durable import exchange, flush, place
 from roboreel._storage.files import File, Folder
 

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from roboreel._core.errors import UsageError
+from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.catalog import EPISODES_FOLDER
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing import listing
 from roboreel._formats.lerobot.writing.draft import Draft
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, Layout
 from roboreel._formats.lerobot.writing.packing import finish_packing, remove_loose_files
-from roboreel._model.errors import UsageError
-from roboreel._model.notices import without_warnings
 from roboreel._storage.documents import read_json_lines
 from roboreel._storage.durable import replacing
 from roboreel._storage.files import Folder

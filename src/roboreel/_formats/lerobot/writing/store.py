@@ -15,6 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from roboreel._core.errors import UsageError, WriteError
 from roboreel._formats.lerobot.catalog import EPISODES_JSONL
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.lerobot.paths import fill
@@ -25,7 +26,6 @@ from roboreel._formats.lerobot.writing.draft import Draft, parquet_writer
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, V3_EPISODES, Layout
 from roboreel._formats.lerobot.writing.packing import pack
 from roboreel._formats.lerobot.writing.resuming import Tally, take_stock
-from roboreel._model.errors import UsageError, WriteError
 from roboreel._storage.durable import flush, place, writing
 from roboreel._storage.locks import FileLock
 

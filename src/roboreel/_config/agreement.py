@@ -1,0 +1,68 @@
+"""Whether a directory has the columns and cameras that `shape_meta` says."""
+
+from __future__ import annotations
+
+import math
+
+from roboreel._config.directories import Directory
+from roboreel._core.errors import DataError, UsageError
+from roboreel._core.feature import Feature
+from roboreel._core.notices import warn
+
+
+def check_directory(directory: Directory, *, with_images: bool) -> None:
+    entry = directory.entry
+    stated = (entry.settings.lerobot_ds_version or "").lstrip("v")
+    if stated and directory.version and stated[0] != directory.version[1]:
+        warn(
+            f"{entry.where}.lerobot_ds_version is {stated}, but {directory.source.name} is"
+            f" {directory.version}. It is read as what it is."
+        )
+    _check_numbers(directory)
+    if with_images:
+        _check_images(directory)
+
+
+def _feature(directory: Directory, where: str, key: str) -> Feature:
+    try:
+        return directory.source.feature(directory.column(key))
+    except (DataError, UsageError) as error:
+        raise UsageError(f"{where}: {error}") from error
+
+
+def _check_numbers(directory: Directory) -> None:
+    entry, name = directory.entry, directory.source.name
+    for kind in ("action", "state"):
+        for number, part in enumerate(getattr(entry.settings.shape_meta, kind)):
+            where = f"{entry.where}.shape_meta.{kind}[{number}] (part {part.key!r})"
+            for column, start, width in part.slices:
+                feature = _feature(directory, where, column)
+                if not feature.is_numeric:
+                    raise UsageError(
+                        f"{where}: {column} is {feature.dtype} in {name}, not numbers."
+                    )
+                if start + width > (size := math.prod(feature.shape)):
+                    raise UsageError(
+                        f"{where}: start_index {start} and raw_shape {width} reach to"
+                        f" {start + width}, but {column} has {size} values in {name}."
+                    )
+
+
+def _check_images(directory: Directory) -> None:
+    source = directory.source
+    for number, image in enumerate(directory.images):
+        where = f"{directory.entry.where}.shape_meta.images[{number}] (part {image.key!r})"
+        if image.column is None or not source.num_frames:
+            continue
+        if not _feature(directory, where, image.column).is_camera:
+            raise UsageError(f"{where}: {image.column} is no camera in {source.name}.")
+        found = source.picture_format(directory.column(image.column), 0).planar_shape
+        if image.raw_shape not in (None, found):
+            raise UsageError(
+                f"{where}: raw_shape is {list(image.raw_shape or ())}, but the pictures in"
+                f" {source.name} are {list(found)}. Correct it, or leave it out."
+            )
+        if image.shape[0] != found[0]:
+            raise UsageError(
+                f"{where}: shape has {image.shape[0]} channels, but the pictures have {found[0]}."
+            )

@@ -1,0 +1,74 @@
+"""One of a config's dataset_dirs, and the split of its episodes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from roboreel._config.config import Entry
+from roboreel._config.sections import Image, Slice
+from roboreel._core.errors import UsageError
+from roboreel._source.selection import Selection
+from roboreel._source.source import Source
+
+SPLITS = ("train", "val")
+
+
+@dataclass(frozen=True)
+class Directory:
+    entry: Entry
+    source: Source
+    aliases: dict[str, str]
+    """The feature behind a `lerobot_key` that is a topic."""
+    version: str | None
+    reordered: dict[Slice, list[int]] = field(default_factory=dict)
+    """Where a slice's values lie, if in another order than in the first directory."""
+
+    def column(self, lerobot_key: str) -> str:
+        return self.aliases.get(lerobot_key, lerobot_key)
+
+    def places(self, piece: Slice) -> slice | list[int]:
+        _, start, width = piece
+        return self.reordered.get(piece) or slice(start, start + width)
+
+    @property
+    def images(self) -> list[Image]:
+        return (
+            []
+            if self.entry.settings.load_images is False
+            else self.entry.settings.shape_meta.images
+        )
+
+
+def split_group(directories: list[Directory], split: str) -> list[Directory]:
+    """Validation takes the last episodes: of the group, or of each directory if they are v2."""
+    if len(directories) > 1 and all((each.version or "").startswith("v2") for each in directories):
+        return [piece for each in directories for piece in split_group([each], split)]
+    counts = [len(each.source.episodes) for each in directories]
+    training = max(
+        1, math.floor(sum(counts) * (1 - directories[0].entry.settings.val_set_proportion) + 1e-6)
+    )
+    pieces = []
+    for directory, count in zip(directories, counts, strict=True):
+        cut = min(count, max(0, training))
+        training -= count
+        if positions := range(cut) if split == "train" else range(cut, count):
+            pieces.append(replace(directory, source=Selection(directory.source, positions)))
+    return pieces
+
+
+def require_apart(groups: Sequence[list[Directory]]) -> None:
+    """A directory that is listed twice may be cut at two places."""
+    seen: dict[str, dict[str, set[int]]] = defaultdict(lambda: {split: set() for split in SPLITS})
+    for group, split in itertools.product(groups, SPLITS):
+        for directory in split_group(group, split):
+            episodes = seen[directory.source.name]
+            episodes[split].update(directory.source.episode_indices.tolist())
+            if both := episodes["train"] & episodes["val"]:
+                raise UsageError(
+                    f"{directory.entry.where}: {directory.source.name} is listed twice, which puts"
+                    f" its episode {min(both)} in both splits. List it once, and raise its weight."
+                )

@@ -1,0 +1,220 @@
+"""One directory's steps as samples of named parts."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from roboreel._config.directories import Directory
+from roboreel._config.processor import Processor
+from roboreel._config.sections import Part
+from roboreel._core.arrays import Array, Ints, run_at, starts_of
+from roboreel._core.casting import cast
+from roboreel._core.errors import LEAVE_OUT, DataError, UsageError
+from roboreel._sampling.base import Batch, Numbers, Samples
+from roboreel._sampling.dataset import Dataset
+from roboreel._source.source import Source
+from roboreel._storage.cache_home import digest
+from roboreel.transforms import Parts
+from roboreel.transforms._base import KINDS
+
+
+class PartSamples(Samples):
+    """Without a processor, the form before one. `with_images` is false for statistics."""
+
+    def __init__(
+        self,
+        directory: Directory,
+        processor: Processor | None,
+        split: str,
+        seed: int,
+        *,
+        cache: bool = True,
+        with_images: bool = True,
+    ) -> None:
+        settings, source = directory.entry.settings, directory.source
+        self.directory, self.processor, self._split, self._seed = directory, processor, split, seed
+        self.family = directory.entry.type
+        self._meta = settings.shape_meta
+        self._images = directory.images if with_images else []
+        self._chunk = np.arange(settings.action_size or 1)
+        stride = max(1, round(settings.obs_stride_second * source.fps))
+        self._history = np.arange(1 - settings.obs_size, 1) * stride
+        self._sizes = {
+            image.key: processor.pictures[split][image.key].size if processor else image.shape[1:]
+            for image in self._images
+        }
+        self._others = [] if processor else _other_keys(source)
+        sizes = self._camera_sizes()
+        keys = [*map(directory.column, self._meta.numeric_columns), *sizes, *self._others]
+        self.dataset = Dataset(source, keys, None, sizes, settings.resize, cache)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.dataset.fingerprint
+
+    def version(self) -> str | None:
+        if self.processor and not self.processor.numbers.is_built_in:
+            return None  # A user's code can change while the config stays the same.
+        steps = self._chunk.tolist(), self._history.tolist()
+        processing = self.processor and self.processor.definition.processing.model_dump(
+            include={"action_filter", "action_state_transforms", "action_state_merger"}
+        )
+        return digest(
+            self.dataset.version(),
+            self._meta.action,
+            self._meta.state,
+            self.directory.reordered,
+            steps,
+            processing,
+        )
+
+    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
+        batch = self._numbers(indices)
+        batch["images"], is_pad = self._pictures(indices)
+        batch["image_is_pad"] = is_pad
+        batch["task"] = self.dataset.tasks(indices)
+        entry = self.directory.entry
+        batch["frequency"] = np.full(
+            len(indices), entry.settings.override_fps or self.dataset.source.fps, np.float32
+        )
+        batch["dataset_locator"] = [self.dataset.source.name] * len(indices)
+        if self.processor is None:
+            return {key: self.dataset.take(key, indices, None)[0] for key in self._others} | batch
+        seeds = indices if seeds is None else seeds
+        with self._naming_the_step(indices):
+            batch = self.processor.process(batch, self._split, (self._seed, epoch), seeds)
+        return batch | {
+            "embodiment": [entry.name] * len(indices),
+            "embodiment_type": [entry.type] * len(indices),
+        }
+
+    def numbers(self, indices: Ints) -> dict[str, Numbers]:
+        """After the transforms and before normalisation: each part, and all of them merged."""
+        batch, found = self._numbers(indices), dict[str, Numbers]()
+        parts = Parts(batch["action"], batch["state"])
+        if self.processor:
+            with self._naming_the_step(indices):
+                parts = self.processor.numbers.transform(parts)
+        for kind, name in zip(KINDS, ("action", "proprio"), strict=True):
+            is_pad, own = batch[f"{kind}_is_pad"], parts.of(kind)
+            found |= {f"{kind}/{key}": Numbers(values, is_pad) for key, values in own.items()}
+            if own and self.processor:
+                slots = self.processor.numbers.arrangements[kind]._replace(is_merged=True)
+                found[name] = Numbers(slots.merge(own, is_pad.shape, np.float32), is_pad)
+            elif own:
+                found[name] = Numbers(np.concatenate(list(own.values()), axis=-1), is_pad)
+        return found
+
+    def block_starts(self) -> Ints:
+        return self.dataset.block_starts()
+
+    def prepare(self, indices: Ints, epoch: int) -> None:
+        self.dataset.prepare(indices, epoch)
+
+    def uncached_cost(self) -> float:
+        return self.dataset.uncached_cost()
+
+    def __repr__(self) -> str:
+        return f"{self.directory.entry.name} ({self.dataset.source.name})"
+
+    def _camera_sizes(self) -> dict[str, tuple[int, int]]:
+        sizes: dict[str, tuple[int, int]] = {}
+        for image in self._images:
+            size = self._sizes[image.key]
+            if image.column and sizes.setdefault(self.directory.column(image.column), size) != size:
+                raise UsageError(
+                    f"{self.directory.entry.where}.shape_meta.images: {image.column} is read at two"
+                    " sizes. Give its parts one shape."
+                )
+        return sizes
+
+    def _numbers(self, indices: Ints) -> Batch:
+        batch: Batch = {}
+        for kind, window in (("action", self._chunk), ("state", self._history)):
+            batch[kind], batch[f"{kind}_is_pad"] = self._parts(
+                getattr(self._meta, kind), indices, window
+            )
+        return batch
+
+    def _parts(
+        self, parts: Sequence[Part], indices: Ints, window: Ints
+    ) -> tuple[dict[str, Array], Array]:
+        """A step is padding if it is for any part."""
+        columns: dict[tuple[str, int], Array] = {}
+        found, is_pad = {}, np.zeros((len(indices), len(window)), bool)
+        for part in parts:
+            pieces = []
+            for piece in part.slices:
+                key, offset = self.directory.column(piece[0]), part.time_offset
+                if (key, offset) not in columns:
+                    values, pad = self.dataset.take(key, indices, window + offset)
+                    columns[key, offset] = values.reshape(
+                        *is_pad.shape, math.prod(values.shape[2:])
+                    )
+                    is_pad |= pad
+                pieces.append(columns[key, offset][..., self.directory.places(piece)])
+            found[part.key] = self._as_float32(part, np.concatenate(pieces, axis=-1))
+        return found, is_pad
+
+    @contextlib.contextmanager
+    def _naming_the_step(self, indices: Ints) -> Iterator[None]:
+        """A transform that refuses a batch cannot know which sample is at fault."""
+        try:
+            yield
+        except DataError as error:
+            assert self.processor is not None
+            while len(indices) > 1:
+                first, second = np.array_split(indices, 2)
+                try:
+                    batch = self._numbers(first)
+                    self.processor.numbers.transform(Parts(batch["action"], batch["state"]))
+                    indices = second
+                except DataError:
+                    indices = first
+            source = self.dataset.source
+            starts = starts_of(source.lengths)
+            position = run_at(starts, int(indices[0]))
+            step = indices[0] - starts[position]
+            where = f"{self!r}, {source.label(position)}, the sample at step {step}"
+            raise error.at(where, LEAVE_OUT) from error
+
+    def _as_float32(self, part: Part, values: Array) -> Array:
+        try:
+            return cast(values, "float32")
+        except DataError as error:
+            raise error.at(f"{self!r}, part {part.key!r}", "Slice that value out.") from error
+
+    def _pictures(self, indices: Ints) -> tuple[dict[str, Array], Array]:
+        """The padding is that of the first real camera."""
+        found, pads = {}, []
+        for image in self._images:
+            if image.column is None:
+                found[image.key] = np.zeros(
+                    (len(indices), len(self._history), image.shape[0], *self._sizes[image.key]),
+                    np.uint8,
+                )
+            else:
+                key = self.directory.column(image.column)
+                window = self._history + image.time_offset
+                found[image.key], is_pad = self.dataset.take(key, indices, window)
+                pads.append(is_pad)
+        return found, next(
+            (pad for pad in pads if pad is not None),
+            np.zeros((len(indices), len(self._history)), bool),
+        )
+
+
+def _other_keys(source: Source) -> list[str]:
+    """The fields that a sample without a processor carries beside its parts."""
+    return [
+        key
+        for key, feature in source.features.items()
+        if not feature.is_camera and "observation" not in key and "action" not in key
+    ]

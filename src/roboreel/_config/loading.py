@@ -1,0 +1,167 @@
+"""`roboreel.from_config`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from roboreel._config import fitting
+from roboreel._config.building import make_processors
+from roboreel._config.config import Config, read_shape_config
+from roboreel._config.directories import SPLITS, Directory, require_apart, split_group
+from roboreel._config.embodiment import PartSamples
+from roboreel._config.interpolation import Overrides
+from roboreel._config.opening import open_groups
+from roboreel._config.processor import Processor
+from roboreel._core.arrays import Ints
+from roboreel._core.errors import UsageError, located, require_choice, require_whole
+from roboreel._core.progress import Progress, no_progress
+from roboreel._sampling.base import Batch, Samples
+from roboreel._sampling.mixture import Mixture
+from roboreel._sampling.tensors import Output, require_output
+from roboreel._source.selection import Selection
+from roboreel._storage.files import PathLike
+
+
+class ConfigDataset(Mixture):
+    """The samples that a `shape_meta` config describes.
+
+    Attributes:
+        processors: The fitted processor of each embodiment type.
+    """
+
+    def __init__(
+        self, config: Config, split: str, seed: int, cache: bool, progress: Progress
+    ) -> None:
+        self.config, self.processors = config, make_processors(config)
+        opened = open_groups(config, progress)
+        self._groups = [directories for _, directories in opened]
+        require_apart(self._groups)
+        for name in self.processors:
+            self._fit(name, progress)
+        self._samples_of = functools.partial(_samples, self.processors, split, seed)
+        groups = [
+            [self._samples_of(each, cache) for each in split_group(directories, split)]
+            for directories in self._groups
+        ]
+        self.members: list[PartSamples] = [member for group in groups for member in group]
+        if not self.members:
+            raise UsageError(
+                f"{config.path} has no {split} episodes. Set val_set_proportion so that some are"
+                " left for it."
+            )
+        weights = [
+            group.weight
+            if split == "train" and first.entry.settings.use_weight_for_sampling
+            else None
+            for group, (first, *_) in opened
+        ]
+        is_normalised = any(entry.settings.use_weight_normalization for entry in config.entries)
+        with located(config.path):
+            super().__init__(groups, weights, normalize_weights=is_normalised)
+            example = self.batch([])  # Finds members that cannot share a batch.
+        for processor in self.processors.values() if len(config.entries) > 1 else ():
+            processor.pad_like(example)
+
+    @property
+    def processor(self) -> Processor:
+        """The processor, where there is one embodiment type."""
+        if len(self.processors) != 1:
+            raise UsageError(
+                f"{self.config.path} has processors for {list(self.processors)}. Choose from"
+                " dataset.processors."
+            )
+        return next(iter(self.processors.values()))
+
+    def save_statistics(self, path: PathLike, progress: Progress = no_progress) -> None:
+        """Write the training split's statistics as a dataset_stats.json."""
+        if not self.processors:
+            raise UsageError(f"{self.config.path} has no processor, so there is nothing to fit.")
+        fitted = {name: self._measure(name, progress, stepwise=True) for name in self.processors}
+        fitting.write_dataset_stats(Path(path).expanduser(), fitted, self.processors)
+
+    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
+        return super().gather(indices, epoch, seeds) | {"idx": np.array(indices)}
+
+    def _shaping_members(self) -> list[Samples]:
+        """Also a stand-in for each robot that this split lacks, so that both have one shape."""
+        present = {member.directory.entry.name for member in self.members}
+        firsts = {directories[0].entry.name: directories[0] for directories in self._groups}
+        absent = [
+            dataclasses.replace(first, source=Selection(first.source, [0]))
+            for name, first in firsts.items()
+            if name not in present and first.source.num_frames
+        ]
+        return [*self.members, *(self._samples_of(each, False) for each in absent)]
+
+    def _fit(self, name: str, progress: Progress) -> None:
+        processor, stored = self.processors[name], self.config.dataset_stats
+        first = next(each[0] for each in self._groups if each[0].entry.type == name)
+        columns = first.entry.settings.shape_meta.numeric_columns
+        features = first.source.features
+        processor.expect({column: features[first.column(column)].value_shape for column in columns})
+        if stored is not None:
+            processor.fit(fitting.read_dataset_stats(Path(stored), name, processor), stored)
+            return
+        is_stepwise = processor.definition.processing.use_stepwise_action_norm
+        is_needed = processor.numbers.needs_statistics
+        measured = self._measure(name, progress, stepwise=is_stepwise) if is_needed else {}
+        processor.fit(measured, f"The statistics of {name}")
+
+    def _measure(self, name: str, progress: Progress, *, stepwise: bool) -> fitting.Fitted:
+        own: Sequence[Directory] = [
+            d for each in self._groups for d in split_group(each, "train") if d.entry.type == name
+        ]
+        members = [
+            PartSamples(d, self.processors[name], "train", 0, with_images=False) for d in own
+        ]
+        return fitting.measure(members, progress, stepwise=stepwise)
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self)} samples from {self.config.path}>"
+
+
+def _samples(
+    processors: Mapping[str, Processor], split: str, seed: int, directory: Directory, cache: bool
+) -> PartSamples:
+    return PartSamples(directory, processors.get(directory.entry.type), split, seed, cache=cache)
+
+
+def from_config(
+    path: PathLike,
+    split: Literal["train", "val"] = "train",
+    *,
+    overrides: Overrides = (),
+    seed: int | None = None,
+    cache: bool = True,
+    output: Output = "numpy",
+    progress: Progress = no_progress,
+) -> ConfigDataset:
+    """The dataset that a `shape_meta` config describes, checked and with its processors fitted.
+
+    Args:
+        split: "val" has the episodes that `val_set_proportion` holds out, and `val_transforms`.
+        overrides: Such as `["my_robot.action_size=16"]`, or a dict by dotted key.
+        seed: With the epoch and the sample, it seeds random transforms. The config's by default.
+        cache: Whether decoded frames are kept in the machine's frame cache.
+        output: "torch" gives tensors in place of NumPy arrays, without a copy.
+        progress: Called with the work done and its total, while indexing and measuring.
+    """
+    require_choice("split", split, SPLITS)
+    require_output(output)
+    config = read_shape_config(os.fspath(path), overrides)
+    dataset = ConfigDataset(
+        config,
+        split,
+        config.seed if seed is None else require_whole("seed", seed, 0),
+        cache,
+        progress,
+    )
+    dataset.output = output
+    return dataset

@@ -1,0 +1,1 @@
+"""What every layer shares: features, clips, errors and threads."""

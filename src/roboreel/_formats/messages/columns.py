@@ -1,0 +1,187 @@
+"""One field of all a topic's messages.
+
+Messages of one size are stacked into a matrix. One of them is traced, the others are checked to
+agree with it in every byte that decided its layout, and the field is then a slice of the matrix.
+Whatever does not fit that goes through the general decoder.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roboreel._core.arrays import Array, Ints
+from roboreel._core.errors import DataError
+from roboreel._formats.messages.encodings.decoding import Decoder
+from roboreel._formats.messages.encodings.reader import Located, Tracer
+from roboreel._formats.messages.fields import FieldPath, Shape, pick
+from roboreel._formats.messages.mcap.blocks import ZSTD_MAGIC
+from roboreel._formats.messages.mcap.stack import Stack
+from roboreel._formats.messages.topic import Strand, Topic
+
+_LARGEST_STACKED = 1 << 16
+_FEWEST_TRACED = 4
+_PIECES_AT_ONCE = 128
+_MOST_LAYOUTS = 8
+"""For one size of message. Beyond it the layout is taken to vary."""
+
+
+class Run(NamedTuple):
+    """Messages in which the field has one shape."""
+
+    messages: Ints
+    values: Array
+    """[messages, width]"""
+    shape: Shape
+
+
+class _Layout:
+    def __init__(self, decoder: Decoder, message: Array, path: FieldPath) -> None:
+        tracer = Tracer(message.tobytes())
+        self._leaves, self.shape = pick(decoder.read(tracer), path)
+        self._columns = np.flatnonzero(tracer.deciding)
+        self._bytes = message[self._columns]
+        self._dtype = _common_type(self._leaves)
+
+    def fits(self, stack: Stack) -> Array:
+        """Which messages have this layout."""
+        varies = stack.varies[self._columns]
+        is_possible = ((stack.first[self._columns] == self._bytes) | varies).all()
+        if not is_possible or not varies.any():
+            return np.full(stack.count, is_possible)
+        columns = self._columns[varies]
+        found = stack.cut(columns[0], columns[-1] + 1)[:, columns - columns[0]]
+        return np.asarray((found == self._bytes[varies]).all(axis=1))
+
+    def values(self, stack: Stack) -> Array:
+        columns = [
+            stack.cut(leaf.offset, leaf.offset + len(leaf) * leaf.dtype.itemsize).view(leaf.dtype)
+            if isinstance(leaf, Located)
+            else np.broadcast_to(leaf, (stack.count, np.size(leaf)))
+            for leaf in self._leaves
+        ]
+        return _side_by_side(columns, stack.count, self._dtype)
+
+
+def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]:
+    """The field at `path` of every message, in one run for each shape that it takes."""
+    pieces, runs = _pieces(topic, path, trace), list[Run]()
+    # A piece may be a view that keeps its whole stack alive, so they are joined as they come.
+    while some := list(itertools.islice(pieces, _PIECES_AT_ONCE)):
+        runs += _joined(some)
+    return runs if len(runs) == 1 else _joined(runs)
+
+
+def _pieces(topic: Topic, path: FieldPath, trace: bool) -> Iterator[Run]:
+    layouts: dict[tuple[Decoder, int], list[_Layout]] = defaultdict(list)
+    for strand, start, places in topic.blocks():
+        decoder, is_read = topic.decoder(strand), np.zeros(len(places), bool)
+        if trace and decoder.is_traceable:
+            for own, stack in _stacks(strand, places, decoder):
+                for run in _traced(start + own, stack, decoder, path, layouts[decoder, stack.size]):
+                    is_read[run.messages - (start + places[0])] = True
+                    yield run
+        for message in (start + places[~is_read]).tolist():
+            yield read_one(topic, message, path)
+
+
+def _joined(runs: list[Run]) -> list[Run]:
+    by_shape: dict[Shape, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_shape[run.shape].append(run)
+    return [
+        Run(
+            np.concatenate([run.messages for run in alike]),
+            np.concatenate([run.values for run in alike]),
+            shape,
+        )
+        for shape, alike in by_shape.items()
+    ]
+
+
+def read_one(topic: Topic, message: int, path: FieldPath) -> Run:
+    decoded = topic.decode(message)
+    try:
+        leaves, shape = pick(decoded, path)
+    except DataError as error:
+        raise error.at(topic.label(message)) from error
+    values = _side_by_side([np.reshape(leaf, (1, -1)) for leaf in leaves], 1, _common_type(leaves))
+    return Run(np.array([message]), values, shape)
+
+
+def _stacks(strand: Strand, places: Ints, decoder: Decoder) -> Iterator[tuple[Ints, Stack]]:
+    """A block's messages by size, as far as they are worth stacking."""
+    index, sizes = strand.file_index, strand.places.size[places[0] : places[-1] + 1]
+    if (sizes == sizes[0]).all():
+        by_size = {sizes[0]: places}
+    elif decoder.may_be_packed and index.payload(strand.channel, places[0])[:4] == ZSTD_MAGIC:
+        yield from _unpacked_stacks(strand, places, decoder)
+        return
+    else:
+        by_size = {size: places[sizes == size] for size in np.unique(sizes)}
+    for size, own in by_size.items():
+        if size <= _LARGEST_STACKED:
+            yield own, index.stack(strand.channel, own)
+
+
+def _unpacked_stacks(
+    strand: Strand, places: Ints, decoder: Decoder
+) -> Iterator[tuple[Ints, Stack]]:
+    by_size: dict[int, dict[int, bytes]] = defaultdict(dict)
+    for place in places.tolist():
+        with contextlib.suppress(DataError):  # The general decoder will name the message.
+            data = decoder.unpack(strand.file_index.payload(strand.channel, place))
+            if len(data) <= _LARGEST_STACKED // 16:
+                by_size[len(data)][place] = data
+    for size, messages in by_size.items():
+        matrix = np.frombuffer(b"".join(messages.values()), np.uint8).reshape(len(messages), size)
+        yield np.array(list(messages)), Stack(matrix)
+
+
+def _traced(
+    messages: Ints, stack: Stack, decoder: Decoder, path: FieldPath, known: list[_Layout]
+) -> Iterator[Run]:
+    for number in range(_MOST_LAYOUTS):
+        if number == len(known):
+            if stack.count < _FEWEST_TRACED:
+                return
+            try:
+                known.append(_Layout(decoder, stack.first, path))
+            except DataError:  # The general decoder will name the message.
+                return
+        layout = known[number]
+        if (fitting := layout.fits(stack)).all():
+            yield Run(messages, layout.values(stack), layout.shape)
+            return
+        if fitting.any():
+            yield Run(messages[fitting], layout.values(stack)[fitting], layout.shape)
+            messages, stack = messages[~fitting], stack.only(~fitting)
+
+
+def _common_type(leaves: Sequence[Any]) -> np.dtype[Any]:
+    """Arrays keep their type. Scalars are widened as Python widens them, so both paths agree."""
+
+    def kind(leaf: Any) -> Any:
+        dtype = leaf.dtype if hasattr(leaf, "dtype") else np.asarray(leaf).dtype
+        is_array = isinstance(leaf, np.ndarray) or (
+            isinstance(leaf, Located) and leaf.count is not None
+        )
+        if is_array or dtype == np.uint64:
+            return dtype.newbyteorder("=")
+        return {"b": bool, "f": np.float64}.get(dtype.kind, np.int64)
+
+    return np.result_type(*{np.dtype(kind(leaf)) for leaf in leaves} or [np.float64])
+
+
+def _side_by_side(columns: Sequence[Array], rows: int, dtype: np.dtype[Any]) -> Array:
+    if not columns:
+        return np.empty((rows, 0), dtype)
+    if len(columns) == 1 and columns[0].dtype == dtype:
+        return columns[0]
+    with np.errstate(invalid="ignore"):
+        return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")

@@ -1,0 +1,71 @@
+"""The decoder for a channel."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from roboreel._core.errors import DataError
+from roboreel._formats.messages.encodings.reader import Reader
+from roboreel._formats.messages.mcap.blocks import ZSTD_MAGIC, unpack_message
+from roboreel._formats.messages.mcap.records import Schema
+
+_SCHEMA_ENCODINGS = {
+    "cdr": ("ros2msg", "ros2idl", "omgidl"),
+    "ros1": ("ros1msg",),
+    "protobuf": ("protobuf",),
+    "flatbuffer": ("flatbuffer",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """Messages become dicts in schema order, with numeric arrays and bytes as NumPy arrays."""
+
+    read: Callable[[Reader], Any]
+    is_traceable: bool
+    """Whether `read` works with a `Tracer`."""
+    may_be_packed: bool = False
+
+    def unpack(self, data: bytes) -> bytes:
+        """Undo rosbag2's compression of single messages. No CDR message starts as zstd does."""
+        return unpack_message(data) if self.may_be_packed and data[:4] == ZSTD_MAGIC else data
+
+    def decode(self, data: bytes) -> Any:
+        return self.read(Reader(self.unpack(data)))
+
+
+@functools.lru_cache(maxsize=256)
+def decoder_for(encoding: str, schema: Schema | None) -> Decoder:
+    """Each encoding's library is imported when it is first met."""
+    if encoding == "json":
+        from roboreel._formats.messages.encodings.json import JsonDecoder
+
+        return Decoder(JsonDecoder(schema), is_traceable=False)
+    if encoding not in _SCHEMA_ENCODINGS:
+        known = ", ".join([*_SCHEMA_ENCODINGS, "json"])
+        raise DataError(
+            f"its encoding is {encoding!r}, which is none of {known}.", "unknown-encoding"
+        )
+    if schema is None or schema.encoding not in _SCHEMA_ENCODINGS[encoding]:
+        found = "none" if schema is None else f"one in {schema.encoding!r}"
+        raise DataError(
+            f"{encoding} needs a schema in {_SCHEMA_ENCODINGS[encoding][0]}, but it has {found}.",
+            "bad-schema",
+        )
+    if encoding == "protobuf":
+        from roboreel._formats.messages.encodings.protobuf import ProtobufDecoder
+
+        return Decoder(ProtobufDecoder(schema), is_traceable=False)
+    if encoding == "flatbuffer":
+        from roboreel._formats.messages.encodings.flatbuffer import FlatBufferDecoder
+
+        return Decoder(FlatBufferDecoder(schema), is_traceable=True)
+    from roboreel._formats.messages.encodings.ros import RosDecoder
+
+    is_ros1 = encoding == "ros1"
+    return Decoder(
+        RosDecoder(schema, is_ros1=is_ros1), is_traceable=True, may_be_packed=not is_ros1
+    )

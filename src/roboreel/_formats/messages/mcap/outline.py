@@ -1,0 +1,159 @@
+"""One pass over a file's top-level records, which reads no chunk and no attachment.
+
+The summary section is not relied on, so files with and without one take the same path.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from roboreel._core import limits
+from roboreel._core.arrays import Ints
+from roboreel._core.errors import DataError
+from roboreel._formats.messages.mcap.blocks import COMPRESSIONS, Block
+from roboreel._formats.messages.mcap.records import MAGIC, PREFIX, Fields, Opcode, parse_metadata
+from roboreel._storage.files import File
+
+_WINDOW = 1 << 14
+_LOOSE_BLOCK = 1 << 20
+"""Records outside chunks are taken together, up to about this many bytes."""
+_LOOSE = (Opcode.MESSAGE, Opcode.SCHEMA, Opcode.CHANNEL)
+
+
+class AttachmentPlace(NamedTuple):
+    name: str
+    media_type: str
+    offset: int
+    size: int
+    record_offset: int
+    """Where the bytes that its checksum covers begin."""
+
+
+@dataclass
+class PendingBlock:
+    block: Block
+    crc: int = 0
+    is_chunk: bool = False
+    is_cut: bool = False
+    hints: list[Ints] = field(default_factory=list)
+
+
+class Outline:
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._window, self._window_at = b"", 0
+        self.blocks: list[PendingBlock] = []
+        self.attachments: list[AttachmentPlace] = []
+        self.metadata: dict[str, dict[str, str]] = {}
+        self.cut_at: int | None = None
+        """Where the whole records end, if the file has no proper end."""
+        file.require_content()
+        if self._read(0, len(MAGIC)) != MAGIC:
+            raise DataError(
+                f"{file.path} is not an MCAP file: it does not start with {MAGIC!r}.", "damaged"
+            )
+        self._walk()
+
+    def _walk(self) -> None:
+        at, size = len(MAGIC), self._file.size
+        while at + PREFIX.size <= size:
+            opcode, length = PREFIX.unpack(self._read(at, PREFIX.size))
+            if opcode == Opcode.FOOTER and length >= 20:
+                return
+            if not opcode or at + PREFIX.size + length > size:
+                self._require_cut_off(at)
+                if opcode == Opcode.CHUNK and at + PREFIX.size + 48 < size:
+                    self._chunk(at + PREFIX.size, size - at - PREFIX.size, is_cut=True)
+                break
+            try:
+                self._record(opcode, at + PREFIX.size, length)
+            except DataError as error:
+                raise error.at(f"{self._file.path}, byte {at:,}") from error
+            at += PREFIX.size + length
+        else:
+            self._require_cut_off(at)
+        self.cut_at = at
+
+    def _require_cut_off(self, at: int) -> None:
+        if (
+            min(at, self._file.size) > len(MAGIC)
+            and self._read(self._file.size - len(MAGIC), len(MAGIC)) == MAGIC
+        ):
+            raise DataError(
+                f"{self._file.path}: the record at byte {at:,} is damaged, though the file has its "
+                "end. Copy it again.",
+                "damaged",
+            )
+
+    def _record(self, opcode: int, at: int, length: int) -> None:
+        if opcode in _LOOSE:
+            self._loose(at - PREFIX.size, PREFIX.size + length)
+        elif opcode == Opcode.CHUNK:
+            self._chunk(at, length, is_cut=False)
+        elif (
+            opcode == Opcode.MESSAGE_INDEX
+            and self.blocks
+            and self.blocks[-1].is_chunk
+            and length >= 6
+        ):
+            content = self._read(at, length)
+            count = min(int.from_bytes(content[2:6], "little"), length - 6) // 16
+            self.blocks[-1].hints.append(np.frombuffer(content, "<i8", 2 * count, 6)[1::2])
+        elif opcode == Opcode.ATTACHMENT:
+            self._attachment(at, length)
+        elif opcode == Opcode.METADATA:
+            name, values = parse_metadata(self._read(at, length))
+            self.metadata[name] = values
+
+    def _loose(self, at: int, size: int) -> None:
+        last = self.blocks[-1] if self.blocks else None
+        if (
+            last
+            and not last.is_chunk
+            and last.block.offset + last.block.size == at
+            and last.block.size < _LOOSE_BLOCK
+        ):
+            at, size = last.block.offset, last.block.size + size
+            self.blocks.pop()
+        self.blocks.append(PendingBlock(Block(at, size, size, 0)))
+
+    def _chunk(self, at: int, length: int, *, is_cut: bool) -> None:
+        self._file.prefetch(at, 4 * length)
+        fields = Fields(self._read(at, min(length, 128)))
+        fields.take(16)
+        size = fields.integer(8)
+        crc = fields.integer(4)
+        compression = fields.text()
+        stored = fields.integer(8)
+        if compression not in COMPRESSIONS:
+            raise DataError(
+                f"a chunk is compressed with {compression!r}; only zstd and lz4 are known.",
+                "damaged",
+            )
+        if stored > length - fields.at and not is_cut:
+            raise DataError(f"a chunk of {length:,} bytes claims to hold {stored:,}.", "damaged")
+        stored = min(stored, length - fields.at)
+        block = Block(at + fields.at, stored, size, COMPRESSIONS.index(compression))
+        self.blocks.append(PendingBlock(block, crc, is_chunk=True, is_cut=is_cut))
+
+    def _attachment(self, at: int, length: int) -> None:
+        fields = Fields(self._read(at, min(length, _WINDOW)))
+        fields.take(16)
+        name, media_type, size = fields.text(), fields.text(), fields.integer(8)
+        if fields.at + size + 4 > length:
+            raise DataError(
+                f"an attachment of {length:,} bytes claims to hold {size:,}.", "damaged"
+            )
+        self.attachments.append(AttachmentPlace(name, media_type, at + fields.at, size, at))
+
+    def _read(self, at: int, size: int) -> bytes:
+        """Up to `size` bytes, through a window that saves a system call for each small record."""
+        limits.enforce("The size of a record", size, limits.BLOCK_BYTES)
+        start = at - self._window_at
+        if start < 0 or start + size > len(self._window):
+            self._window = self._file.read(at, min(max(size, _WINDOW), self._file.size - at))
+            self._window_at, start = at, 0
+        return self._window[start : start + size]

@@ -1,0 +1,66 @@
+"""`.mcap.zstd` files. They cannot be read by range, so each is unpacked to a nameless file."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import weakref
+from dataclasses import dataclass
+
+import zstandard
+
+from roboreel._core import limits
+from roboreel._core.errors import DataError
+from roboreel._storage.durable import writing
+from roboreel._storage.files import File
+from roboreel._storage.lru import Memo
+
+_KEPT_BYTES = 16 << 30
+_KEPT_FILES = 256
+_PIECE = 1 << 20
+
+
+class _Copy:
+    def __init__(self, packed: File) -> None:
+        most = max(limits.BLOCK_BYTES // 8, packed.size * limits.COMPRESSION_RATIO)
+        with (
+            writing(f"An unpacked copy of {packed.path}", "Point TMPDIR at a disk with room."),
+            tempfile.TemporaryFile() as copy,
+            zstandard.ZstdDecompressor().stream_reader(
+                packed.open(), _PIECE, read_across_frames=True
+            ) as reader,
+        ):
+            try:
+                while piece := reader.read(_PIECE):
+                    limits.enforce(f"The unpacked size of {packed.path}", copy.tell(), most)
+                    copy.write(piece)
+            except zstandard.ZstdError as error:
+                raise DataError(
+                    f"{packed.path} cannot be decompressed ({error}).", "damaged"
+                ) from error
+            copy.flush()
+            self.size, self.descriptor = copy.tell(), os.dup(copy.fileno())
+        weakref.finalize(self, os.close, self.descriptor)
+
+
+_copies: Memo[_Copy] = Memo(_KEPT_BYTES, lambda copy: max(copy.size, _KEPT_BYTES // _KEPT_FILES))
+
+
+@dataclass(frozen=True)
+class UnpackedFile(File):
+    """The content of `packed`. Nothing is unpacked until it is read."""
+
+    packed: File
+
+    @staticmethod
+    def of(packed: File, size: int | None = None) -> UnpackedFile:
+        size = _copy_of(packed).size if size is None else size
+        return UnpackedFile(packed.path, size, packed.version, packed)
+
+    def fetch(self, offset: int, size: int) -> bytes:
+        copy = _copy_of(self.packed)
+        return os.pread(copy.descriptor, size, offset)
+
+
+def _copy_of(packed: File) -> _Copy:
+    return _copies.get(packed, lambda: _Copy(packed))

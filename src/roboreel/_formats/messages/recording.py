@@ -1,0 +1,210 @@
+"""One episode as it was recorded: topics, attachments and metadata, with no alignment."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roboreel._core.arrays import Array, Ints
+from roboreel._core.errors import DataError, UsageError, require_choice, suggest
+from roboreel._core.notices import warn
+from roboreel._formats.messages.attachment import Attachment
+from roboreel._formats.messages.clocks import CLOCKS, SECOND, Clock, stamps_of
+from roboreel._formats.messages.episodes import EpisodeFiles
+from roboreel._formats.messages.fields import FieldPath, parse_path
+from roboreel._formats.messages.mcap.index import FileIndex, Places
+from roboreel._formats.messages.mcap.indexing import index_of
+from roboreel._formats.messages.topic import Strand, Topic
+from roboreel._formats.messages.vectors import first_dimensions, read_vectors
+
+_MESSAGES_AT_ONCE = 1 << 16
+
+
+class Column(NamedTuple):
+    """A field of all a topic's messages, in time order."""
+
+    stamps: Ints
+    """Nanoseconds."""
+    values: Array
+    """[messages, dimensions]"""
+    names: list[str]
+
+
+class Message(NamedTuple):
+    topic: str
+    log_time: int
+    publish_time: int
+    value: Any
+    """A dict in schema order. Numeric arrays and bytes are read-only NumPy arrays."""
+
+
+class NoSuchStreamError(DataError):
+    """A selector names a topic or attachment that an episode does not have."""
+
+
+class Recording:
+    """One episode: a file, or a rosbag2 folder with its splits. It is indexed on first use.
+
+    Attributes:
+        name: The file's stem, or the folder's name.
+        files: The paths of its files.
+    """
+
+    def __init__(self, parts: Sequence[EpisodeFiles], *, quiet: bool = False) -> None:
+        """Several `parts` are the same episode in joined roots."""
+        self.parts, self._quiet = parts, quiet
+        self.name = parts[0].name
+        self.files = [file.path for part in parts for file in part.files]
+
+    @functools.cached_property
+    def topics(self) -> dict[str, Topic]:
+        strands = defaultdict(list)
+        for index in self._indexes:
+            for number, channel in index.channels.items():
+                strands[channel.topic].append(Strand(index, number))
+        return {name: Topic(name, own) for name, own in strands.items()}
+
+    @functools.cached_property
+    def attachments(self) -> dict[str, Attachment]:
+        """By name; of two with one name, the later."""
+        return {
+            p.name: Attachment(index.file, p) for index in self._indexes for p in index.attachments
+        }
+
+    @functools.cached_property
+    def metadata(self) -> dict[str, dict[str, str]]:
+        """The records by name, their values as they are written."""
+        return {
+            name: dict(values) for index in self._indexes for name, values in index.metadata.items()
+        }
+
+    @functools.cached_property
+    def log_stamps(self) -> Ints:
+        """The time of each step: the `log_stamps` attachment, or else every distinct log time."""
+        if (attachment := self.attachments.get("log_stamps")) is None:
+            times = [topic.log_times for topic in self.topics.values()]
+            return np.unique(np.concatenate([np.empty(0, np.int64), *times]))
+        stamps = attachment.json()
+        if not isinstance(stamps, list) or not all(
+            type(s) is int and 0 <= s < 2**63 for s in stamps
+        ):
+            raise DataError(f"{attachment} should be a list of nanoseconds.", "bad-metadata")
+        return np.array(stamps, np.int64)
+
+    @property
+    def length(self) -> int:
+        """The number of `log_stamps`."""
+        return len(self.log_stamps)
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the first of `log_stamps` to the last."""
+        return float(np.ptp(self.log_stamps)) / SECOND if self.length else 0.0
+
+    def column(
+        self, selector: str, *, names: Sequence[str] | None = None, clock: Clock = "log"
+    ) -> Column:
+        """A topic or a field, such as "/joint_states.position", with its stamps.
+
+        Values that come with names are put in the order of `names`, or else of the first message.
+        """
+        require_choice("clock", clock, CLOCKS)
+        name, path = self.resolve(selector)
+        topic = self.topic(name)
+        dimensions = first_dimensions(topic, path, names)
+        messages, values = read_vectors(
+            topic, path, dimensions, lambda text: warn(f"{topic.identity} {text}")
+        )
+        stamps = stamps_of(topic, clock)[messages]
+        if (stamps[1:] < stamps[:-1]).any():
+            order = np.argsort(stamps, kind="stable")
+            stamps, values = stamps[order], values[order]
+        return Column(stamps, values, dimensions.names)
+
+    def messages(self, topics: Iterable[str] | None = None) -> Iterator[Message]:
+        """Whole messages by log time, of the given topics or of all. Ties keep the file's order."""
+        names = [topics] if isinstance(topics, str) else topics
+        asked = map(self.topic, self.topics if names is None else names)
+        if not (chosen := [topic for topic in asked if topic.count]):
+            return
+        owners = np.repeat(np.arange(len(chosen)), [topic.count for topic in chosen])
+        numbers = np.concatenate([np.arange(topic.count) for topic in chosen])
+        order = self._by_log_time([strand for topic in chosen for strand in topic.strands])
+        for start in range(0, len(order), _MESSAGES_AT_ONCE):
+            some = order[start : start + _MESSAGES_AT_ONCE]
+            for owner, number in zip(owners[some].tolist(), numbers[some].tolist(), strict=True):
+                topic = chosen[owner]
+                times = int(topic.log_times[number]), int(topic.publish_times[number])
+                yield Message(topic.name, *times, topic.decode(number))
+
+    def resolve(self, selector: str) -> tuple[str, FieldPath]:
+        """The stream and field that a selector names. The longest matching stream wins."""
+        streams = [
+            *self.topics,
+            *(name for name, each in self.attachments.items() if each.is_video),
+        ]
+        for strip in ("", "/"):
+            wanted = selector.lstrip(strip)
+            for stream in sorted(streams, key=len, reverse=True):
+                name = stream.lstrip(strip)
+                if wanted.startswith(name) and wanted[len(name) : len(name) + 1] in ("", ".", "["):
+                    return stream, parse_path(wanted[len(name) :])
+        nearest = suggest(selector.partition(".")[0], streams)
+        raise NoSuchStreamError(
+            f"{self.parts[0].path} has no topic or video for {selector!r}. {nearest}",
+            "missing-topic",
+        )
+
+    def topic(self, name: str) -> Topic:
+        stream, path = self.resolve(name)
+        if path or stream not in self.topics:
+            raise UsageError(f"{name!r} is not a topic. {suggest(name, self.topics)}")
+        return self.topics[stream]
+
+    def roots_with(self, stream: str) -> list[str]:
+        """Of a joined episode's roots, those that have messages or a video of this name."""
+        if len(self.parts) == 1:
+            return [self.parts[0].root]
+        alone = (Recording([part], quiet=True) for part in self.parts)
+        return [
+            r.parts[0].root
+            for r in alone
+            if stream in r.attachments or (stream in r.topics and r.topics[stream].count)
+        ]
+
+    def losses(self) -> list[str]:
+        """A sentence for each file that was cut off."""
+        return [
+            f"{index.file.path} is cut off: its whole records end at byte {index.cut_at:,} of "
+            f"{index.file.size:,}. Its {sum(len(p.size) for p in index.places.values()):,} whole "
+            "messages are read; whatever came later is lost."
+            for index in self._indexes
+            if index.cut_at is not None
+        ]
+
+    def _by_log_time(self, strands: list[Strand]) -> Ints:
+        """The order of these strands' messages, taken end to end."""
+        files = {index: number for number, index in enumerate(self._indexes)}
+        counts = [len(strand.places.size) for strand in strands]
+        file_numbers = np.repeat([files[strand.file_index] for strand in strands], counts)
+        places = Places(*map(np.concatenate, zip(*(s.places for s in strands), strict=True)))
+        return np.lexsort((places.offset, places.block, file_numbers, places.log_time))
+
+    @functools.cached_property
+    def _indexes(self) -> list[FileIndex]:
+        for part in self.parts:
+            part.require_all_splits()
+        indexes = vars(self)["_indexes"] = [
+            index_of(file) for part in self.parts for file in part.files
+        ]
+        if not self._quiet:
+            for loss in self.losses():
+                warn(loss)
+        return indexes
+
+    def __repr__(self) -> str:
+        return f"<Recording {self.parts[0].path}>"

@@ -1,0 +1,60 @@
+"""The episodes of several roots: one after another, or joined by name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from roboreel._core.errors import DataError, UsageError
+from roboreel._formats.messages.episodes import EpisodeFiles, find_episodes
+from roboreel._formats.misplaced import no_dataset
+from roboreel._storage.files import Folder
+
+
+class Joined(NamedTuple):
+    """One episode in every root that has it."""
+
+    parts: tuple[EpisodeFiles, ...]
+    lacking: str | None = None
+    """A joined root that should have it too."""
+
+    def require_whole(self) -> None:
+        if self.lacking is not None:
+            raise _no_partner(self.parts[0], self.lacking)
+
+
+def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[Joined]:
+    episodes = [Joined((episode,)) for root in roots for episode in _found_in(root)]
+    names = {episode.parts[0].name for episode in episodes}
+    if join and len(names) < len(episodes):
+        raise UsageError(
+            "join pairs episodes by name, but the listed roots repeat a name. Open each with its"
+            " own join."
+        )
+    for root in join:
+        partners = {partner.name: partner for partner in _found_in(root)}
+        if strays := partners.keys() - names:
+            raise _no_partner(partners[min(strays)], " or ".join(each.path for each in roots))
+        episodes = [
+            (
+                Joined((*parts, partners[parts[0].name]), lacking)
+                if parts[0].name in partners
+                else Joined(parts, root.path)
+            )
+            for parts, lacking in episodes
+        ]
+    return episodes
+
+
+def _found_in(root: Folder) -> list[EpisodeFiles]:
+    if not (episodes := find_episodes(root)):
+        raise no_dataset(root)
+    return episodes
+
+
+def _no_partner(episode: EpisodeFiles, root: str) -> DataError:
+    return DataError(
+        f"{episode.path} has no partner named {episode.name!r} in {root}. Joined roots must have"
+        " the same episodes.",
+        "no-partner",
+    )

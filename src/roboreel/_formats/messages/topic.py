@@ -1,0 +1,116 @@
+"""One topic of an episode: its messages over all channels and splits."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roboreel._core.arrays import Ints, run_at, starts_of
+from roboreel._core.errors import DataError
+from roboreel._formats.messages.encodings.decoding import Decoder, decoder_for
+from roboreel._formats.messages.mcap.index import FileIndex, Places
+from roboreel._formats.messages.mcap.records import Schema
+from roboreel._storage.cache_home import digest
+
+
+class Strand(NamedTuple):
+    """One channel of one file."""
+
+    file_index: FileIndex
+    channel: int
+
+    @property
+    def places(self) -> Places:
+        return self.file_index.places[self.channel]
+
+    @property
+    def schema(self) -> Schema | None:
+        return self.file_index.schemas.get(self.file_index.channels[self.channel].schema_id)
+
+    @property
+    def encoding(self) -> str:
+        return self.file_index.channels[self.channel].message_encoding
+
+
+class Topic:
+    """A topic of a recording.
+
+    Attributes:
+        name: As it is written in the file.
+        type: The name of its schema, or "".
+        encoding: That of its messages, such as "cdr".
+        count: The number of its messages.
+    """
+
+    def __init__(self, name: str, strands: list[Strand]) -> None:
+        self.name, self.strands = name, strands
+        self.starts = starts_of(np.array([len(strand.places.size) for strand in strands]))
+        """Messages are numbered strand after strand, each in the file's order."""
+        self.count = int(self.starts[-1])
+        self.type = strands[0].schema.name if strands[0].schema else ""
+        self.encoding = strands[0].encoding
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name} in {self.strands[0].file_index.file.path}"
+
+    @property
+    def version(self) -> str:
+        return digest([strand.file_index.file.version for strand in self.strands])
+
+    @functools.cached_property
+    def log_times(self) -> Ints:
+        return np.concatenate([strand.places.log_time for strand in self.strands])
+
+    @functools.cached_property
+    def publish_times(self) -> Ints:
+        return np.concatenate([strand.places.publish_time for strand in self.strands])
+
+    def decoder(self, strand: Strand) -> Decoder:
+        try:
+            return decoder_for(strand.encoding, strand.schema)
+        except DataError as error:
+            raise error.at(f"{self.identity} cannot be decoded") from error
+
+    def find(self, message: int) -> tuple[Strand, int]:
+        number = run_at(self.starts, message)
+        return self.strands[number], message - int(self.starts[number])
+
+    def decode(self, message: int) -> Any:
+        strand, place = self.find(message)
+        decoder = self.decoder(strand)
+        data = strand.file_index.payload(strand.channel, place)
+        try:
+            return decoder.decode(data)
+        except DataError as error:
+            raise error.at(self.label(message)) from error
+
+    def first(self) -> int:
+        """The earliest message."""
+        self.require_messages()
+        return int(self.log_times.argmin())
+
+    def require_messages(self) -> None:
+        if not self.count:
+            raise DataError(
+                f"{self.name} has no messages in {self.strands[0].file_index.file.path}.",
+                "no-messages",
+            )
+
+    def blocks(self) -> Iterator[tuple[Strand, int, Ints]]:
+        """The messages block by block: a strand, the number of its first, and places in it."""
+        for strand, start in zip(self.strands, self.starts.tolist(), strict=False):
+            blocks = strand.places.block
+            cuts = [0, *(np.flatnonzero(blocks[1:] != blocks[:-1]) + 1).tolist(), len(blocks)]
+            for first, stop in itertools.pairwise(cuts if len(blocks) else []):
+                yield strand, start, np.arange(first, stop)
+
+    def label(self, message: int) -> str:
+        return f"message {message} of {self.name} in {self.find(message)[0].file_index.file.path}"
+
+    def __repr__(self) -> str:
+        return f"<Topic {self.name}: {self.count} of {self.type or self.encoding}>"

@@ -1,1 +1,0 @@
-"""What every format is read into: features, episodes, sources, clips and errors."""

@@ -1,0 +1,1 @@
+"""Sources, their episodes and cameras, and sources made of other sources."""

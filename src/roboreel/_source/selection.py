@@ -1,0 +1,90 @@
+"""Some episodes of a source, as a source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from roboreel._core.arrays import Array, Columns, Ints
+from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.errors import OutOfRangeError, UsageError, require_list, require_whole
+from roboreel._source.source import PART_BYTES, Source
+
+
+class Selection(Source):
+    """Positions run over the chosen episodes; `index` and `episode_index` keep their values."""
+
+    def __init__(self, whole: Source, positions: Iterable[int]) -> None:
+        self._whole = whole
+        self._positions = np.fromiter(positions, np.int64)
+        self.name, self.fps, self.notices = whole.name, whole.fps, whole.notices
+        self.features, self.absent, self.tasks = whole.features, whole.absent, whole.tasks
+        self.roots = whole.roots
+        self.episode_indices = whole.episode_indices[self._positions]
+
+    @property
+    def lengths(self) -> Ints:
+        return self._whole.lengths[self._positions]
+
+    def settle(self, positions: Sequence[int]) -> None:
+        self._whole.settle(self._outer(positions))
+
+    def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
+        return self._whole.read(self._outer(positions), keys)
+
+    def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
+        return self._whole.footage(key, int(self._positions[position]), refresh=refresh)
+
+    def pictures(self, key: str, position: int) -> Array:
+        return self._whole.pictures(key, int(self._positions[position]))
+
+    def picture_format(self, key: str, position: int) -> PictureFormat:
+        return self._whole.picture_format(key, int(self._positions[position]))
+
+    def version(self, positions: Sequence[int]) -> str:
+        return self._whole.version(self._outer(positions))
+
+    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
+        return cut_like(positions, self._whole.parts(self._outer(positions), size))
+
+    def origin(self, position: int) -> tuple[Source, int]:
+        return self._whole.origin(int(self._positions[position]))
+
+    def label(self, position: int) -> str:
+        return self._whole.label(int(self._positions[position]))
+
+    def _outer(self, positions: Sequence[int]) -> list[int]:
+        outer: list[int] = self._positions[list(positions)].tolist()
+        return outer
+
+
+def cut_like(positions: Sequence[int], parts: Iterable[Sequence[int]]) -> list[Sequence[int]]:
+    """`positions` in runs as long as those of `parts`."""
+    runs, start = [], 0
+    for part in parts:
+        runs.append(positions[start : start + len(part)])
+        start += len(part)
+    return runs
+
+
+def exclude(source: Source, episodes: Iterable[int], *, among: Source) -> Selection:
+    """`source` without these episodes, which must be episodes of `among`."""
+    left_out = select(among, episodes).episode_indices
+    return Selection(source, np.flatnonzero(~np.isin(source.episode_indices, left_out)))
+
+
+def select(source: Source, episodes: Iterable[int]) -> Selection:
+    """The episodes with these `episode_index` values, in the dataset's order."""
+    episodes = require_list("episodes", episodes)
+    asked = np.array([require_whole("each of episodes", e, 0) for e in episodes], np.int64)
+    wanted, counts = np.unique(asked, return_counts=True)
+    if (counts > 1).any():
+        raise UsageError(f"episodes names {wanted[counts > 1][0]} more than once.")
+    known = source.episode_indices
+    if (unknown := np.setdiff1d(wanted, known)).size:
+        span = f", numbered {known[0]} to {known[-1]}" if len(known) else ""
+        raise OutOfRangeError(
+            f"{source.name} has no episode {unknown[0]}: it has {len(known)} episodes{span}."
+        )
+    return Selection(source, np.searchsorted(known, wanted))

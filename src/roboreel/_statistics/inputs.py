@@ -1,0 +1,109 @@
+"""What statistics are taken of: episodes of a source, or the samples of a dataset."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from roboreel._core.errors import UsageError, suggest
+from roboreel._core.executor import engine
+from roboreel._sampling.base import Numbers, Samples
+from roboreel._sampling.dataset import Dataset
+from roboreel._source.camera import Camera
+from roboreel._source.source import Episode, Source
+
+_SAMPLES_AT_ONCE = 8192
+_READERS = 4
+
+
+class Subject(ABC):
+    name: str
+    rows: int
+    numeric_keys: list[str]
+    camera_keys: list[str]
+    has_stored_pictures = True
+
+    @abstractmethod
+    def version(self) -> str | None:
+        """Changes whenever the numbers may have. None if that cannot be known."""
+
+    @abstractmethod
+    def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
+        """All rows, some at a time."""
+
+    @abstractmethod
+    def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
+        """A camera and the episodes to sample from it."""
+
+    def dimension_names(self, key: str) -> object:
+        return None
+
+    def refuse(self, key: str) -> None:
+        known = [*self.numeric_keys, *self.camera_keys]
+        raise UsageError(f"{self.name} has no statistics for {key!r}. {suggest(key, known)}")
+
+
+class EpisodeSubject(Subject):
+    def __init__(self, source: Source, positions: Sequence[int]) -> None:
+        source.settle(positions)
+        self.source, self.positions = source, positions
+        self.name = source.name
+        self.rows = int(source.lengths[list(positions)].sum())
+        self.numeric_keys = [
+            key for key, f in source.features.items() if f.is_numeric and all(f.shape)
+        ]
+        self.camera_keys = source.camera_keys
+
+    def version(self) -> str:
+        return self.source.version(self.positions)
+
+    def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
+        read = functools.partial(self.source.read, keys=keys)
+        for columns in engine(_READERS).map(read, self.source.parts(self.positions)):
+            yield {key: Numbers(values) for key, values in columns.items()}
+
+    def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
+        like = next(position for position in self.positions if self.source.length(position))
+        return Camera(self.source, key, like=like), self.positions
+
+    def dimension_names(self, key: str) -> object:
+        return self.source.features[key].names
+
+
+class SampleSubject(Subject):
+    def __init__(self, samples: Samples) -> None:
+        self._samples = samples
+        self.name, self.rows = repr(samples), len(samples)
+        first = samples.numbers(np.arange(min(1, len(samples))))
+        self.numeric_keys = [key for key, found in first.items() if all(found.values.shape[1:])]
+        self.has_stored_pictures = isinstance(samples, Dataset)
+        self.camera_keys = list(samples.cameras) if isinstance(samples, Dataset) else []
+
+    def version(self) -> str | None:
+        return self._samples.version()
+
+    def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
+        def read(start: int) -> dict[str, Numbers]:
+            found = self._samples.numbers(
+                np.arange(start, min(start + _SAMPLES_AT_ONCE, self.rows))
+            )
+            return {key: found[key] for key in keys}
+
+        return engine(_READERS).map(read, range(0, self.rows, _SAMPLES_AT_ONCE))
+
+    def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
+        assert isinstance(self._samples, Dataset)
+        return self._samples.cameras[key], range(len(self._samples.source.episodes))
+
+
+def subject_of(data: Source | Episode | Samples) -> Subject:
+    if isinstance(data, Source):
+        return EpisodeSubject(data, range(len(data.episodes)))
+    if isinstance(data, Episode):
+        return EpisodeSubject(data.source, [data.position])
+    if isinstance(data, Samples):
+        return SampleSubject(data)
+    raise UsageError(f"statistics takes a source, an episode or a dataset, not {data!r:.80}.")
