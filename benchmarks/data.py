@@ -23,7 +23,7 @@ EPISODES, LENGTH = 10, 300
 
 
 def footage(camera, height, width):
-    """Endless pictures: a real camera's if they are there, else a drifting texture."""
+    """Endless images: a real camera's if they are there, else a drifting texture."""
     clips = sorted(FOOTAGE.glob("*.mp4"))
     while clips:
         with av.open(clips[camera % len(clips)]) as container:
@@ -53,13 +53,13 @@ def features(width, cameras=()):
 
 
 def record(folder, episodes=EPISODES, length=LENGTH, cameras=CAMERAS, **options):
-    feeds = {key: footage(number, 400, 640) for number, key in enumerate(cameras)}
+    camera_streams = {key: footage(number, 400, 640) for number, key in enumerate(cameras)}
     with roboreel.Writer(folder, 30, features(7, cameras), **options) as writer:
         for episode in range(episodes):
             for values in motion(length, 7, episode):
-                pictures = {key: next(feed) for key, feed in feeds.items()}
+                images = {key: next(feed) for key, feed in camera_streams.items()}
                 writer.add_frame(
-                    {"observation.state": values, "action": -values, "task": "pick", **pictures}
+                    {"observation.state": values, "action": -values, "task": "pick", **images}
                 )
             writer.save_episode()
 

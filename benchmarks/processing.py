@@ -31,7 +31,7 @@ def config_for(root, width, cameras=()):
 
     images = [{"key": key, "lerobot_key": key, "shape": [3, *SIZE]} for key in cameras]
     slots = {"arm": 15, "gripper": 1}
-    pictures = [
+    frames = [
         {"_target_": "ColorJitter", **JITTER},
         {"_target_": "Normalize", "mean": 0.5, "std": 0.5},
     ]
@@ -52,7 +52,7 @@ def config_for(root, width, cameras=()):
                 "max_action_shape_meta": slots,
                 "max_state_shape_meta": slots,
             },
-            "train_transforms": dict.fromkeys(cameras, pictures),
+            "train_transforms": dict.fromkeys(cameras, frames),
         },
     }
     (path := WORK / "robot.yaml").write_text(yaml.safe_dump(config))

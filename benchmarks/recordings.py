@@ -48,13 +48,13 @@ def ros_messages(duration, cameras):
             *(values[tick] * len(topic)),
         )
     for number, topic in enumerate(cameras):
-        pictures = [
+        images = [
             simplejpeg.encode_jpeg(p, 80, colorsubsampling="420")
             for p in itertools.islice(data.footage(number, 480, 640), 90)
         ]
         for step in range(30 * duration):
             time = mcap.START + step * 10**9 // 30
-            jpeg = np.frombuffer(pictures[step % 90], np.uint8)
+            jpeg = np.frombuffer(images[step % 90], np.uint8)
             yield mcap.compressed(topic, time, jpeg)
 
 
@@ -123,7 +123,7 @@ def joints():
 
 
 def write_attachments(folder, episodes=4, steps=500):
-    feeds = [data.footage(number, 480, 640) for number in range(3)]
+    camera_streams = [data.footage(number, 480, 640) for number in range(3)]
     stamps = [mcap.START + step * 33_333_333 for step in range(steps)]
     for episode in range(episodes):
         entries = [
@@ -132,7 +132,7 @@ def write_attachments(folder, episodes=4, steps=500):
         ]
         videos = [
             (name, "video/mp4", mcap.stamped_video(itertools.islice(feed, steps), stamps))
-            for name, feed in zip(CAMERAS, feeds, strict=True)
+            for name, feed in zip(CAMERAS, camera_streams, strict=True)
         ]
         mcap.write_mcap(folder / f"{episode}.mcap", entries, videos)
 

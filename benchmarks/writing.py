@@ -69,11 +69,13 @@ def statistics():
 
 
 def frames():
-    feeds = [list(itertools.islice(data.footage(number, 400, 640), LENGTH)) for number in range(3)]
+    camera_streams = [
+        list(itertools.islice(data.footage(number, 400, 640), LENGTH)) for number in range(3)
+    ]
     return [
         {"observation.state": values, "action": -values, "task": "pick"}
-        | dict(zip(data.CAMERAS, pictures, strict=True))
-        for values, *pictures in zip(data.motion(LENGTH, 7), *feeds, strict=True)
+        | dict(zip(data.CAMERAS, images, strict=True))
+        for values, *images in zip(data.motion(LENGTH, 7), *camera_streams, strict=True)
     ]
 
 

@@ -37,7 +37,7 @@ def chunk_bomb(path):
     path.write_bytes(b"\x89MCAP0\r\n" + struct.pack("<BQ", 6, len(chunk)) + chunk)
 
 
-def huge_picture(path):
+def huge_image(path):
     png = bytearray(still(numbered(0)))
     png[16:24] = struct.pack(">II", 12_000, 12_000)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
@@ -60,7 +60,7 @@ def aliases(path):
 
 CASES = {
     "a chunk of a terabyte": (chunk_bomb, "over the limit"),
-    "a picture of 144 megapixels": (huge_picture, "over the limit"),
+    "an image of 144 megapixels": (huge_image, "over the limit"),
     "four billion strings": (ros("string[] s", b"\xff" * 4), "claim to hold far more"),
     "a type that holds itself": (ros("T next"), "nesting"),
     "deep JSON": (one_message(JSON, b"[" * 100_000), "not valid JSON"),

@@ -28,7 +28,7 @@ def episodes(
     )
     for episode in found:
         episode.require_whole()
-    return [Recording(episode.parts) for episode in found]
+    return [Recording(episode.file_sets) for episode in found]
 
 
 def files(path: Paths, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:

@@ -9,14 +9,19 @@ import numpy as np
 
 from roboreel._core.errors import require_whole
 from roboreel._integrations.ray import import_ray, received
-from roboreel._sampling.base import Samples, flatten
+from roboreel._sampling.base import BaseDataset, flatten
 from roboreel._sampling.order import shuffled
 
 __all__ = ["dataset"]
 
 
 def dataset(
-    samples: Samples, *, shuffle: bool = False, seed: int = 0, epoch: int = 0, block_size: int = 256
+    samples: BaseDataset,
+    *,
+    shuffle: bool = False,
+    seed: int = 0,
+    epoch: int = 0,
+    block_size: int = 256,
 ) -> Any:
     """One row for each sample, with nested keys flattened as in "action/left_arm".
 

@@ -24,12 +24,12 @@ def camera(key, topic, channels=3, **more):
     return {"key": key, "lerobot_key": topic, "shape": [channels, 8, 8], **more}
 
 
-def record(path, values, names=None, picture=None, encoding="rgb8"):
+def record(path, values, names=None, image=None, encoding="rgb8"):
     entries = []
     for step, each in enumerate(values):
         entries.append(joints("/joint_states", START + 40 * MS * step, each, names))
-        if picture is not None:
-            entries.append(raw_image("/top", START + 40 * MS * step, picture, encoding))
+        if image is not None:
+            entries.append(raw_image("/top", START + 40 * MS * step, image, encoding))
     write_mcap(path, entries)
 
 
@@ -84,7 +84,7 @@ def test_stored_statistics_do_not_stretch_to_a_longer_chunk(tmp_path):
 
 
 def test_robots_of_one_type(tmp_path):
-    record(tmp_path / "a/0.mcap", [[1, 2]] * 2, picture=np.zeros((8, 8, 3), np.uint8))
+    record(tmp_path / "a/0.mcap", [[1, 2]] * 2, image=np.zeros((8, 8, 3), np.uint8))
 
     def config(side="left", **settings):
         robots = {
@@ -112,7 +112,7 @@ def test_a_dot_in_a_name_does_not_pool_robots(tmp_path):
 def test_validation_has_the_shapes_of_training(tmp_path):
     for name in ("a/0", "a/1"):
         record(tmp_path / f"{name}.mcap", [[1, 2]] * 2)
-    record(tmp_path / "b/0.mcap", [[1, 2, 3]] * 2, picture=np.zeros((8, 8, 3), np.uint8))
+    record(tmp_path / "b/0.mcap", [[1, 2, 3]] * 2, image=np.zeros((8, 8, 3), np.uint8))
     robots = {"A": robot(["a"]), "B": robot(["b"], 3, images=[camera("c", "/top")])}
     config = {"val_set_proportion": 0.5, "embodiment_datasets": robots, "processor": {}}
     dataset = from_config(write_yaml(tmp_path, config), "val")
@@ -135,7 +135,7 @@ def test_load_images_does_not_change_the_steps(tmp_path):
 
 
 def test_a_topic_may_be_in_the_mapping_too(tmp_path):
-    record(tmp_path / "a/0.mcap", [[1, 2]] * 2, picture=np.full((8, 8, 3), 7, np.uint8))
+    record(tmp_path / "a/0.mcap", [[1, 2]] * 2, image=np.full((8, 8, 3), 7, np.uint8))
     own = robot(["a"], images=[camera("c", "/top")], mcap={"images": "/top", "features": None})
     assert from_config(write_yaml(tmp_path, {"r": own}))[0]["images"]["c"].mean() == 7
 
@@ -172,7 +172,7 @@ def test_a_live_history_of_scalars(tmp_path):
 
 
 def test_empty_val_transforms_keep_the_training_ones(tmp_path):
-    record(tmp_path / "a/0.mcap", [[1, 2]] * 2, picture=(white := np.full((8, 8, 3), 255, "u1")))
+    record(tmp_path / "a/0.mcap", [[1, 2]] * 2, image=(white := np.full((8, 8, 3), 255, "u1")))
     halved = {"c": [{"_target_": "Normalize", "mean": 0, "std": 2}]}
     config = {
         "r": robot(["a"], images=[camera("c", "/top")]),

@@ -41,14 +41,14 @@ def test_the_form_before_a_processor(tmp_path):
 
 
 def test_the_form_after_one(tmp_path):
-    pictures = [
+    images = [
         {"_target_": "g05.data_processor.transforms.image.ToTensor"},
         {"_target_": "torchvision.transforms.Normalize", "mean": 0.5, "std": 0.5},
     ]
     processor = {
         "action_state_transforms": [RELATIVE],
         "action_state_merger": MERGER | SLOTS,
-        "train_transforms": {"head": pictures},
+        "train_transforms": {"head": images},
     }
     sample = pickle.loads(pickle.dumps(from_config(write_config(tmp_path, processor))))[1]
     assert sample["action"].tolist() == [[-1.25, 1, 1, 0], [-2.25, 2, 2, 0]]
@@ -185,8 +185,8 @@ def test_different_robots_share_a_batch(tmp_path, two_robots, processed):
     config = two_robots | ({"processors": {"one": {}, "two": {}}} if processed else {})
     dataset = from_config(write_yaml(tmp_path, config))
     batch = dataset.batch([14, 1])
-    pictures = batch["pixel_values" if processed else "images"]
-    assert (shown(pictures["top"][0]), shown(pictures["head"][1]), batch["frequency"].tolist()) == (
+    images = batch["pixel_values" if processed else "images"]
+    assert (shown(images["top"][0]), shown(images["head"][1]), batch["frequency"].tolist()) == (
         [2],
         [1],
         [25, 10],
@@ -249,7 +249,7 @@ def test_anchors_loads_and_references(tmp_path, monkeypatch):
         " '${.raw_shape}'}]\nprocessor:\n  shape_meta: *meta\n  action_state_merger:"
         " ${oc.load:shared.yaml,merger}\n  norm_tail_scale: 1e-4\n  vlm_x: 1\n"
     )
-    with pytest.warns(RoboreelWarning, match="passed over: vlm_x"):
+    with pytest.warns(RoboreelWarning, match="skipped: vlm_x"):
         assert from_config(tmp_path / "robot.yaml", overrides=["Robot.action_size=4"])[0][
             "action"
         ].shape == (4, 5)

@@ -42,6 +42,6 @@ def test_bags_to_a_checkpoint(folder):
 @pytest.mark.xdist_group("guides")
 def test_an_old_dataset_in_a_torch_loop(folder):
     run_lines(folder, "convert")
-    script = blocks("python")[0] + "print(*actions.shape[1:], *pictures.shape[1:])"
+    script = blocks("python")[0] + "print(*actions.shape[1:], *images.shape[1:])"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True)
     assert output.split() == ["16", "3", "3", "224", "224"]

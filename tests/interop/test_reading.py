@@ -49,9 +49,9 @@ def fill(writer):
                 np.full((2, 2), row, np.int32),
                 np.array([row == 4]),
             ]
-            pictures = [numbered(row), numbered(row + 9), depth + row, np.float32(depth / 999)]
+            images = [numbered(row), numbered(row + 9), depth + row, np.float32(depth / 999)]
             writer.add_frame(
-                dict(zip(FEATURES, [*numbers, f"n{row}", *pictures], strict=True))
+                dict(zip(FEATURES, [*numbers, f"n{row}", *images], strict=True))
                 | {"task": f"a  {rows[0]}"}
             )
         writer.save_episode()

@@ -113,7 +113,7 @@ def test_a_resumed_run_goes_on_with_the_same_samples(tmp_path, train):
     assert rows_of(train(f"--config_path={saved}", "--resume=true", steps=4)) == whole[8:]
 
 
-def test_the_loss_falls_only_if_each_action_has_its_own_picture(tmp_path, train):
+def test_the_loss_falls_only_if_each_action_has_its_own_image(tmp_path, train):
     rng = np.random.default_rng(0)
     levels = rng.choice([40, 215], 600)
     policy = SMALL_ACT | {
@@ -127,11 +127,11 @@ def test_the_loss_falls_only_if_each_action_has_its_own_picture(tmp_path, train)
     for name, seen in {"true": levels, "shuffled": rng.permutation(levels)}.items():
         entries = []
         for step, (level, grey) in enumerate(zip(levels.tolist(), seen, strict=True)):
-            time, picture = START + 100 * MS * step, still(np.full((32, 32, 3), grey, np.uint8))
+            time, image = START + 100 * MS * step, still(np.full((32, 32, 3), grey, np.uint8))
             entries += [
                 as_json("a", time, [level, -level]),
                 as_json("s", time, [step % 2, 1]),
-                compressed("/cam", time, picture),
+                compressed("/cam", time, image),
             ]
         write_mcap(tmp_path / f"{name}/0.mcap", entries)
         mapping = {"states": ["s"], "actions": ["a"], "images": ["/cam"]}

@@ -26,11 +26,11 @@ from tests.fixtures.configs import JITTER, write_config
         ("Pad", {"padding": (1, 2)}),
     ],
 )
-def test_pictures_against_torchvision(name, arguments):
-    pictures = np.random.default_rng(0).random((2, 3, 24, 32), np.float32)
-    ours = getattr(transforms, name)(**arguments)(pictures, np.random.default_rng(0))
+def test_images_against_torchvision(name, arguments):
+    images = np.random.default_rng(0).random((2, 3, 24, 32), np.float32)
+    ours = getattr(transforms, name)(**arguments)(images, np.random.default_rng(0))
     np.testing.assert_allclose(
-        ours, getattr(v2, name)(**arguments)(torch.from_numpy(pictures)), atol=1e-5
+        ours, getattr(v2, name)(**arguments)(torch.from_numpy(images)), atol=1e-5
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 import roboreel
 from roboreel import DataError
 from roboreel._formats.lerobot import images
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 from tests.fixtures.lerobot import (
     DATA,
     FRONT,
@@ -130,7 +130,7 @@ def test_row_groups_beyond_memory_are_read_once(tmp_path, monkeypatch):
     build(tmp_path, [30, 30], cameras=[])
     add_column(tmp_path, FRONT, "image", [64, 96, 3], [still(numbered(n)) for n in range(60)])
     set_columns(tmp_path / DATA, {}, row_group_size=10)
-    monkeypatch.setattr(images, "_row_groups", Memo(1))
+    monkeypatch.setattr(images, "_row_groups", LRUCache(1))
     reads, read = [], images.ImageClip._read_group
     monkeypatch.setattr(images.ImageClip, "_read_group", lambda *a: reads.append(1) or read(*a))
     for batch in roboreel.Loader(roboreel.Dataset(roboreel.open(tmp_path)), 1, threads=0):

@@ -39,9 +39,9 @@ def test_frame_n_is_frame_n_in_any_order(tmp_path, codec, gop, structure, cache)
     count = len(dataset)
     order = [*np.random.default_rng(0).permutation(count)[:60], *range(count), count - 1, 0, 0]
     for row in order:
-        picture = dataset[row][FRONT]
-        assert shown(picture) == row
-        assert largest_difference(picture, expected[row]) <= 3
+        image = dataset[row][FRONT]
+        assert shown(image) == row
+        assert largest_difference(image, expected[row]) <= 3
     assert shown(dataset.batch(order)[FRONT]) == order
 
 
@@ -175,7 +175,7 @@ def test_opening_reads_only_metadata(tmp_path):
     assert (source.num_frames, len(source.episodes), source.fps) == (12, 3, 10)
 
 
-def test_another_picture_size_names_the_episode(tmp_path):
+def test_another_image_size_names_the_episode(tmp_path):
     build(tmp_path, version="v2.1")
     write_video(
         next(tmp_path.rglob("episode_000002.mp4")), [numbered(n, 96, 192) for n in range(7, 12)], 10

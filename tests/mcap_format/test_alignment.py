@@ -208,7 +208,7 @@ def test_clocks(read):
         ),
         (
             lambda e: [compressed("/top/image/compressed", START, still(numbered(0, 32, 48))), *e],
-            "pictures of 32x48",
+            "images of 32x48",
         ),
     ],
 )

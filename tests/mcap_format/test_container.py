@@ -75,7 +75,7 @@ def test_cut_off_anywhere_keeps_every_whole_message(tmp_path, options):
         assert numbers(tmp_path) == list(range(sum(end <= size for end in ends)))
 
 
-def test_private_records_are_passed_over(tmp_path):
+def test_private_records_are_skipped(tmp_path):
     path = write_mcap(tmp_path / "a.mcap", counting(), use_chunking=False)
     data = path.read_bytes()
     at = data.index(counting()[5].data) - 31
@@ -163,7 +163,7 @@ def test_a_file_is_indexed_once_outside_the_dataset(tmp_path, cache_dir, monkeyp
     before = snapshot(tmp_path)
     expected = everything(roboreel.open(path, mcap=TELEOP), keys=["action"])
     with monkeypatch.context() as patch:
-        patch.setattr(indexing, "_indexes", indexing.Memo(0))
+        patch.setattr(indexing, "_indexes", indexing.LRUCache(0))
         patch.setattr(blocks, "_decompress", None)
         np.testing.assert_equal(
             everything(roboreel.open(path, mcap=TELEOP), keys=["action"]), expected

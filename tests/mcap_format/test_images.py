@@ -57,8 +57,8 @@ RED_MESSAGES = {
 
 @pytest.mark.parametrize("name", RED_MESSAGES)
 def test_red_is_red(tmp_path, name):
-    picture = everything(opened(tmp_path, [RED_MESSAGES[name]]))[KEY][0]
-    assert largest_difference(picture.transpose(1, 2, 0), RED) <= (
+    image = everything(opened(tmp_path, [RED_MESSAGES[name]]))[KEY][0]
+    assert largest_difference(image.transpose(1, 2, 0), RED) <= (
         3 if name in ("jpeg", "yuv422", "yuyv") else 0
     )
 
@@ -189,7 +189,7 @@ def test_parameter_sets_sent_once(tmp_path, alone):
     assert_frames(opened(tmp_path, entries), range(20))
 
 
-def test_a_bad_picture_names_episode_and_message(tmp_path):
+def test_a_bad_image_names_episode_and_message(tmp_path):
     entries = [
         compressed("/cam", START + 100 * MS * n, b"junk" if n == 2 else still(numbered(n)))
         for n in range(4)
@@ -200,7 +200,7 @@ def test_a_bad_picture_names_episode_and_message(tmp_path):
         dataset[2]
 
 
-def test_a_chunk_is_unpacked_once_for_all_its_pictures(tmp_path, monkeypatch):
+def test_a_chunk_is_unpacked_once_for_all_its_images(tmp_path, monkeypatch):
     entries = [
         compressed(f"/{name}", START + 100 * MS * n, still(numbered(n), "JPEG"))
         for n in range(60)
@@ -209,7 +209,7 @@ def test_a_chunk_is_unpacked_once_for_all_its_pictures(tmp_path, monkeypatch):
     path = write_mcap(tmp_path / "a.mcap", entries, chunk_size=10_000)
     dataset = roboreel.Dataset(roboreel.open(path, mcap={"images": ["/a", "/b", "/c"]}))
     unpacked, unpack = [], blocks.unpack
-    monkeypatch.setattr(blocks, "_recent", blocks.Memo(1))
+    monkeypatch.setattr(blocks, "_recent", blocks.LRUCache(1))
     monkeypatch.setattr(
         blocks,
         "unpack",

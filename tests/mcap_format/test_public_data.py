@@ -30,13 +30,13 @@ def test_conformance_layouts(shared):
         (episode,) = roboreel.mcap.episodes(path)
         ours = [
             (
-                int(strand.places.log_time[n]),
-                int(strand.places.publish_time[n]),
-                strand.file_index.payload(strand.channel, n),
+                int(channel.places.log_time[n]),
+                int(channel.places.publish_time[n]),
+                channel.file_index.payload(channel.channel_id, n),
             )
             for topic in episode.topics.values()
-            for strand in topic.strands
-            for n in range(len(strand.places.size))
+            for channel in topic.channels
+            for n in range(len(channel.places.size))
         ]
         assert ours == [
             (m.log_time, m.publish_time, m.data) for m in theirs if isinstance(m, records.Message)

@@ -26,9 +26,9 @@ def decoded(monkeypatch):
     frames, decode = multiprocessing.get_context("fork").SimpleQueue(), VideoClip.decode
 
     def counting(clip, wanted, workspace):
-        for frame, picture in decode(clip, wanted, workspace):
+        for frame, image in decode(clip, wanted, workspace):
             frames.put(frame + 1000 * (WRIST in clip.name))
-            yield frame, picture
+            yield frame, image
 
     monkeypatch.setattr(VideoClip, "decode", counting)
     return lambda: sorted(iter(lambda: None if frames.empty() else frames.get(), None))

@@ -42,9 +42,9 @@ def test_colour_bars_honour_matrix_and_range(tmp_path, codec, matrix, full, size
             )
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
-    picture = everything(tmp_path, image_size=size)[FRONT][1]
-    centres = (2 * np.arange(8) + 1) * picture.shape[2] // 16
-    assert largest_difference(picture[:, 10, centres].T, BARS) <= 3
+    image = everything(tmp_path, image_size=size)[FRONT][1]
+    centres = (2 * np.arange(8) + 1) * image.shape[2] // 16
+    assert largest_difference(image[:, 10, centres].T, BARS) <= 3
 
 
 def scene(height, width):
@@ -60,15 +60,15 @@ def test_scaling_is_antialiased():
 
 
 def test_modes_against_pillow():
-    picture = scene(400, 640)
+    image = scene(400, 640)
 
     def pillow(height, width):
-        return np.asarray(Image.fromarray(picture).resize((width, height), Image.BILINEAR))
+        return np.asarray(Image.fromarray(image).resize((width, height), Image.BILINEAR))
 
     padded = np.pad(pillow(140, 224), [(42, 42), (0, 0), (0, 0)])
     expected = {"stretch": pillow(224, 224), "pad": padded, "crop": pillow(224, 358)[:, 67:291]}
     for mode, theirs in expected.items():
-        assert largest_difference(roboreel.resize(picture, (224, 224), mode), theirs) <= 4
+        assert largest_difference(roboreel.resize(image, (224, 224), mode), theirs) <= 4
 
 
 @pytest.mark.parametrize("mode", ["stretch", "pad", "crop"])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import roboreel
-from roboreel._core.executor import chosen_engine
-from roboreel._integrations.ray import RayEngine
+from roboreel._core.executor import chosen_executor
+from roboreel._integrations.ray import RayExecutor
 from roboreel._tools.check.run import check_source
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
@@ -44,7 +44,7 @@ def address(tmp_path_factory, home):
     cluster.shutdown()
 
 
-class Murderous(RayEngine):
+class Murderous(RayExecutor):
     """The worker that gets the first item kills itself, once for each job."""
 
     def __init__(self, folder):
@@ -71,7 +71,7 @@ def test_jobs_give_the_same_results_though_a_worker_dies(tmp_path, address):
         statistics = roboreel.statistics(roboreel.open(root), cache=False, cameras=True)
         return everything(tmp_path / name), statistics, check_source(roboreel.open(root)).summary()
 
-    with chosen_engine.set(Murderous(tmp_path)):
+    with chosen_executor.set(Murderous(tmp_path)):
         on_ray = jobs("ray")
     np.testing.assert_equal(on_ray, jobs("threads"))
     assert len(list(tmp_path.glob("killed-*"))) >= 4

@@ -116,10 +116,10 @@ def test_only_numbers_have_statistics_and_no_video_is_read(tmp_path):
 
 
 def test_cameras(tmp_path):
-    pictures = np.random.default_rng(0).integers(0, 256, (4, 8, 8, 3), np.uint8)
-    pictures[..., 0] = 201
+    images = np.random.default_rng(0).integers(0, 256, (4, 8, 8, 3), np.uint8)
+    images[..., 0] = 201
     add_column(
-        build(tmp_path, [4], cameras=[]), FRONT, "image", [8, 8, 3], [still(p) for p in pictures]
+        build(tmp_path, [4], cameras=[]), FRONT, "image", [8, 8, 3], [still(p) for p in images]
     )
     found = roboreel.statistics(roboreel.open(tmp_path), cameras=True)[FRONT]
     assert (found["mean"][0, 0, 0], found["std"][0, 0, 0], found["count"].tolist()) == (
@@ -129,7 +129,7 @@ def test_cameras(tmp_path):
     )
     for name, quantile in QUANTILES.items():
         np.testing.assert_allclose(
-            found[name], np.quantile(pictures / 255, quantile, (0, 1, 2)).reshape(3, 1, 1)
+            found[name], np.quantile(images / 255, quantile, (0, 1, 2)).reshape(3, 1, 1)
         )
 
 

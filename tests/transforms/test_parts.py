@@ -174,9 +174,9 @@ def test_mergers(merger, expected):
 
 
 def test_hue_against_colorsys():
-    picture = np.random.default_rng(0).integers(0, 5, (3, 20, 20), np.uint8) * 60
-    found = t.ColorJitter(hue=(0.3, 0.3))(picture, np.random.default_rng(0))
-    pixels = (colorsys.rgb_to_hsv(*pixel) for pixel in picture.reshape(3, -1).T / 255)
+    image = np.random.default_rng(0).integers(0, 5, (3, 20, 20), np.uint8) * 60
+    found = t.ColorJitter(hue=(0.3, 0.3))(image, np.random.default_rng(0))
+    pixels = (colorsys.rgb_to_hsv(*pixel) for pixel in image.reshape(3, -1).T / 255)
     np.testing.assert_allclose(
         found.reshape(3, -1).T,
         [colorsys.hsv_to_rgb((h + 0.3) % 1, s, v) for h, s, v in pixels],

@@ -43,8 +43,8 @@ def test_a_disk_that_fills_under_the_encoder(tmp_path):
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 
     def record_noise():
-        for picture in noise:
-            writer.add_frame(frame(0) | {FRONT: picture})
+        for image in noise:
+            writer.add_frame(frame(0) | {FRONT: image})
         writer.save_episode()
 
     with writer_for(tmp_path) as writer:

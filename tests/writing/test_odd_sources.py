@@ -68,15 +68,15 @@ def test_depth_in_metres_stays_so(tmp_path):
         "shape": [4, 4, 1],
         "info": {"is_depth_map": True, "depth_unit": "m"},
     }
-    picture = np.random.default_rng(0).uniform(1, 2, (4, 4, 1)).astype(np.float32)
+    image = np.random.default_rng(0).uniform(1, 2, (4, 4, 1)).astype(np.float32)
     with roboreel.Writer(tmp_path / "in", 10, {"z": depth}) as writer:
-        writer.add_frame({"z": picture, "task": "look"})
+        writer.add_frame({"z": image, "task": "look"})
         writer.save_episode()
     assert command("stats", tmp_path / "in", "--cameras", "--write").returncode == 0
-    np.testing.assert_allclose(stored(tmp_path / "in", "stats")["z"]["max"], picture[0, 0, 0], 1e-6)
+    np.testing.assert_allclose(stored(tmp_path / "in", "stats")["z"]["max"], image[0, 0, 0], 1e-6)
     convert(Conversion(tmp_path / "in"), tmp_path / "out")
     copied = everything(roboreel.open(tmp_path / "out", depth_unit="m"))["z"]
-    np.testing.assert_array_equal(copied.ravel(), picture.ravel())
+    np.testing.assert_array_equal(copied.ravel(), image.ravel())
 
 
 def test_integer_timestamps_become_seconds(tmp_path):

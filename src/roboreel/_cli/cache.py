@@ -33,19 +33,19 @@ def show(json: options.Json = False) -> None:
     terminal.say(f"{cache['folder']}: {used} of {budget}")
     rows = [
         (
-            shelf["dataset"],
-            shelf["pictures"],
-            filesize.decimal(shelf["bytes"]),
+            entry["dataset"],
+            entry["pictures"],
+            filesize.decimal(entry["bytes"]),
             (
                 "in use"
-                if shelf["in_use"]
-                else time.strftime("%Y-%m-%d %H:%M", time.localtime(shelf["last_used"]))
+                if entry["in_use"]
+                else time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["last_used"]))
             ),
         )
-        for shelf in cache["datasets"]
+        for entry in cache["datasets"]
     ]
     if rows:
-        terminal.table(["dataset", "pictures", "size", "last used"], rows, right=["size"])
+        terminal.table(["dataset", "images", "size", "last used"], rows, right=["size"])
 
 
 @app.command()
@@ -75,8 +75,8 @@ def clear(
     from roboreel._tools.caching import clear_cache
 
     cleared = clear_cache(path)
-    for shelf in cleared.in_use:
-        terminal.note(f"{shelf.dataset} ({shelf.pictures}) is in use, and stays.", "warning")
+    for entry in cleared.in_use:
+        terminal.note(f"{entry.dataset} ({entry.images}) is in use, and stays.", "warning")
     if path is not None and not cleared.freed and not cleared.in_use:
         terminal.note(f'The cache has no frames of {path}. "roboreel cache" lists what it has.')
     terminal.say(f"Freed {filesize.decimal(cleared.freed)}.")

@@ -24,7 +24,7 @@ def check(
         bool, typer.Option("--quick", help="Read indexes only; decode nothing.")
     ] = False,
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a report with pictures.")
+        Path | None, typer.Option(metavar="FILE", help="Also write a report with images.")
     ] = None,
     ray: options.Ray = None,
     json: options.Json = False,
@@ -33,7 +33,7 @@ def check(
     from roboreel._tools.check.page import write_page
     from roboreel._tools.check.targets import check_config, check_path
 
-    with options.engine(ray), terminal.progress("Checking") as progress:
+    with options.executor(ray), terminal.progress("Checking") as progress:
         settings = {"quick": quick, "with_preview": html is not None}
         if is_config := Data(path, config, join, episodes, overrides).is_config:
             reports = check_config(path, overrides or (), progress, **settings)

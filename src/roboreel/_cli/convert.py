@@ -72,7 +72,7 @@ def convert(
         image_size=options.parse_size(image_size),
         resize=mode,
     )
-    with options.engine(ray), terminal.progress("Converting") as progress:
+    with options.executor(ray), terminal.progress("Converting") as progress:
         try:
             written = run(conversion, paths[-1], progress)
         except KeyboardInterrupt:

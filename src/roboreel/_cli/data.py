@@ -13,7 +13,7 @@ from roboreel._storage.files import is_yaml
 if TYPE_CHECKING:
     from roboreel._config.loading import ConfigDataset
     from roboreel._formats.messages.recording import Recording
-    from roboreel._sampling.base import Samples
+    from roboreel._sampling.base import BaseDataset
     from roboreel._source.source import Source
 
 
@@ -90,13 +90,13 @@ class Data:
         *,
         cache: bool = True,
         cameras: bool = True,
-    ) -> Samples:
+    ) -> BaseDataset:
         import roboreel
 
         if self.is_config:
             return self.configured(cache=cache)
         source = self.source()
         windows = {"action": range(chunk)} if chunk and "action" in source.features else None
-        source.settle_all()
+        source.scan_all()
         keys = [key for key, feature in source.features.items() if cameras or not feature.is_camera]
         return roboreel.Dataset(source, keys, windows, parse_size(image_size), resize, cache)

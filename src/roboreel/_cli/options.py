@@ -46,7 +46,7 @@ Ray = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 ImageSize = Annotated[
     str | None,
-    typer.Option(metavar="HxW", help='The size of pictures, such as 224x224, or "full".'),
+    typer.Option(metavar="HxW", help='The size of images, such as 224x224, or "full".'),
 ]
 Resize = Annotated[str, typer.Option(metavar="MODE", help="stretch, pad or crop.")]
 
@@ -79,12 +79,12 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
         return None
     if (match := re.fullmatch(r"([0-9]{1,6})(?:[x,]([0-9]{1,6}))?", str(text))) is None:
         raise UsageError(
-            f'A picture size is HEIGHTxWIDTH, such as 224x224, or "full"; not {text!r}.'
+            f'An image size is HEIGHTxWIDTH, such as 224x224, or "full"; not {text!r}.'
         )
     return int(match[1]), int(match[2] or match[1])
 
 
-def engine(ray: str | None) -> contextlib.AbstractContextManager[None]:
+def executor(ray: str | None) -> contextlib.AbstractContextManager[None]:
     if ray is None:
         return contextlib.nullcontext()
     from roboreel._integrations.ray import connect

@@ -27,7 +27,7 @@ def sample(
         typer.Option(metavar="KEY...", help="The cameras that a policy expects, in order."),
     ] = None,
     png: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the sample's pictures.")
+        Path | None, typer.Option(metavar="FILE", help="Save the sample's images.")
     ] = None,
     json: options.Json = False,
 ) -> None:

@@ -59,17 +59,17 @@ def stats(
     if data.is_config:  # As a processor is fitted. A file that is to be replaced may be stale.
         own = ["use_weight_for_sampling=false", *["dataset_stats=null"] * write]
         data = replace(data, overrides=[*own, *(overrides or ())])
-    with options.engine(ray):
-        subject: Any = (
+    with options.executor(ray):
+        measured: Any = (
             data.dataset(chunk, None, "stretch", cache=False, cameras=cameras)
             if chunk or data.is_config
             else data.source()
         )
         is_stored = write and not data.is_config
-        target = stored_statistics.require_writable(subject) if is_stored else None
+        target = stored_statistics.require_writable(measured) if is_stored else None
         with terminal.progress("Measuring") as progress:
             found = roboreel.statistics(
-                subject,
+                measured,
                 keys=options.parse_names(keys),
                 quantiles=quantile or (),
                 per_step=per_step,
@@ -78,7 +78,7 @@ def stats(
             )
             if write and data.is_config:
                 beside = Path(path).with_name("dataset_stats.json")
-                subject.save_statistics(beside, progress)
+                measured.save_statistics(beside, progress)
                 terminal.note(f"Wrote {beside}.")
     if target is not None:
         terminal.note(f"Wrote {stored_statistics.replace_stored(target, found)}.")
@@ -87,17 +87,17 @@ def stats(
     elif found:
         names = [name for name in next(iter(found.values())) if name not in _LEFT_TO_JSON]
         shown = {key: named for key, named in found.items() if keys or key not in _COUNTERS}
-        rows = (row for key, named in shown.items() for row in _rows(key, named, names, subject))
+        rows = (row for key, named in shown.items() for row in _rows(key, named, names, measured))
         terminal.table(["feature", "count", *names], rows, right=["count", *names])
 
 
-def _rows(key: str, found: Statistics, names: list[str], subject: Any) -> Iterator[list[str]]:
+def _rows(key: str, found: Statistics, names: list[str], measured: Any) -> Iterator[list[str]]:
     import numpy as np
 
     from roboreel._core.feature import flat_names
 
     shape, count = found["mean"].shape, found["count"]
-    feature = getattr(subject, "features", {}).get(key)
+    feature = getattr(measured, "features", {}).get(key)
     is_camera = feature is not None and feature.is_camera
     labels = [] if feature is None or is_camera else flat_names(feature.names)
     for place in np.ndindex(shape):

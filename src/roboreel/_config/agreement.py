@@ -56,13 +56,13 @@ def _check_images(directory: Directory) -> None:
             continue
         if not _feature(directory, where, image.column).is_camera:
             raise UsageError(f"{where}: {image.column} is no camera in {source.name}.")
-        found = source.picture_format(directory.column(image.column), 0).planar_shape
+        found = source.frame_spec(directory.column(image.column), 0).planar_shape
         if image.raw_shape not in (None, found):
             raise UsageError(
-                f"{where}: raw_shape is {list(image.raw_shape or ())}, but the pictures in"
+                f"{where}: raw_shape is {list(image.raw_shape or ())}, but the images in"
                 f" {source.name} are {list(found)}. Correct it, or leave it out."
             )
         if image.shape[0] != found[0]:
             raise UsageError(
-                f"{where}: shape has {image.shape[0]} channels, but the pictures have {found[0]}."
+                f"{where}: shape has {image.shape[0]} channels, but the images have {found[0]}."
             )

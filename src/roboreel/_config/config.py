@@ -65,10 +65,10 @@ def read_shape_config(path: str, overrides: Overrides = ()) -> Config:
     reader = _Reader(path, load_config(path, pairs))
     entries = reader.entries()
     _warn_of_shadowed(entries, dict(pairs), reader.top)
-    if reader.passed_over:
+    if reader.skipped:
         warn(
-            f"{path}: these keys are not about loading data, and are passed over:"
-            f" {', '.join(reader.passed_over)}."
+            f"{path}: these keys are not about loading data, and are skipped:"
+            f" {', '.join(reader.skipped)}."
         )
     stats = reader.top.get("dataset_stats")
     seed = require_whole(f"{path}: seed", reader.top.get("seed", 0), 0)
@@ -92,7 +92,7 @@ def _warn_of_shadowed(
 class _Reader:
     def __init__(self, path: str, top: dict[str, Any]) -> None:
         self._path, self.top = path, top
-        self.passed_over: dict[str, None] = {}
+        self.skipped: dict[str, None] = {}
 
     def entries(self) -> list[Entry]:
         sections = self._embodiments()
@@ -105,7 +105,7 @@ class _Reader:
                     f"{self._path}: there is no setting {key!r}. {suggest(key, known)}"
                 )
             if not key.startswith(("_", "x-")):
-                self.passed_over[key] = None
+                self.skipped[key] = None
         embodiments = {
             where: self._embodiment(where, section, shared) for where, section in sections.items()
         }
@@ -220,7 +220,7 @@ class _Reader:
 
     def _for_loading(self, section: Mapping[str, Any]) -> dict[str, Any]:
         for_models = [key for key in section if _MODEL_ONLY.fullmatch(str(key))]
-        self.passed_over |= dict.fromkeys(for_models)
+        self.skipped |= dict.fromkeys(for_models)
         return {key: value for key, value in section.items() if key not in for_models}
 
     def _mapping(self, where: str, section: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from roboreel._config.sections import Part
 from roboreel._core.arrays import Array, Ints, run_at, starts_of
 from roboreel._core.casting import cast
 from roboreel._core.errors import LEAVE_OUT, DataError, UsageError
-from roboreel._sampling.base import Batch, Numbers, Samples
+from roboreel._sampling.base import BaseDataset, Batch, Numbers
 from roboreel._sampling.dataset import Dataset
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
@@ -22,7 +22,7 @@ from roboreel.transforms import Parts
 from roboreel.transforms._base import KINDS
 
 
-class PartSamples(Samples):
+class EmbodimentDataset(BaseDataset):
     """Without a processor, the form before one. `with_images` is false for statistics."""
 
     def __init__(
@@ -44,7 +44,7 @@ class PartSamples(Samples):
         stride = max(1, round(settings.obs_stride_second * source.fps))
         self._history = np.arange(1 - settings.obs_size, 1) * stride
         self._sizes = {
-            image.key: processor.pictures[split][image.key].size if processor else image.shape[1:]
+            image.key: processor.images[split][image.key].size if processor else image.shape[1:]
             for image in self._images
         }
         self._others = [] if processor else _other_keys(source)
@@ -77,7 +77,7 @@ class PartSamples(Samples):
 
     def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
         batch = self._numbers(indices)
-        batch["images"], is_pad = self._pictures(indices)
+        batch["images"], is_pad = self._read_images(indices)
         batch["image_is_pad"] = is_pad
         batch["task"] = self.dataset.tasks(indices)
         entry = self.directory.entry
@@ -191,7 +191,7 @@ class PartSamples(Samples):
         except DataError as error:
             raise error.at(f"{self!r}, part {part.key!r}", "Slice that value out.") from error
 
-    def _pictures(self, indices: Ints) -> tuple[dict[str, Array], Array]:
+    def _read_images(self, indices: Ints) -> tuple[dict[str, Array], Array]:
         """The padding is that of the first real camera."""
         found, pads = {}, []
         for image in self._images:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._config.embodiment import PartSamples
+from roboreel._config.embodiment import EmbodimentDataset
 from roboreel._config.processor import Processor
 from roboreel._core.errors import UsageError, suggest
 from roboreel._core.notices import warn, without_warnings
@@ -35,7 +35,7 @@ _NAMES = [
 ]
 
 
-def measure(members: Sequence[PartSamples], progress: Progress, *, stepwise: bool) -> Fitted:
+def measure(members: Sequence[EmbodimentDataset], progress: Progress, *, stepwise: bool) -> Fitted:
     """Every training frame counts once, whatever the weights."""
     pooled = Mixture(members)
     keys = [key for key in pooled.numbers(np.arange(0)) if "/" in key]

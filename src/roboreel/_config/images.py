@@ -1,4 +1,4 @@
-"""A processor's work on pictures."""
+"""A processor's work on images."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from roboreel.transforms._registry import build, is_built_in
 _buffers = BufferPool()
 
 
-class PicturePipeline:
+class ImagePipeline:
     """One camera in one split. The decoder resizes to `size`, and the transforms follow."""
 
     def __init__(self, image: Image, processing: Processing, split: str, where: str) -> None:
@@ -53,18 +53,18 @@ class PicturePipeline:
         except UsageError as error:
             raise UsageError(f"{where}: {error}") from error
 
-    def __call__(self, pictures: Array, seeds: Sequence[Sequence[int]]) -> Array:
+    def __call__(self, images: Array, seeds: Sequence[Sequence[int]]) -> Array:
         """[samples, steps, channels, height, width] as float32. Each sample has its own seed."""
-        out = _buffers.empty((*pictures.shape[:2], *self.shape), "float32")
-        for sample, seed, target in zip(pictures, seeds, out, strict=True):
+        out = _buffers.empty((*images.shape[:2], *self.shape), "float32")
+        for sample, seed, target in zip(images, seeds, out, strict=True):
             to_float(self._apply(sample, seed), target)
         return out
 
-    def _apply(self, pictures: Array, seed: Sequence[int]) -> Array:
+    def _apply(self, images: Array, seed: Sequence[int]) -> Array:
         rng = np.random.default_rng([*seed, self._salt]) if self._is_random else None
         for step in self._steps:
-            pictures = step(pictures, rng)
-        return pictures
+            images = step(images, rng)
+        return images
 
 
 def _built(listed: Any, where: str) -> list[Any]:
@@ -78,9 +78,7 @@ def _built(listed: Any, where: str) -> list[Any]:
         if not callable(step) or (
             isinstance(step, Configured) and not isinstance(step, ImageTransform)
         ):
-            raise UsageError(
-                f"{where}[{number}]: {type(step).__name__} is no transform of pictures."
-            )
+            raise UsageError(f"{where}[{number}]: {type(step).__name__} is no transform of images.")
     return steps
 
 

@@ -15,14 +15,14 @@ from roboreel._config import fitting
 from roboreel._config.building import make_processors
 from roboreel._config.config import Config, read_shape_config
 from roboreel._config.directories import SPLITS, Directory, require_apart, split_group
-from roboreel._config.embodiment import PartSamples
+from roboreel._config.embodiment import EmbodimentDataset
 from roboreel._config.interpolation import Overrides
 from roboreel._config.opening import open_groups
 from roboreel._config.processor import Processor
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import UsageError, located, require_choice, require_whole
 from roboreel._core.progress import Progress, no_progress
-from roboreel._sampling.base import Batch, Samples
+from roboreel._sampling.base import BaseDataset, Batch
 from roboreel._sampling.mixture import Mixture
 from roboreel._sampling.tensors import Output, require_output
 from roboreel._source.selection import Selection
@@ -50,7 +50,7 @@ class ConfigDataset(Mixture):
             [self._samples_of(each, cache) for each in split_group(directories, split)]
             for directories in self._groups
         ]
-        self.members: list[PartSamples] = [member for group in groups for member in group]
+        self.members: list[EmbodimentDataset] = [member for group in groups for member in group]
         if not self.members:
             raise UsageError(
                 f"{config.path} has no {split} episodes. Set val_set_proportion so that some are"
@@ -89,7 +89,7 @@ class ConfigDataset(Mixture):
     def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
         return super().gather(indices, epoch, seeds) | {"idx": np.array(indices)}
 
-    def _shaping_members(self) -> list[Samples]:
+    def _shaping_members(self) -> list[BaseDataset]:
         """Also a stand-in for each robot that this split lacks, so that both have one shape."""
         present = {member.directory.entry.name for member in self.members}
         firsts = {directories[0].entry.name: directories[0] for directories in self._groups}
@@ -119,7 +119,7 @@ class ConfigDataset(Mixture):
             d for each in self._groups for d in split_group(each, "train") if d.entry.type == name
         ]
         members = [
-            PartSamples(d, self.processors[name], "train", 0, with_images=False) for d in own
+            EmbodimentDataset(d, self.processors[name], "train", 0, with_images=False) for d in own
         ]
         return fitting.measure(members, progress, stepwise=stepwise)
 
@@ -129,8 +129,10 @@ class ConfigDataset(Mixture):
 
 def _samples(
     processors: Mapping[str, Processor], split: str, seed: int, directory: Directory, cache: bool
-) -> PartSamples:
-    return PartSamples(directory, processors.get(directory.entry.type), split, seed, cache=cache)
+) -> EmbodimentDataset:
+    return EmbodimentDataset(
+        directory, processors.get(directory.entry.type), split, seed, cache=cache
+    )
 
 
 def from_config(

@@ -35,7 +35,7 @@ class Observation:
             pieces.append(values[:, start : start + width])
         return np.concatenate(pieces, axis=1, dtype=np.float32)
 
-    def pictures(self, image: Image, size: tuple[int, int], mode: ResizeMode) -> Array:
+    def images(self, image: Image, size: tuple[int, int], mode: ResizeMode) -> Array:
         """[steps, channels, height, width]"""
         channels = image.shape[0]
         if image.column is None:

@@ -27,7 +27,7 @@ def open_groups(
                 with located(f"{entry.where}.dataset_groups[{number}].dataset_dirs[{place}]"):
                     directory = _open(config, entry, group, place, progress)
                     if checked:
-                        directory.source.settle_all()
+                        directory.source.scan_all()
                 check_directory(directory, with_images=checked)
                 directories.append(matcher.matched(directory))
             groups.append((group, directories))

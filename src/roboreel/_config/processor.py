@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._config.images import PicturePipeline, require_matching_keys
+from roboreel._config.images import ImagePipeline, require_matching_keys
 from roboreel._config.numbers import NumberPipeline, WidthCheck
 from roboreel._config.observation import Observation
 from roboreel._config.sections import Image, Processing, ShapeMeta
@@ -58,9 +58,9 @@ class Processor:
         require_matching_keys(meta.images, processing, where)
         self.definition = definition
         self.numbers = NumberPipeline(meta, processing, definition.action_size, where, check_widths)
-        self.pictures = {
+        self.images = {
             split: {
-                image.key: PicturePipeline(image, processing, split, where) for image in meta.images
+                image.key: ImagePipeline(image, processing, split, where) for image in meta.images
             }
             for split in ("train", "val")
         }
@@ -148,7 +148,7 @@ class Processor:
         slots = {image.key: image.slot for image in self.definition.shape_meta.images}
         return {
             "pixel_values": {
-                slots[key]: self.pictures[split][key](found, seeds)
+                slots[key]: self.images[split][key](found, seeds)
                 for key, found in batch["images"].items()
             },
             **self.numbers(Parts(batch["action"], batch["state"]), leads),
@@ -174,8 +174,8 @@ class Processor:
 
     def _pixels(self, observation: Mapping[str, Any], image: Image) -> Array:
         live = Observation(observation, self.definition.obs_size)
-        pipeline = self.pictures["val"][image.key]
-        return pipeline(live.pictures(image, pipeline.size, self.definition.resize)[None], [(0,)])
+        pipeline = self.images["val"][image.key]
+        return pipeline(live.images(image, pipeline.size, self.definition.resize)[None], [(0,)])
 
 
 def _padded(inputs: Batch, shapes: Mapping[str, list[int]]) -> Batch:

@@ -16,7 +16,7 @@ DUMMY = "__dummy__"
 
 _Count = Annotated[int, Field(ge=1, le=1 << 20)]
 _Offset = Annotated[int, Field(ge=-(1 << 20), le=1 << 20)]
-_Picture = tuple[
+_ImageShape = tuple[
     Annotated[int, Field(ge=1, le=1024)],
     Annotated[int, Field(ge=1, le=1 << 13)],
     Annotated[int, Field(ge=1, le=1 << 13)],
@@ -98,8 +98,8 @@ class Image(Settings):
     lerobot_key: str | None = None
     camera_type: str | None = None
     start_index: Annotated[int, Field(ge=0, le=0)] = 0
-    raw_shape: _Picture | None = None
-    shape: _Picture
+    raw_shape: _ImageShape | None = None
+    shape: _ImageShape
     time_offset: _Offset = 0
     dummy: bool = False
 

@@ -1,4 +1,4 @@
-"""Pictures that are addressed by integer, wherever and however they are stored."""
+"""Images that are addressed by integer, wherever and however they are stored."""
 
 from __future__ import annotations
 
@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Picture = Any
-"""A decoded picture: an array [height, width, channels], or a PyAV frame in its own format."""
+Frame = Any
+"""A decoded image: an array [height, width, channels], or a PyAV frame in its own format."""
 
 Workspace = dict[Any, Any]
 """Where clips keep their decoders between calls. One belongs to one thread and camera."""
 
 
-class PictureFormat(NamedTuple):
+class FrameSpec(NamedTuple):
     height: int
     width: int
     channels: int = 3
     dtype: str = "uint8"
 
     @staticmethod
-    def of(picture: NDArray[Any]) -> PictureFormat:
-        height, width, channels = picture.shape
-        return PictureFormat(height, width, channels, picture.dtype.name)
+    def of(image: NDArray[Any]) -> FrameSpec:
+        height, width, channels = image.shape
+        return FrameSpec(height, width, channels, image.dtype.name)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -50,7 +50,7 @@ class Clip(ABC):
     Attributes:
         dataset: The folder that the clip belongs to.
         name: Tells this clip from every other on the machine, and outlasts changes to its file.
-        version: Changes whenever the pictures may have.
+        version: Changes whenever the images may have.
     """
 
     dataset: str
@@ -62,11 +62,11 @@ class Clip(ABC):
         """The frames that are cheapest to decode together with `frame`, itself included."""
 
     @abstractmethod
-    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Picture]]:
+    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
         """Decode `frames`, which rise, and yield each with its number. Raises `DataError`."""
 
     def cost(self) -> float:
-        """About how many pictures must be decoded to get one at random."""
+        """About how many images must be decoded to get one at random."""
         return 1.0
 
     def prefetch(self, group: range) -> None:  # noqa: B027
@@ -77,11 +77,11 @@ class Clip(ABC):
         return None
 
     def companions(self, group: range) -> Iterator[tuple[str, Clip, int]]:
-        """Pictures of other cameras that were unpacked along with `group`: (key, clip, frame)."""
+        """Images of other cameras that were unpacked along with `group`: (key, clip, frame)."""
         return iter(())
 
 
-class Footage(NamedTuple):
+class ClipFrames(NamedTuple):
     """What one camera saw in one episode: step i shows frame `frames[i]` of `clip`."""
 
     clip: Clip

@@ -12,7 +12,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Engine(Protocol):
+class Executor(Protocol):
     shares_files: bool
     """Whether the caller can read a temporary file that the work wrote."""
 
@@ -30,9 +30,9 @@ class Threads:
         return map_ahead(work, items, threads=self._count, ahead=self._count + 2, wait=True)
 
 
-chosen_engine = Ambient[Engine]("engine")
+chosen_executor = Ambient[Executor]("executor")
 
 
-def engine(most_threads: int | None = None) -> Engine:
+def executor(most_threads: int | None = None) -> Executor:
     """The chosen one, or else this machine's threads."""
-    return chosen_engine.get() or Threads(most_threads)
+    return chosen_executor.get() or Threads(most_threads)

@@ -5,7 +5,7 @@ from roboreel._core.errors import DataError
 METADATA_BYTES = 2**31
 BLOCK_BYTES = 2**30
 """One record, chunk or packet, compressed or not."""
-PICTURE_PIXELS = 2**26
+IMAGE_PIXELS = 2**26
 FEATURE_VALUES = 2**26
 EPISODE_STEPS = 50_000_000
 DATASET_ROWS = 2**36

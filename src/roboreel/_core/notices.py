@@ -1,4 +1,4 @@
-"""What was tolerated or mended on reading: warned about once, and remembered in full."""
+"""What was tolerated or corrected on reading: warned about once, and remembered in full."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_PASSED_OVER = (_PACKAGE, functools.__file__, contextlib.__file__)
+_SKIPPED = (_PACKAGE, functools.__file__, contextlib.__file__)
 
 
 class RoboreelWarning(UserWarning):
@@ -54,7 +54,7 @@ def warn(message: str) -> None:
     """Issue a `RoboreelWarning` that points at the caller's line, not at ours."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PASSED_OVER):
+    while frame is not None and frame.f_code.co_filename.startswith(_SKIPPED):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, RoboreelWarning, stacklevel=level)
 

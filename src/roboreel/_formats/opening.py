@@ -44,7 +44,7 @@ def open(
         join: MCAP folders that add topics to the episodes of the same name.
         on_mismatch: "trim" keeps the common prefix of a LeRobot episode whose rows and frames
             differ in number. It reads every video's index on opening.
-        depth_unit: The unit of depth pictures. By default LeRobot's is millimetres, and MCAP's
+        depth_unit: The unit of depth images. By default LeRobot's is millimetres, and MCAP's
             is as recorded.
         storage_options: For fsspec, where `path` is a URL: s3://, gs://, https:// or hf://.
         progress: Called with the work done and its total, while MCAP files are indexed.
@@ -62,8 +62,8 @@ def open(
     source = whole if episodes is None else select(whole, episodes)
     if exclude_episodes is not None:
         source = exclude(source, exclude_episodes, among=whole)
-    if any(not isinstance(member, LeRobotSource) or member.needs_settling for member in members):
-        source.settle_all()
+    if any(not isinstance(member, LeRobotSource) or member.needs_scan for member in members):
+        source.scan_all()
     return source
 
 
@@ -78,7 +78,7 @@ def open_members(
     storage_options: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> list[Source]:
-    """The sources that `open` concatenates, with no episode settled yet.
+    """The sources that `open` concatenates, with no episode scanned yet.
 
     With `keep_units`, a LeRobot dataset that is opened alone gives depth as it is stored.
     """

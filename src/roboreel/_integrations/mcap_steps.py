@@ -10,8 +10,8 @@ import numpy as np
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import Workspace
 from roboreel._formats.messages import timing
-from roboreel._formats.messages.cameras.messages import is_picture
-from roboreel._formats.messages.cameras.streams import feed_of
+from roboreel._formats.messages.cameras.messages import is_image
+from roboreel._formats.messages.cameras.streams import camera_stream
 from roboreel._formats.messages.float_arrays import is_float_array
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.topic import Topic
@@ -76,7 +76,7 @@ class Steps:
             return self._camera(stream, None, self._video_is_bgr)
         first = topic.decode(topic.first())
         order = np.argsort(topic.log_times, kind="stable")
-        if is_picture(first):
+        if is_image(first):
             return self._camera(
                 stream,
                 topic,
@@ -89,12 +89,12 @@ class Steps:
         return Track(*times, lambda n: topic.decode(int(order[n])))
 
     def _camera(self, stream: str, topic: Topic | None, is_bgr: bool) -> Track:
-        feed, workspace = feed_of(self._recording, stream), Workspace()
-        order = np.argsort(times := feed.stamps("log"), kind="stable")
-        clip, frames = feed.footage(order, "", None, {})
-        found, unit = feed.describe()
+        camera, workspace = camera_stream(self._recording, stream), Workspace()
+        order = np.argsort(times := camera.stamps("log"), kind="stable")
+        clip, frames = camera.clip_frames(order, "", None, {})
+        found, unit = camera.describe()
 
-        def picture(number: int) -> Array:
+        def image(number: int) -> Array:
             ((_, decoded),) = clip.decode([int(frames[number])], workspace)
             out = np.empty(
                 (found.channels, *size_of(decoded)), "uint16" if unit == "mm" else found.dtype
@@ -105,4 +105,4 @@ class Steps:
             planes = out[::-1] if is_bgr and found.is_colour else out
             return np.ascontiguousarray(planes.transpose(1, 2, 0))
 
-        return Track(times[order], feed.stamps("publish")[order], picture, "nearest")
+        return Track(times[order], camera.stamps("publish")[order], image, "nearest")

@@ -1,4 +1,4 @@
-"""Ray as an `Engine`."""
+"""Ray as an `Executor`."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
 from roboreel._core.errors import RoboreelError, UsageError
-from roboreel._core.executor import chosen_engine
+from roboreel._core.executor import chosen_executor
 from roboreel._core.notices import RoboreelWarning, warn
 from roboreel._core.optional import import_optional
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _RETRIES = 3
-_received: Memo[Any] = Memo(2)
+_received: LRUCache[Any] = LRUCache(2)
 
 
 def import_ray() -> Any:
@@ -50,13 +50,13 @@ def connect(address: str) -> Iterator[None]:
             f"No Ray cluster answers at {address} ({error}). Start one, or pass --ray local."
         ) from error
     try:
-        with chosen_engine.set(RayEngine()):
+        with chosen_executor.set(RayExecutor()):
             yield
     finally:
         ray.shutdown()
 
 
-class RayEngine:
+class RayExecutor:
     """One task for each item. Ray runs it again if its worker dies."""
 
     shares_files = False

@@ -73,19 +73,17 @@ def _log(rr: Any, recording: Any, episode: Episode, progress: Progress) -> None:
         if step == 0 or tasks[step] != tasks[step - 1]:
             recording.log("task", rr.TextDocument(tasks[step], media_type="text/plain"))
         for camera in cameras:
-            recording.log([camera.key], _picture(rr, camera, episode.position, step))
+            recording.log([camera.key], _image(rr, camera, episode.position, step))
         progress(step + 1, len(seconds))
     recording.disconnect()
 
 
-def _picture(rr: Any, camera: Camera, position: int, step: int) -> Any:
-    (picture,) = camera.read([position], [step])
+def _image(rr: Any, camera: Camera, position: int, step: int) -> Any:
+    (image,) = camera.read([position], [step])
     if camera.format.is_colour:
         return rr.EncodedImage(
-            contents=simplejpeg.encode_jpeg(np.ascontiguousarray(picture.transpose(1, 2, 0)), 95),
+            contents=simplejpeg.encode_jpeg(np.ascontiguousarray(image.transpose(1, 2, 0)), 95),
             media_type="image/jpeg",
         )
     unit = camera.source.features[camera.key].unit
-    return (
-        rr.DepthImage(picture[0], meter=1000 if unit == "mm" else 1) if unit else rr.Tensor(picture)
-    )
+    return rr.DepthImage(image[0], meter=1000 if unit == "mm" else 1) if unit else rr.Tensor(image)

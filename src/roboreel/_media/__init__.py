@@ -1,1 +1,1 @@
-"""Pictures: indexing, decoding, resizing, encoding and caching them."""
+"""Images: indexing, decoding, resizing, encoding and caching them."""

@@ -33,7 +33,7 @@ def is_idr(packet: bytes, codec: Codec) -> bool:
 
 
 class PacketFacts(NamedTuple):
-    has_picture: bool
+    has_image: bool
     is_key: bool
     parameters: bytes
     """The parameter sets or sequence header in it, ready to be put before another packet."""

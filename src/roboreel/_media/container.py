@@ -18,7 +18,7 @@ from roboreel._core.errors import DataError
 from roboreel._media.mp4 import index_mp4
 from roboreel._media.packets import Codec, PacketIndex
 from roboreel._storage.files import File
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 
 _DEMUXERS = "mov,mp4,matroska,webm,avi,ivf"
 """Playlists and the like stay out: they would open further files."""
@@ -29,7 +29,7 @@ _ANY_TAGS: dict[str, Any] = (
 )
 """Before version 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise."""
 
-_indexes: Memo[PacketIndex] = Memo(128 << 20, lambda index: 4096 + 64 * len(index.pts))
+_indexes: LRUCache[PacketIndex] = LRUCache(128 << 20, lambda index: 4096 + 64 * len(index.pts))
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class VideoFile:
                     f"{self.label} is not a readable video ({error.strerror}).", "undecodable"
                 ) from error
         pixels = index.codec.height * index.codec.width
-        limits.enforce(f"The pixel count of {self.label}", pixels, limits.PICTURE_PIXELS)
+        limits.enforce(f"The pixel count of {self.label}", pixels, limits.IMAGE_PIXELS)
         return index
 
     def demux(self) -> PacketIndex:

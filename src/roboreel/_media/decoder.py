@@ -104,16 +104,16 @@ class Decoder:
                     self._context.skip_frame = "NONREF" if is_passed else "DEFAULT"
                 self._ready.extend(self._context.decode(packet))
                 continue
-            picture = self._ready.popleft()
-            if picture.pts == self._entry and self._entry and not _is_intra(picture):
+            image = self._ready.popleft()
+            if image.pts == self._entry and self._entry and not _is_intra(image):
                 raise _FalseKeyframeError
-            frame = -1 if picture.pts is None else int(index.frame_of[picture.pts])
+            frame = -1 if image.pts is None else int(index.frame_of[image.pts])
             if frame == wanted[0]:
-                if picture.is_corrupt:
+                if image.is_corrupt:
                     raise _undecodable(video, frame, "the decoder reports damage")
                 wanted.popleft()
                 self._last_frame = frame
-                yield frame, self._tagged(picture)
+                yield frame, self._tagged(image)
             elif frame > wanted[0]:
                 raise self._lost(video, wanted[0])
         if not drained:
@@ -142,12 +142,12 @@ class Decoder:
             return _FalseKeyframeError()
         return _undecodable(video, frame, "the decoder did not produce it")
 
-    def _tagged(self, picture: av.VideoFrame) -> av.VideoFrame:
-        if picture.colorspace == UNSPECIFIED_MATRIX:
-            picture.colorspace = self._codec.matrix
-        if picture.color_range == ColorRange.UNSPECIFIED and self._codec.full_range:
-            picture.color_range = ColorRange.JPEG
-        return picture
+    def _tagged(self, image: av.VideoFrame) -> av.VideoFrame:
+        if image.colorspace == UNSPECIFIED_MATRIX:
+            image.colorspace = self._codec.matrix
+        if image.color_range == ColorRange.UNSPECIFIED and self._codec.full_range:
+            image.color_range = ColorRange.JPEG
+        return image
 
 
 def open_decoder(codec: Codec, reorder_depth: int, *, strict: bool) -> av.VideoCodecContext:
@@ -164,7 +164,7 @@ def open_decoder(codec: Codec, reorder_depth: int, *, strict: bool) -> av.VideoC
         context.width, context.height = codec.width, codec.height
         context.options = {
             "err_detect": "explode" if strict else "0",  # Else it conceals damage.
-            "max_pixels": str(limits.PICTURE_PIXELS),
+            "max_pixels": str(limits.IMAGE_PIXELS),
             **own.get(codec.name, {}),
         }
         context.open()
@@ -182,8 +182,8 @@ def make_packet(data: bytes) -> av.Packet[Any]:
     return packet
 
 
-def _is_intra(picture: av.VideoFrame) -> bool:
-    return bool(picture.key_frame) or picture.pict_type == PictureType.I
+def _is_intra(image: av.VideoFrame) -> bool:
+    return bool(image.key_frame) or image.pict_type == PictureType.I
 
 
 def _undecodable(video: Video, frame: int, why: str) -> DataError:

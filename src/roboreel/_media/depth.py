@@ -45,15 +45,15 @@ class DepthCoding:
         codes: Array = np.rint((spread - low) * (_TOP_CODE / (high - low))).astype(np.uint16)
         return codes
 
-    def decode(self, picture: av.VideoFrame, unit: str) -> Array:
+    def decode(self, image: av.VideoFrame, unit: str) -> Array:
         """Distances [height, width, 1]; millimetres are rounded."""
-        if picture.format.components[0].bits != 12:
+        if image.format.components[0].bits != 12:
             raise DataError(
-                f"depth video must have 12-bit codes, but this is {picture.format.name}, whose "
+                f"depth video must have 12-bit codes, but this is {image.format.name}, whose "
                 "scale is unknown. Remove the depth flag in meta/info.json to read it as colour.",
                 "picture-format",
             )
-        plane = picture.planes[0]
+        plane = image.planes[0]
         codes = np.frombuffer(memoryview(plane), "<u2").reshape(plane.height, -1)[:, : plane.width]
         distances: Array = _distances(self, unit).take(codes, mode="clip")[..., None]
         return distances

@@ -1,4 +1,4 @@
-"""Pictures to an MP4 file as they come, on a thread of their own."""
+"""Images to an MP4 file as they come, on a thread of their own."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class Encoder:
         except av.FFmpegError as error:
             self._container.close()
             raise UsageError(
-                f"{encoding.codec} cannot encode pictures of {height}x{width} at {fps:g} fps with "
+                f"{encoding.codec} cannot encode images of {height}x{width} at {fps:g} fps with "
                 f"crf {encoding.crf} ({error.strerror}). Use even sides, another codec, or "
                 'dtype "image".'
             ) from error
@@ -90,14 +90,14 @@ class Encoder:
         self._thread = threading.Thread(target=self._work, name="roboreel-encoder", daemon=True)
         self._thread.start()
 
-    def add(self, picture: Array) -> None:
+    def add(self, image: Array) -> None:
         """RGB or depth in metres, [height, width, channels]. It must not change afterwards."""
         if self._failure is not None:
             raise self._failure
-        self._queue.put(picture)
+        self._queue.put(image)
 
     def end(self) -> None:
-        """Say that no more pictures come, without waiting."""
+        """Say that no more images come, without waiting."""
         if not self._has_ended:
             self._has_ended = True
             self._queue.put(None)
@@ -113,18 +113,18 @@ class Encoder:
         self._thread.join()
 
     def _work(self) -> None:
-        pictures = self._pictures()
+        images = self._images()
         try:
             with self._container:
                 reformatter = VideoReformatter()
-                for number, picture in enumerate(pictures):
-                    frame = self._frame(picture, reformatter)
+                for number, image in enumerate(images):
+                    frame = self._frame(image, reformatter)
                     frame.pts = number
                     self._write(frame)
                 self._write(None)
         except Exception as error:  # Raised again in the caller's thread.
             self._failure = error
-            for _ in pictures:
+            for _ in images:
                 pass
 
     def _write(self, frame: av.VideoFrame | None) -> None:
@@ -135,15 +135,15 @@ class Encoder:
             self._packets += 1
             self._container.mux(packet)
 
-    def _pictures(self) -> Iterator[Array]:
-        while (picture := self._queue.get()) is not None:
-            yield picture
+    def _images(self) -> Iterator[Array]:
+        while (image := self._queue.get()) is not None:
+            yield image
 
-    def _frame(self, picture: Array, reformatter: VideoReformatter) -> av.VideoFrame:
+    def _frame(self, image: Array, reformatter: VideoReformatter) -> av.VideoFrame:
         if (depth := self._encoding.depth) is None:
-            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             return reformatter.reformat(frame, format="yuv420p", **_TO_BT601)
-        codes = depth.encode(picture[..., 0])
+        codes = depth.encode(image[..., 0])
         frame = av.VideoFrame(codes.shape[1], codes.shape[0], "gray12le")
         plane = frame.planes[0]
         np.frombuffer(memoryview(plane), "<u2").reshape(plane.height, -1)[:, : plane.width] = codes

@@ -5,8 +5,8 @@ from __future__ import annotations
 from roboreel._core.ambient import Ambient
 from roboreel._core.arrays import Array
 from roboreel._core.clip import Clip
-from roboreel._media.resizing_decoder import Painter
-from roboreel._storage.lru import Memo
+from roboreel._media.resizing_decoder import ResizingDecoder
+from roboreel._storage.lru import LRUCache
 
 Group = list[Array | None]
 
@@ -22,14 +22,14 @@ class HeldFrames:
 
     def __init__(self, window: int) -> None:
         self.window = window
-        self._cameras: dict[str, Memo[Group]] = {}
+        self._cameras: dict[str, LRUCache[Group]] = {}
         self._reusing: set[str] = set()
-        self._seen: Memo[object] = Memo(window)
+        self._seen: LRUCache[object] = LRUCache(window)
 
-    def prepare(self, camera: str, painter: Painter, clip: Clip, group: range) -> None:
+    def prepare(self, camera: str, decoder: ResizingDecoder, clip: Clip, group: range) -> None:
         """Decode a group, unless it is held or on its way."""
-        if not self._memo(camera).knows((clip.name, group)):
-            self._group(camera, painter, clip, group)
+        if not self._cache(camera).knows((clip.name, group)):
+            self._group(camera, decoder, clip, group)
 
     def is_new(self, camera: str, clip: Clip, group: range) -> bool:
         """True for the first who asks about a group that goes to the cache instead."""
@@ -37,29 +37,34 @@ class HeldFrames:
         return self._seen.get((camera, clip.name, group), lambda: token) is token
 
     def take(
-        self, camera: str, painter: Painter, clip: Clip, group: range, targets: dict[int, Array]
+        self,
+        camera: str,
+        decoder: ResizingDecoder,
+        clip: Clip,
+        group: range,
+        targets: dict[int, Array],
     ) -> None:
         """Fill in and remove the targets, but for those from a damaged frame on."""
-        pictures = self._group(camera, painter, clip, group)
-        for frame in [frame for frame in targets if frame - group.start < len(pictures)]:
-            if (picture := pictures[frame - group.start]) is None:
+        images = self._group(camera, decoder, clip, group)
+        for frame in [frame for frame in targets if frame - group.start < len(images)]:
+            if (image := images[frame - group.start]) is None:
                 self._reusing.add(camera)
-                self._memo(camera).forget((clip.name, group))
-                self.take(camera, painter, clip, group, targets)
+                self._cache(camera).forget((clip.name, group))
+                self.take(camera, decoder, clip, group, targets)
                 return
-            targets.pop(frame)[...] = picture
+            targets.pop(frame)[...] = image
             if camera not in self._reusing:
-                pictures[frame - group.start] = None
+                images[frame - group.start] = None
 
-    def _group(self, camera: str, painter: Painter, clip: Clip, group: range) -> Group:
+    def _group(self, camera: str, decoder: ResizingDecoder, clip: Clip, group: range) -> Group:
         def decode() -> Group:
-            return [picture for _, picture in painter.paint_group(clip, group, {})]
+            return [image for _, image in decoder.decode_group(clip, group, {})]
 
-        return self._memo(camera).get((clip.name, group), decode)
+        return self._cache(camera).get((clip.name, group), decode)
 
-    def _memo(self, camera: str) -> Memo[Group]:
+    def _cache(self, camera: str) -> LRUCache[Group]:
         return self._cameras.get(camera) or self._cameras.setdefault(
-            camera, Memo(_WINDOWS_HELD * self.window, len)
+            camera, LRUCache(_WINDOWS_HELD * self.window, len)
         )
 
 

@@ -13,7 +13,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from roboreel._core import limits
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Picture
+from roboreel._core.clip import Frame
 from roboreel._core.errors import UsageError, require_choice, require_whole
 
 ResizeMode = Literal["stretch", "pad", "crop"]
@@ -38,7 +38,7 @@ _local = threading.local()
 
 
 def resize(picture: Array, image_size: Size, resize: ResizeMode = "stretch") -> Array:
-    """Resize a live picture as `Dataset` resizes recorded ones.
+    """Resize a live image as `Dataset` resizes recorded ones.
 
     Args:
         picture: uint8 RGB, or depth. [H,W], [H,W,C] and [C,H,W] each keep their layout.
@@ -52,7 +52,7 @@ def resize(picture: Array, image_size: Size, resize: ResizeMode = "stretch") -> 
     is_rgb = stack.shape[2:] == (3,) and stack.dtype == np.uint8
     if picture.ndim not in (2, 3) or not picture.size or not (is_rgb or stack.shape[2] == 1):
         raise UsageError(
-            "resize takes one uint8 RGB picture or one channel of depth, "
+            "resize takes one uint8 RGB image or one channel of depth, "
             f"not {picture.dtype} {list(picture.shape)}."
         )
     out = np.empty((stack.shape[2], *size), stack.dtype)
@@ -68,22 +68,20 @@ def parse_image_size(size: Any) -> tuple[int, int]:
     if isinstance(size, str) or not hasattr(size, "__len__") or len(size) != 2:
         raise UsageError(f"image_size must be (height, width) or one side, not {size!r}.")
     height, width = (require_whole("each side of image_size", side, 1) for side in size)
-    if height * width > limits.PICTURE_PIXELS:
-        raise UsageError(
-            f"image_size {size} is over the limit of {limits.PICTURE_PIXELS:,} pixels."
-        )
+    if height * width > limits.IMAGE_PIXELS:
+        raise UsageError(f"image_size {size} is over the limit of {limits.IMAGE_PIXELS:,} pixels.")
     return height, width
 
 
-def size_of(picture: Picture) -> tuple[int, int]:
-    if isinstance(picture, np.ndarray):
-        return picture.shape[0], picture.shape[1]
-    return picture.height, picture.width
+def size_of(image: Frame) -> tuple[int, int]:
+    if isinstance(image, np.ndarray):
+        return image.shape[0], image.shape[1]
+    return image.height, image.width
 
 
-def fit(picture: Picture, out: Array, mode: ResizeMode) -> None:
-    """Fill `out`, [channels, height, width], with the picture."""
-    (rows, columns), (height, width) = size_of(picture), out.shape[1:]
+def fit(image: Frame, out: Array, mode: ResizeMode) -> None:
+    """Fill `out`, [channels, height, width], with the image."""
+    (rows, columns), (height, width) = size_of(image), out.shape[1:]
     top = left = 0
     if mode == "stretch" or (rows, columns) == (height, width):
         rows, columns = height, width
@@ -97,25 +95,25 @@ def fit(picture: Picture, out: Array, mode: ResizeMode) -> None:
         ratio = min(columns / width, rows / height)
         rows, columns = round(rows / ratio), round(columns / ratio)
         top, left = (rows - height) // 2, (columns - width) // 2
-    for channel, plane in enumerate(_scale(picture, rows, columns)):
+    for channel, plane in enumerate(_scale(image, rows, columns)):
         out[channel] = plane[top : top + height, left : left + width]
 
 
-def _scale(picture: Picture, height: int, width: int) -> Iterable[Array]:
-    """The picture's channels at another size."""
-    if not isinstance(picture, np.ndarray):
-        return _to_rgb(picture, height, width)
-    if picture.shape[:2] != (height, width):
-        if picture.dtype == np.uint8 and picture.shape[2] == 3:
+def _scale(image: Frame, height: int, width: int) -> Iterable[Array]:
+    """The image's channels at another size."""
+    if not isinstance(image, np.ndarray):
+        return _to_rgb(image, height, width)
+    if image.shape[:2] != (height, width):
+        if image.dtype == np.uint8 and image.shape[2] == 3:
             frame = av.VideoFrame.from_numpy_buffer(
-                np.require(picture, requirements=["C", "W"]), "rgb24"
+                np.require(image, requirements=["C", "W"]), "rgb24"
             )
             return _to_rgb(frame, height, width)
         # Blending depths would invent surfaces at edges, so these take the nearest pixel.
-        rows = (2 * np.arange(height) + 1) * picture.shape[0] // (2 * height)
-        columns = (2 * np.arange(width) + 1) * picture.shape[1] // (2 * width)
-        picture = picture.take(rows, axis=0).take(columns, axis=1)
-    return list(picture.transpose(2, 0, 1))
+        rows = (2 * np.arange(height) + 1) * image.shape[0] // (2 * height)
+        columns = (2 * np.arange(width) + 1) * image.shape[1] // (2 * width)
+        image = image.take(rows, axis=0).take(columns, axis=1)
+    return list(image.transpose(2, 0, 1))
 
 
 def _to_rgb(frame: av.VideoFrame, height: int, width: int) -> list[Array]:

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Clip, Picture, PictureFormat
+from roboreel._core.clip import Clip, Frame, FrameSpec
 from roboreel._core.errors import DataError
 from roboreel._media.resize import ResizeMode, fit, size_of
 
 
-class Painter:
+class ResizingDecoder:
     """Thread-safe, and it pickles. Each thread keeps decoders of its own.
 
     Args:
-        stored: What the pictures of the episode `example` are, and all others must be.
+        stored: What the images of the episode `example` are, and all others must be.
         size: The size to give; the stored one if None.
-        any_size: Whether, with `size`, pictures may be stored at other sizes too.
+        any_size: Whether, with `size`, images may be stored at other sizes too.
     """
 
     def __init__(
         self,
-        stored: PictureFormat,
+        stored: FrameSpec,
         example: str,
         size: tuple[int, int] | None,
         mode: ResizeMode,
@@ -42,35 +42,35 @@ class Painter:
     def blank(self) -> Array:
         return np.empty(self.format.planar_shape, self.format.dtype)
 
-    def paint(
+    def decode(
         self, clip: Clip, frames: Sequence[int], targets: Mapping[int, Array]
     ) -> Iterator[tuple[int, Array]]:
         """Yield `frames`, which rise: each in its target if it has one, else in a new array."""
-        for frame, picture in clip.decode(frames, vars(self._local)):
-            self._require_fit(picture)
+        for frame, image in clip.decode(frames, vars(self._local)):
+            self._require_fit(image)
             target = targets[frame] if frame in targets else self.blank()
-            fit(picture, target, self._mode)
+            fit(image, target, self._mode)
             yield frame, target
 
-    def paint_group(
+    def decode_group(
         self, clip: Clip, group: range, targets: Mapping[int, Array]
     ) -> Iterator[tuple[int, Array]]:
         """Up to the first damaged frame, which is an error only for those who ask for it."""
         with contextlib.suppress(DataError):
-            yield from self.paint(clip, group, targets)
+            yield from self.decode(clip, group, targets)
 
-    def _require_fit(self, picture: Picture) -> None:
-        is_array = isinstance(picture, np.ndarray)
-        channels, dtype = (picture.shape[2], picture.dtype.name) if is_array else (3, "uint8")
+    def _require_fit(self, image: Frame) -> None:
+        is_array = isinstance(image, np.ndarray)
+        channels, dtype = (image.shape[2], image.dtype.name) if is_array else (3, "uint8")
         if (channels, dtype) != self.format[2:]:
             raise DataError(
-                f"a picture has {channels} channels of {dtype}, but those of {self._example} have"
+                f"an image has {channels} channels of {dtype}, but those of {self._example} have"
                 f" {self.format.channels} of {self.format.dtype}.",
                 "picture-format",
             )
-        if (expected := self._only_size) and (size := size_of(picture)) != expected:
+        if (expected := self._only_size) and (size := size_of(image)) != expected:
             raise DataError(
-                f"a picture is {size[0]}x{size[1]}, but those of {self._example} are"
+                f"an image is {size[0]}x{size[1]}, but those of {self._example} are"
                 f" {expected[0]}x{expected[1]}. Set image_size to give them one size.",
                 "picture-size",
             )

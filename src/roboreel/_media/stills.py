@@ -1,4 +1,4 @@
-"""Single pictures in JPEG, PNG, TIFF and the like."""
+"""Single images in JPEG, PNG, TIFF and the like."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ def decode_still(data: bytes, *, keep_grey: bool = False) -> Array:
         # Pillow is slower, but knows more kinds of JPEG, so it gets the last word.
         with contextlib.suppress(ValueError):
             height, width, *_ = simplejpeg.decode_jpeg_header(data)
-            limits.enforce("The pixel count of a picture", height * width, limits.PICTURE_PIXELS)
+            limits.enforce("The pixel count of an image", height * width, limits.IMAGE_PIXELS)
             return np.asarray(simplejpeg.decode_jpeg(data, "RGB"))
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             pixels = image.height * image.width
-            limits.enforce("The pixel count of a picture", pixels, limits.PICTURE_PIXELS)
+            limits.enforce("The pixel count of an image", pixels, limits.IMAGE_PIXELS)
             if image.mode.startswith(("I", "F")) or (keep_grey and image.mode == "L"):
                 plane = np.asarray(image)
                 return plane.astype(plane.dtype.newbyteorder("="), copy=False)[..., None]
@@ -35,15 +35,15 @@ def decode_still(data: bytes, *, keep_grey: bool = False) -> Array:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         why = "unknown format" if isinstance(error, UnidentifiedImageError) else error
         raise DataError(
-            f"a picture of {len(data):,} bytes cannot be decoded ({why}).", "undecodable"
+            f"an image of {len(data):,} bytes cannot be decoded ({why}).", "undecodable"
         ) from error
 
 
-def encode_still(picture: Array) -> bytes:
+def encode_still(frame: Array) -> bytes:
     """Without loss: PNG for uint8 and uint16, TIFF for float depth."""
-    image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+    image = Image.fromarray(frame[..., 0] if frame.shape[2] == 1 else frame)
     encoded = io.BytesIO()
-    if picture.dtype.kind == "f":
+    if frame.dtype.kind == "f":
         image.save(encoded, "TIFF")
     else:
         image.save(encoded, "PNG", compress_level=1)

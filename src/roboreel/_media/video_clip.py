@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roboreel._core.clip import Clip, Picture, PictureFormat, Workspace
+from roboreel._core.clip import Clip, Frame, FrameSpec, Workspace
 from roboreel._core.errors import DataError
 from roboreel._media.container import VideoFile
 from roboreel._media.decoder import Decoder, Video
@@ -33,11 +33,11 @@ class VideoClip(Clip):
         self.dataset, self.version = dataset, version
         self.name = f"{name}:{depth}:{unit}" if depth else name
 
-    def picture_format(self) -> PictureFormat:
+    def frame_spec(self) -> FrameSpec:
         codec = self.video.index.codec
         if self.depth:
-            return PictureFormat(codec.height, codec.width, 1, "float32")
-        return PictureFormat(codec.height, codec.width)
+            return FrameSpec(codec.height, codec.width, 1, "float32")
+        return FrameSpec(codec.height, codec.width)
 
     def group(self, frame: int) -> range:
         index = self.video.index
@@ -57,7 +57,7 @@ class VideoClip(Clip):
         sizes = np.diff(self.video.index.group_starts)
         return float((sizes * (sizes + 1) / 2).sum() / max(1, sizes.sum()))
 
-    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Picture]]:
+    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
         index = self.video.index
         kind = index.codec, index.reorder_depth
         if (decoder := workspace.get(kind)) is None:
@@ -68,8 +68,8 @@ class VideoClip(Clip):
             except DataError as error:
                 raise error.at(self.video.label) from error
         for run in _runs(frames, index):
-            for frame, picture in decoder.decode(self.video, run):
-                yield frame, self.depth.decode(picture, self._unit) if self.depth else picture
+            for frame, image in decoder.decode(self.video, run):
+                yield frame, self.depth.decode(image, self._unit) if self.depth else image
 
 
 def _runs(frames: Sequence[int], index: PacketIndex) -> Iterator[Sequence[int]]:

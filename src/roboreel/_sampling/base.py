@@ -40,7 +40,7 @@ class Numbers(NamedTuple):
     is_pad: Array | None = None
 
 
-class Samples(ABC):
+class BaseDataset(ABC):
     """Numbered samples. Thread-safe, deterministic, and it pickles."""
 
     output: Output = "numpy"
@@ -61,7 +61,7 @@ class Samples(ABC):
 
     @abstractmethod
     def numbers(self, indices: Ints) -> dict[str, Numbers]:
-        """What statistics are taken of. No picture is decoded."""
+        """What statistics are taken of. No image is decoded."""
 
     @abstractmethod
     def version(self) -> str | None:

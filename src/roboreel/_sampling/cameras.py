@@ -39,7 +39,7 @@ def block_steps(source: Source, cameras: Mapping[str, Camera], position: int) ->
         return np.empty(0, np.int64)
     can_start = np.ones(length, bool)
     for key in cameras:
-        clip, frames = source.footage(key, position)
+        clip, frames = source.clip_frames(key, position)
         if isinstance(clip, VideoClip):
             groups = clip.video.index.group_starts.searchsorted(np.asarray(frames), side="right")
             can_start[1:] &= groups[1:] != groups[:-1]
@@ -66,12 +66,12 @@ def _share_cache(source: Source, cameras: dict[str, Camera], like: int) -> None:
     demands = {}
     for key, camera in cameras.items():
         decoded_pixels = (
-            source.decode_cost(key, like) * camera.stored_format.height * camera.stored_format.width
+            source.decode_cost(key, like) * camera.stored_spec.height * camera.stored_spec.width
         )
         size = camera.format.nbytes
         demands[key] = Demand(size * source.num_frames, decoded_pixels / size)
-    shelves = {(root, camera.pictures) for root in source.roots for camera in cameras.values()}
-    cache = FrameCache(shelves, demands)
+    entries = {(root, camera.images) for root in source.roots for camera in cameras.values()}
+    cache = FrameCache(entries, demands)
     starts = starts_of(source.lengths)
     for key, camera in cameras.items():
         rows = int(cache.shares[key] * source.num_frames)

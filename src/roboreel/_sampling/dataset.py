@@ -13,7 +13,7 @@ from roboreel._core.errors import UsageError, require_choice, require_list
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.threads import core_count, map_ahead
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._sampling.base import Batch, Numbers, Samples
+from roboreel._sampling.base import BaseDataset, Batch, Numbers
 from roboreel._sampling.cameras import ImageSize, block_steps, open_cameras
 from roboreel._sampling.table import Table
 from roboreel._sampling.tensors import Output, require_output
@@ -22,11 +22,11 @@ from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 
 
-class Dataset(Samples):
+class Dataset(BaseDataset):
     """One sample for each step of a source.
 
     It is thread-safe, it pickles, and it works in torch's DataLoader under fork and spawn. Making
-    one reads the chosen columns into memory that workers share; pictures are read on demand.
+    one reads the chosen columns into memory that workers share; images are read on demand.
 
     Args:
         source: From `roboreel.open`.
@@ -58,7 +58,7 @@ class Dataset(Samples):
             )
         require_choice("resize", resize, RESIZE_MODES)
         require_output(output)
-        source.settle_all()
+        source.scan_all()
         self.source, self.output = source, output
         if not isinstance(windows, Mapping | None):
             raise UsageError(f'windows must be like {{"action": range(16)}}, not {windows!r:.80}.')
@@ -129,22 +129,22 @@ class Dataset(Samples):
         positions = run_at(self._starts, indices)
         starts = self._starts[positions]
         if window is None:
-            return self._pictures(key, positions, indices - starts), None
+            return self._images(key, positions, indices - starts), None
         steps, is_pad = clamp(indices - starts, self._lengths[positions], window)
         if is_camera:
-            return self._pictures(key, np.repeat(positions, len(window)), steps), is_pad
+            return self._images(key, np.repeat(positions, len(window)), steps), is_pad
         return self._table.take(key, starts[:, None] + steps), is_pad
 
     def tasks(self, indices: Ints) -> list[str]:
         texts = self.source.tasks
         return [texts[index] for index in self._table.take("task_index", indices).tolist()]
 
-    def _pictures(self, key: str, positions: Ints, steps: Ints) -> Array:
+    def _images(self, key: str, positions: Ints, steps: Ints) -> Array:
         shape = (*steps.shape, *self.features[key].value_shape)
         if not steps.size:
             return np.empty(shape, self.cameras[key].format.dtype if self.cameras else np.uint8)
-        pictures = self.cameras[key].read(positions.tolist(), steps.ravel().tolist())
-        return pictures.reshape(shape)
+        images = self.cameras[key].read(positions.tolist(), steps.ravel().tolist())
+        return images.reshape(shape)
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} samples from {self.source.name}>"

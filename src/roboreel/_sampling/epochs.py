@@ -11,7 +11,7 @@ import numpy as np
 
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import UsageError, require_choice, require_whole
-from roboreel._sampling.base import Samples
+from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.blocks import BlockOrder, Deal
 from roboreel._sampling.order import shuffled
 from roboreel._sampling.ranks import resolve_rank
@@ -38,14 +38,14 @@ class Epochs:
 
     def __init__(
         self,
-        dataset: Samples,
+        dataset: BaseDataset,
         shuffle: Shuffle,
         seed: int,
         rank: int | None,
         world_size: int | None,
         shuffle_window: int = SHUFFLE_WINDOW,
     ) -> None:
-        if not isinstance(dataset, Samples):
+        if not isinstance(dataset, BaseDataset):
             raise UsageError(f"Expected a roboreel dataset, found {dataset!r:.80}.")
         require_choice("shuffle", shuffle, (True, False, "blocks"))
         self.dataset = dataset

@@ -12,7 +12,7 @@ from roboreel._core.errors import require_whole
 from roboreel._core.notices import warn
 from roboreel._core.threads import map_ahead
 from roboreel._media.held import HeldFrames, held_frames
-from roboreel._sampling.base import Batch, Samples
+from roboreel._sampling.base import BaseDataset, Batch
 from roboreel._sampling.epochs import SHUFFLE_WINDOW, Cursor, Epochs, Shuffle
 from roboreel._sampling.ranks import default_threads
 from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
@@ -45,7 +45,7 @@ class Loader(Epochs):
 
     def __init__(
         self,
-        dataset: Samples,
+        dataset: BaseDataset,
         batch_size: int = 32,
         shuffle: Shuffle = True,
         seed: int = 0,

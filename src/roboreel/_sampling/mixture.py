@@ -13,15 +13,15 @@ from roboreel._core.arrays import Ints, run_at, starts_of
 from roboreel._core.errors import UsageError, require_list
 from roboreel._core.feature import Feature, is_reordered
 from roboreel._core.notices import warn
-from roboreel._sampling.base import BLOCK_SAMPLES, Batch, Numbers, Samples
-from roboreel._sampling.spec import Union
+from roboreel._sampling.base import BLOCK_SAMPLES, BaseDataset, Batch, Numbers
+from roboreel._sampling.spec import BatchSpec
 from roboreel._storage.cache_home import digest
 
 _GOLDEN = 0.61803398875
 _EPOCH_SHIFT = 1_000_003
 
 
-class Mixture(Samples):
+class Mixture(BaseDataset):
     """Datasets end to end. They may differ in cameras, widths and rates.
 
     A weight is a repeat factor, not a probability: a dataset of L samples counts as floor(L·w).
@@ -35,14 +35,14 @@ class Mixture(Samples):
 
     def __init__(
         self,
-        datasets: Sequence[Samples | Sequence[Samples]],
+        datasets: Sequence[BaseDataset | Sequence[BaseDataset]],
         weights: Sequence[float | None] | None = None,
         *,
         normalize_weights: bool = False,
     ) -> None:
         groups = [list(each) if isinstance(each, list | tuple) else [each] for each in datasets]
         members = [member for group in groups for member in group]
-        self._members = [member for member in members if isinstance(member, Samples)]
+        self._members = [member for member in members if isinstance(member, BaseDataset)]
         if not members or len(self._members) < len(members):
             raise UsageError(f"Mixture takes a list of datasets, not {datasets!r:.80}.")
         self.features = _shared_features(self._members)
@@ -71,7 +71,7 @@ class Mixture(Samples):
             (number, places, self._members[number].gather(inner, epoch, seeds[places]))
             for number, places, inner in self._by_member(indices, epoch)
         ]
-        return self._union.merge(len(indices), pieces)
+        return self._spec.merge(len(indices), pieces)
 
     def numbers(self, indices: Ints) -> dict[str, Numbers]:
         """Members of different families are measured apart, under keys such as "family/action"."""
@@ -117,13 +117,13 @@ class Mixture(Samples):
         return max(member.uncached_cost() for member in self._members)
 
     @functools.cached_property
-    def _union(self) -> Union:
+    def _spec(self) -> BatchSpec:
         members = self._shaping_members()
         examples = [member.gather(np.arange(0), 0) for member in members]
         cameras = {key for key, feature in self.features.items() if feature.is_camera}
-        return Union(examples, list(map(repr, members)), cameras)
+        return BatchSpec(examples, list(map(repr, members)), cameras)
 
-    def _shaping_members(self) -> list[Samples]:
+    def _shaping_members(self) -> list[BaseDataset]:
         """Those that a batch must have room for. The members come first."""
         return self._members
 
@@ -151,9 +151,9 @@ class Mixture(Samples):
         return f"<Mixture of {len(self)} samples from {len(self._members)} datasets>"
 
 
-def _shared_features(members: Sequence[Samples]) -> dict[str, Feature]:
+def _shared_features(members: Sequence[BaseDataset]) -> dict[str, Feature]:
     """Robots may differ, but one key should not mean two things."""
-    firsts: dict[str, Samples] = {}
+    firsts: dict[str, BaseDataset] = {}
     for member in members:
         for key, feature in member.features.items():
             first = firsts.setdefault(key, member)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from roboreel._sampling.base import EpochIndex, Samples
+from roboreel._sampling.base import BaseDataset, EpochIndex
 from roboreel._sampling.epochs import Epochs
 
 
@@ -16,7 +16,7 @@ class Sampler(Epochs):
 
     def __init__(
         self,
-        dataset: Samples,
+        dataset: BaseDataset,
         shuffle: bool = True,
         seed: int = 0,
         rank: int | None = None,

@@ -20,10 +20,10 @@ class _Leaf(NamedTuple):
     shape: tuple[int, ...] | None
     """Without the batch axis. None for a list."""
     dtype: Any = None
-    is_picture: bool = False
+    is_image: bool = False
 
 
-class Union:
+class BatchSpec:
     """What a batch holds if any of its members may be in it.
 
     Narrower values are padded with zeros on the right, and `<key>_dim_is_pad` says where. A camera
@@ -33,10 +33,10 @@ class Union:
     def __init__(
         self, examples: Sequence[Batch], names: Sequence[str], cameras: Collection[str]
     ) -> None:
-        """`examples` are an empty batch of each member; `cameras` their flat picture keys."""
-        pictures = {*_CAMERA_GROUPS, *cameras}
+        """`examples` are an empty batch of each member; `cameras` their flat image keys."""
+        images = {*_CAMERA_GROUPS, *cameras}
         self._members = [
-            {path: _describe(value, path[0] in pictures) for path, value in _leaves(each).items()}
+            {path: _describe(value, path[0] in images) for path, value in _leaves(each).items()}
             for each in examples
         ]
         self._leaves: dict[Path, _Leaf] = {}
@@ -86,7 +86,7 @@ class Union:
     def _add_mask(self, path: Path, leaf: _Leaf) -> None:
         assert leaf.shape is not None
         mask: Path
-        if leaf.is_picture:
+        if leaf.is_image:
             mask, shape = ("camera_is_pad", path[-1]), tuple[int, ...]()
         elif leaf.dtype == np.bool_ or path[0] in ("gt_action", "action_parts_meta"):
             return
@@ -108,17 +108,17 @@ def _leaves(batch: Batch) -> dict[Path, Any]:
     return found
 
 
-def _describe(value: Any, is_picture: bool) -> _Leaf:
+def _describe(value: Any, is_image: bool) -> _Leaf:
     if isinstance(value, list):
         return _Leaf(None)
-    return _Leaf(value.shape[1:], value.dtype, is_picture)
+    return _Leaf(value.shape[1:], value.dtype, is_image)
 
 
 def _widest(path: Path, found: dict[str, _Leaf]) -> _Leaf:
     (first_name, first), *_ = found.items()
     for name, leaf in found.items():
         ours, theirs = (
-            (each.shape is None, len(each.shape or ()), (each.shape or ())[-3:] * each.is_picture)
+            (each.shape is None, len(each.shape or ()), (each.shape or ())[-3:] * each.is_image)
             for each in (first, leaf)
         )
         if ours != theirs:

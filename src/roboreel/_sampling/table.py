@@ -38,7 +38,7 @@ class Table:
 
     def __init__(self, source: Source, keys: Sequence[str]) -> None:
         self._source, self._keys, self._maker = source, list(keys), os.getpid()
-        positions, rows = source.settle_all(), source.num_frames
+        positions, rows = source.scan_all(), source.num_frames
         self._starts = starts_of(source.lengths)
         features = {key: source.features[key] for key in keys}
         shapes = {
@@ -90,7 +90,7 @@ class Table:
     @functools.cached_property
     def _group_rows(self) -> Ints:
         """For each episode, the first row of those that are stored together with it."""
-        parts = self._source.parts(range(len(self._starts) - 1), size=0)
+        parts = self._source.read_groups(range(len(self._starts) - 1), size=0)
         return np.repeat(self._starts[[part[0] for part in parts]], list(map(len, parts)))
 
     def _read(
@@ -107,7 +107,7 @@ class Table:
                     self._columns.write(key, int(self._starts[part[0]]), columns.pop(key))
             return part, columns
 
-        parts = [part for run in runs for part in self._source.parts(run)] if keys else []
+        parts = [part for run in runs for part in self._source.read_groups(run)] if keys else []
         # Workers are many already, and each further thread would cost them memory.
         is_threaded = len(parts) > 1 and os.getpid() == self._maker
         return map_ahead(load, parts, threads=min(core_count(), 8) if is_threaded else 0)

@@ -1,4 +1,4 @@
-"""One camera's pictures for a batch of steps: from the cache where it has them, else decoded."""
+"""One camera's images for a batch of steps: from the cache where it has them, else decoded."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from roboreel._media.cache.frames import BusyError, FrameCache
 from roboreel._media.cache.slots import SlotFile
 from roboreel._media.held import held_frames, holder_of
 from roboreel._media.resize import ResizeMode
-from roboreel._media.resizing_decoder import Painter
+from roboreel._media.resizing_decoder import ResizingDecoder
 from roboreel._source.source import Source
 from roboreel._storage.files import FileChangedError
 
@@ -60,13 +60,13 @@ class Camera:
         like: int = 0,
         any_size: bool = True,
     ) -> None:
-        """Without `size` or `any_size`, all pictures must be as large as episode `like`'s."""
+        """Without `size` or `any_size`, all images must be as large as episode `like`'s."""
         self.source, self.key = source, key
-        self.stored_format = source.picture_format(key, like)
-        self._painter = Painter(
-            self.stored_format, source.label(like), size, mode, any_size=any_size
+        self.stored_spec = source.frame_spec(key, like)
+        self._decoder = ResizingDecoder(
+            self.stored_spec, source.label(like), size, mode, any_size=any_size
         )
-        self.format, self.pictures = self._painter.format, self._painter.name
+        self.format, self.images = self._decoder.format, self._decoder.name
         self.uncached_cost = 0.0
         self._cache: FrameCache | None = None
         self._kept_until = (0, 0)
@@ -80,13 +80,13 @@ class Camera:
         self._peers = weakref.WeakValueDictionary(peers)
 
     def read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
-        """The pictures of these steps of these episodes: [count, channels, height, width]."""
+        """The images of these steps of these episodes: [count, channels, height, width]."""
         try:
             return self._read(positions, steps)
         except FileChangedError:
             self._known.clear()
             for position in set(positions):
-                self.source.footage(self.key, position, refresh=True)
+                self.source.clip_frames(self.key, position, refresh=True)
             return self._read(positions, steps)
 
     def prepare(self, positions: Sequence[int], steps: Sequence[int]) -> None:
@@ -97,7 +97,7 @@ class Camera:
             if len(group) < _LONG_GROUP or (held := holder_of(group)) is None:
                 continue
             if (position, step) >= self._kept_until:
-                held.prepare(self.key, self._painter, clip, group)
+                held.prepare(self.key, self._decoder, clip, group)
             elif held.is_new(self.key, clip, group):
                 self._keep_ahead(clip, group.start)
 
@@ -148,12 +148,12 @@ class Camera:
         clip, slots, group, targets, step = job
         try:
             if self._cache is not None and slots is not None and step < self._kept_until:
-                pictures = self._painter.paint_group(clip, group, targets)
-                if self._cache.fill(slots, group, targets, pictures, wait=wait):
+                images = self._decoder.decode_group(clip, group, targets)
+                if self._cache.fill(slots, group, targets, images, wait=wait):
                     self._keep_companions(clip, group)
             if targets and (held := holder_of(group)):
-                held.take(self.key, self._painter, clip, group, targets)
-            for _ in self._painter.paint(clip, list(targets), targets) if targets else ():
+                held.take(self.key, self._decoder, clip, group, targets)
+            for _ in self._decoder.decode(clip, list(targets), targets) if targets else ():
                 pass
         except BusyError:
             return False
@@ -173,17 +173,17 @@ class Camera:
         """Cache the group of a frame that nobody has asked for yet, while it is at hand."""
         if self._cache is None:
             return
-        slots, group = self._cache.slots(clip, self.pictures, self.format), clip.group(frame)
-        targets = {frame: self._painter.blank()}
-        pictures = self._painter.paint_group(clip, group, targets)
+        slots, group = self._cache.slots(clip, self.images, self.format), clip.group(frame)
+        targets = {frame: self._decoder.blank()}
+        images = self._decoder.decode_group(clip, group, targets)
         with contextlib.suppress(BusyError):
-            self._cache.fill(slots, group, targets, pictures, wait=False)
+            self._cache.fill(slots, group, targets, images, wait=False)
 
     def _look_up(self, position: int) -> tuple[Clip, range | Ints, SlotFile | None]:
         if len(self._known) >= _EPISODES_KEPT:
             self._known.clear()
-        clip, frames = self.source.footage(self.key, position)
-        slots = self._cache.slots(clip, self.pictures, self.format) if self._cache else None
+        clip, frames = self.source.clip_frames(self.key, position)
+        slots = self._cache.slots(clip, self.images, self.format) if self._cache else None
         found = self._known[position] = clip, frames, slots
         return found
 
@@ -195,6 +195,6 @@ class Camera:
 
 
 def read_episode(source: Source, key: str, position: int) -> Array:
-    """All of one episode's pictures, uncached: [length, channels, height, width]."""
+    """All of one episode's images, uncached: [length, channels, height, width]."""
     length = source.length(position)
     return Camera(source, key, like=position).read([position] * length, range(length))

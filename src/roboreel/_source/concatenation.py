@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from roboreel._core.arrays import Array, Columns, Ints, run_at, starts_of, steps_of
-from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import DataError
 from roboreel._core.feature import STANDARD_FEATURES, Feature, is_reordered, task_references
 from roboreel._core.notices import Notices
 from roboreel._source.selection import cut_like
-from roboreel._source.source import PART_BYTES, Source
+from roboreel._source.source import READ_GROUP_BYTES, Source
 
 
 class Concatenation(Source):
@@ -34,9 +34,9 @@ class Concatenation(Source):
     def lengths(self) -> Ints:
         return np.concatenate([member.lengths for member in self._members])
 
-    def settle(self, positions: Sequence[int]) -> None:
+    def scan(self, positions: Sequence[int]) -> None:
         for member, inner in self._by_member(positions):
-            member.settle(inner)
+            member.scan(inner)
         self._adopt()
 
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
@@ -52,25 +52,29 @@ class Concatenation(Source):
             columns[key] = columns[key].astype(self.features[key].dtype, copy=False)
         return columns
 
-    def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
+    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
         member, inner = self._find(position)
-        return member.footage(key, inner, refresh=refresh)
+        return member.clip_frames(key, inner, refresh=refresh)
 
-    def pictures(self, key: str, position: int) -> Array:
+    def images(self, key: str, position: int) -> Array:
         member, inner = self._find(position)
-        return member.pictures(key, inner)
+        return member.images(key, inner)
 
-    def picture_format(self, key: str, position: int) -> PictureFormat:
+    def frame_spec(self, key: str, position: int) -> FrameSpec:
         member, inner = self._find(position)
-        found = member.picture_format(key, inner)
+        found = member.frame_spec(key, inner)
         self.features[key] = member.features[key]
         return found
 
     def version(self, positions: Sequence[int]) -> str:
         return "+".join([self.name, *(m.version(inner) for m, inner in self._by_member(positions))])
 
-    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
-        parts = (part for m, inner in self._by_member(positions) for part in m.parts(inner, size))
+    def read_groups(
+        self, positions: Sequence[int], size: int = READ_GROUP_BYTES
+    ) -> list[Sequence[int]]:
+        parts = (
+            part for m, inner in self._by_member(positions) for part in m.read_groups(inner, size)
+        )
         return cut_like(positions, parts)
 
     def origin(self, position: int) -> tuple[Source, int]:
@@ -104,7 +108,7 @@ class Concatenation(Source):
                 )
 
     def _adopt(self) -> None:
-        """Take over the members' features and tasks, which settling may have changed."""
+        """Take over the members' features and tasks, which scanning may have changed."""
         for member in self._members:
             self.absent.update(member.absent)
             self._note_renumbering(member, self._number_tasks(member))

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from roboreel._core.arrays import Array, Columns, Ints
-from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import OutOfRangeError, UsageError, require_list, require_whole
-from roboreel._source.source import PART_BYTES, Source
+from roboreel._source.source import READ_GROUP_BYTES, Source
 
 
 class Selection(Source):
@@ -27,26 +27,28 @@ class Selection(Source):
     def lengths(self) -> Ints:
         return self._whole.lengths[self._positions]
 
-    def settle(self, positions: Sequence[int]) -> None:
-        self._whole.settle(self._outer(positions))
+    def scan(self, positions: Sequence[int]) -> None:
+        self._whole.scan(self._outer(positions))
 
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
         return self._whole.read(self._outer(positions), keys)
 
-    def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
-        return self._whole.footage(key, int(self._positions[position]), refresh=refresh)
+    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+        return self._whole.clip_frames(key, int(self._positions[position]), refresh=refresh)
 
-    def pictures(self, key: str, position: int) -> Array:
-        return self._whole.pictures(key, int(self._positions[position]))
+    def images(self, key: str, position: int) -> Array:
+        return self._whole.images(key, int(self._positions[position]))
 
-    def picture_format(self, key: str, position: int) -> PictureFormat:
-        return self._whole.picture_format(key, int(self._positions[position]))
+    def frame_spec(self, key: str, position: int) -> FrameSpec:
+        return self._whole.frame_spec(key, int(self._positions[position]))
 
     def version(self, positions: Sequence[int]) -> str:
         return self._whole.version(self._outer(positions))
 
-    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
-        return cut_like(positions, self._whole.parts(self._outer(positions), size))
+    def read_groups(
+        self, positions: Sequence[int], size: int = READ_GROUP_BYTES
+    ) -> list[Sequence[int]]:
+        return cut_like(positions, self._whole.read_groups(self._outer(positions), size))
 
     def origin(self, position: int) -> tuple[Source, int]:
         return self._whole.origin(int(self._positions[position]))

@@ -10,12 +10,12 @@ from typing import overload
 import numpy as np
 
 from roboreel._core.arrays import Array, Columns, Ints
-from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import DataError, OutOfRangeError, UsageError, suggest
 from roboreel._core.feature import Feature
 from roboreel._core.notices import Notices
 
-PART_BYTES = 8 << 20
+READ_GROUP_BYTES = 8 << 20
 
 
 class Source(ABC):
@@ -57,10 +57,10 @@ class Source(ABC):
     @property
     @abstractmethod
     def lengths(self) -> Ints:
-        """Steps in each episode: as declared at first, as found once it is settled."""
+        """Steps in each episode: as declared at first, as found once it is scanned."""
 
     @abstractmethod
-    def settle(self, positions: Sequence[int]) -> None:
+    def scan(self, positions: Sequence[int]) -> None:
         """Confirm these episodes against the data. May correct lengths, features and tasks."""
 
     @abstractmethod
@@ -68,22 +68,24 @@ class Source(ABC):
         """Columns other than cameras, the episodes one after another. The caller owns them."""
 
     @abstractmethod
-    def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
-        """A camera's pictures for one episode. `refresh` forgets what was known of its file."""
+    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+        """A camera's images for one episode. `refresh` forgets what was known of its file."""
 
     @abstractmethod
-    def pictures(self, key: str, position: int) -> Array:
-        """That footage decoded: [length, channels, height, width]."""
+    def images(self, key: str, position: int) -> Array:
+        """Those frames decoded: [length, channels, height, width]."""
 
     @abstractmethod
-    def picture_format(self, key: str, position: int) -> PictureFormat:
-        """What a camera's pictures really are in one episode. May correct `features`."""
+    def frame_spec(self, key: str, position: int) -> FrameSpec:
+        """What a camera's images really are in one episode. May correct `features`."""
 
     @abstractmethod
     def version(self, positions: Sequence[int]) -> str:
         """Changes whenever the columns of these episodes may have."""
 
-    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
+    def read_groups(
+        self, positions: Sequence[int], size: int = READ_GROUP_BYTES
+    ) -> list[Sequence[int]]:
         """`positions` in runs that are cheap to read together, of about `size` bytes.
 
         Episodes that cannot be read apart stay together, up to a modest size.
@@ -91,10 +93,10 @@ class Source(ABC):
         return [[position] for position in positions]
 
     def decode_cost(self, key: str, position: int) -> float:
-        """About how many of a camera's pictures must be decoded to get one at random."""
+        """About how many of a camera's images must be decoded to get one at random."""
         origin, inner = self.origin(position)
         return (
-            self.footage(key, position).clip.cost()
+            self.clip_frames(key, position).clip.cost()
             if origin is self
             else origin.decode_cost(key, inner)
         )
@@ -120,10 +122,10 @@ class Source(ABC):
             raise DataError(f"{self.name}: {self.absent[key]}", "absent-feature")
         raise UsageError(f"{self.name} has no feature {key!r}. {suggest(str(key), self.features)}")
 
-    def settle_all(self) -> range:
-        """Settle every episode, and return their positions."""
+    def scan_all(self) -> range:
+        """Scan every episode, and return their positions."""
         positions = range(len(self.episode_indices))
-        self.settle(positions)
+        self.scan(positions)
         return positions
 
     def __repr__(self) -> str:
@@ -165,11 +167,11 @@ class Episode:
 
     def __getitem__(self, key: str) -> Array:
         source = self.source
-        source.settle([self.position])
+        source.scan([self.position])
         if key == "task":
             return np.array([source.tasks[i] for i in self["task_index"].tolist()], dtype=object)
         if source.feature(key).is_camera:
-            return source.pictures(key, self.position)
+            return source.images(key, self.position)
         return source.read([self.position], [key])[key]
 
     def __repr__(self) -> str:

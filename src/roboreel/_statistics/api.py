@@ -9,9 +9,9 @@ import numpy as np
 from roboreel._core.errors import DataError, UsageError, require_list, require_whole
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress, no_progress
-from roboreel._sampling.base import Numbers, Samples
+from roboreel._sampling.base import BaseDataset, Numbers
 from roboreel._source.source import Episode, Source
-from roboreel._statistics.inputs import Subject, subject_of
+from roboreel._statistics.inputs import StatisticsInput, input_of
 from roboreel._statistics.numbers import finish, summarise, worries
 from roboreel._statistics.pixels import sample_camera
 from roboreel._statistics.summary import MEMORY, QUANTILES, Statistics
@@ -25,7 +25,7 @@ _Result = tuple[dict[str, Statistics], list[str]]
 
 
 def statistics(
-    data: Source | Episode | Samples,
+    data: Source | Episode | BaseDataset,
     *,
     keys: Iterable[str] | None = None,
     quantiles: Iterable[float] = (),
@@ -52,36 +52,36 @@ def statistics(
         cache: Whether the result may come from, and go to, the cache folder.
         progress: Called with the rows done and their total.
     """
-    subject = subject_of(data)
+    measured = input_of(data)
     wanted = _parse_quantiles(quantiles)
-    if cameras and not subject.has_stored_pictures:
+    if cameras and not measured.has_stored_images:
         raise UsageError(
-            "Camera statistics are of stored pictures. Give a source, not a config or a mixture."
+            "Camera statistics are of stored images. Give a source, not a config or a mixture."
         )
-    chosen = subject.numeric_keys if keys is None else require_list("keys", keys)
+    chosen = measured.numeric_keys if keys is None else require_list("keys", keys)
     for key in chosen:
-        if key not in subject.numeric_keys and key not in subject.camera_keys:
-            subject.refuse(key)
-    numeric = [key for key in chosen if key in subject.numeric_keys]
-    if not subject.rows:
-        raise DataError(f"{subject.name} has no frames, so it has no statistics.", "empty")
+        if key not in measured.numeric_keys and key not in measured.camera_keys:
+            measured.refuse(key)
+    numeric = [key for key in chosen if key in measured.numeric_keys]
+    if not measured.rows:
+        raise DataError(f"{measured.name} has no frames, so it has no statistics.", "empty")
 
-    version = subject.version()
+    version = measured.version()
     cache = cache and version is not None
-    name = digest("statistics", subject.name, version, numeric, wanted, per_step)
+    name = digest("statistics", measured.name, version, numeric, wanted, per_step)
     result = _load(name) if cache else None
     if result is None:
         result = _measure(
-            subject, numeric, wanted, per_step, require_whole("memory", memory, 1), progress
+            measured, numeric, wanted, per_step, require_whole("memory", memory, 1), progress
         )
         if cache:
             _save(name, result)
     found, messages = result
     for message in messages:
         warn(message)
-    for key in subject.camera_keys:
+    for key in measured.camera_keys:
         if key in chosen or (cameras and keys is None):
-            found[key] = _measure_camera(subject, key, wanted, cache=cache)
+            found[key] = _measure_camera(measured, key, wanted, cache=cache)
     return found
 
 
@@ -96,7 +96,7 @@ def _parse_quantiles(quantiles: Iterable[float]) -> list[float]:
 
 
 def _measure(
-    subject: Subject,
+    measured: StatisticsInput,
     keys: list[str],
     quantiles: Sequence[float],
     per_step: bool,
@@ -105,10 +105,10 @@ def _measure(
 ) -> _Result:
     def blocks() -> Iterator[dict[str, Numbers]]:
         done = 0
-        for block in subject.blocks(keys) if keys else ():
+        for block in measured.blocks(keys) if keys else ():
             yield block
-            done = min(subject.rows, done + max(len(found.values) for found in block.values()))
-            progress(done, subject.rows)
+            done = min(measured.rows, done + max(len(found.values) for found in block.values()))
+            progress(done, measured.rows)
 
     summaries = summarise(blocks(), per_step=per_step, memory=memory)
     results = finish(summaries, quantiles)
@@ -116,21 +116,22 @@ def _measure(
         message
         for key, (found, left_out) in results.items()
         for message in worries(
-            key, found, left_out, subject.dimension_names(key), is_float=summaries[key].is_float
+            key, found, left_out, measured.dimension_names(key), is_float=summaries[key].is_float
         )
     ]
     return {key: found for key, (found, _) in results.items()}, messages
 
 
 def _measure_camera(
-    subject: Subject, key: str, quantiles: Sequence[float], *, cache: bool
+    measured: StatisticsInput, key: str, quantiles: Sequence[float], *, cache: bool
 ) -> Statistics:
-    camera, positions = subject.camera(key)
-    footage = (camera.source.footage(key, p) for p in positions if camera.source.length(p))
+    camera, positions = measured.camera(key)
+    clip_frames = (camera.source.clip_frames(key, p) for p in positions if camera.source.length(p))
     versions = [
-        (clip.name, clip.version, digest(np.asarray(frames).tobytes())) for clip, frames in footage
+        (clip.name, clip.version, digest(np.asarray(frames).tobytes()))
+        for clip, frames in clip_frames
     ]
-    name = digest("pixels", subject.version(), versions, camera.pictures, quantiles)
+    name = digest("pixels", measured.version(), versions, camera.images, quantiles)
     if cache and (result := _load(name)) is not None:
         return result[0]["pixels"]
     found = sample_camera(camera, positions).result(quantiles)

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from roboreel._core.errors import UsageError, suggest
-from roboreel._core.executor import engine
-from roboreel._sampling.base import Numbers, Samples
+from roboreel._core.executor import executor
+from roboreel._sampling.base import BaseDataset, Numbers
 from roboreel._sampling.dataset import Dataset
 from roboreel._source.camera import Camera
 from roboreel._source.source import Episode, Source
@@ -19,12 +19,12 @@ _SAMPLES_AT_ONCE = 8192
 _READERS = 4
 
 
-class Subject(ABC):
+class StatisticsInput(ABC):
     name: str
     rows: int
     numeric_keys: list[str]
     camera_keys: list[str]
-    has_stored_pictures = True
+    has_stored_images = True
 
     @abstractmethod
     def version(self) -> str | None:
@@ -46,9 +46,9 @@ class Subject(ABC):
         raise UsageError(f"{self.name} has no statistics for {key!r}. {suggest(key, known)}")
 
 
-class EpisodeSubject(Subject):
+class EpisodeInput(StatisticsInput):
     def __init__(self, source: Source, positions: Sequence[int]) -> None:
-        source.settle(positions)
+        source.scan(positions)
         self.source, self.positions = source, positions
         self.name = source.name
         self.rows = int(source.lengths[list(positions)].sum())
@@ -62,7 +62,7 @@ class EpisodeSubject(Subject):
 
     def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
         read = functools.partial(self.source.read, keys=keys)
-        for columns in engine(_READERS).map(read, self.source.parts(self.positions)):
+        for columns in executor(_READERS).map(read, self.source.read_groups(self.positions)):
             yield {key: Numbers(values) for key, values in columns.items()}
 
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
@@ -73,13 +73,13 @@ class EpisodeSubject(Subject):
         return self.source.features[key].names
 
 
-class SampleSubject(Subject):
-    def __init__(self, samples: Samples) -> None:
+class DatasetInput(StatisticsInput):
+    def __init__(self, samples: BaseDataset) -> None:
         self._samples = samples
         self.name, self.rows = repr(samples), len(samples)
         first = samples.numbers(np.arange(min(1, len(samples))))
         self.numeric_keys = [key for key, found in first.items() if all(found.values.shape[1:])]
-        self.has_stored_pictures = isinstance(samples, Dataset)
+        self.has_stored_images = isinstance(samples, Dataset)
         self.camera_keys = list(samples.cameras) if isinstance(samples, Dataset) else []
 
     def version(self) -> str | None:
@@ -92,18 +92,18 @@ class SampleSubject(Subject):
             )
             return {key: found[key] for key in keys}
 
-        return engine(_READERS).map(read, range(0, self.rows, _SAMPLES_AT_ONCE))
+        return executor(_READERS).map(read, range(0, self.rows, _SAMPLES_AT_ONCE))
 
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
         assert isinstance(self._samples, Dataset)
         return self._samples.cameras[key], range(len(self._samples.source.episodes))
 
 
-def subject_of(data: Source | Episode | Samples) -> Subject:
+def input_of(data: Source | Episode | BaseDataset) -> StatisticsInput:
     if isinstance(data, Source):
-        return EpisodeSubject(data, range(len(data.episodes)))
+        return EpisodeInput(data, range(len(data.episodes)))
     if isinstance(data, Episode):
-        return EpisodeSubject(data.source, [data.position])
-    if isinstance(data, Samples):
-        return SampleSubject(data)
+        return EpisodeInput(data.source, [data.position])
+    if isinstance(data, BaseDataset):
+        return DatasetInput(data)
     raise UsageError(f"statistics takes a source, an episode or a dataset, not {data!r:.80}.")

@@ -1,4 +1,4 @@
-"""Statistics of pictures, by channel, in LeRobot's shape and scale."""
+"""Statistics of images, by channel, in LeRobot's shape and scale."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from roboreel._core.arrays import Array, Ints, run_at, starts_of
-from roboreel._core.executor import engine
+from roboreel._core.executor import executor
 from roboreel._source.camera import Camera
 from roboreel._statistics.summary import QUANTILES, Statistics, Summary, interpolate, quantile_name
 
@@ -24,25 +24,25 @@ class PixelSummary:
         self._histogram = np.zeros((3, 256), np.int64)
         self._others: Summary | None = None
 
-    def add(self, picture: Array) -> None:
-        """One picture, [height, width, channels]."""
+    def add(self, image: Array) -> None:
+        """One image, [height, width, channels]."""
         self._frames += 1
-        if picture.dtype == np.uint8 and picture.shape[2] == 3:
-            self._histogram += np.reshape(Image.fromarray(picture).histogram(), (3, 256))
+        if image.dtype == np.uint8 and image.shape[2] == 3:
+            self._histogram += np.reshape(Image.fromarray(image).histogram(), (3, 256))
         else:
-            self._others = self._others or Summary(picture.shape[2:], 64 << 20)
+            self._others = self._others or Summary(image.shape[2:], 64 << 20)
             self._others.add(
-                picture[::_DEPTH_STRIDE, ::_DEPTH_STRIDE].reshape(-1, picture.shape[2]).copy()
+                image[::_DEPTH_STRIDE, ::_DEPTH_STRIDE].reshape(-1, image.shape[2]).copy()
             )
 
     def merge(self, other: PixelSummary) -> bool:
-        """Take in another's pictures. False for depth, whose values are not kept."""
+        """Take in another's images. False for depth, whose values are not kept."""
         self._frames += other._frames
         self._histogram += other._histogram
         return other._others is None
 
     def result(self, quantiles: Sequence[float] = QUANTILES) -> Statistics:
-        """Each [channels, 1, 1]; `count` is the number of pictures."""
+        """Each [channels, 1, 1]; `count` is the number of images."""
         found = self._others.result(quantiles) if self._others else self._colour(quantiles)
         shaped = {name: value.reshape(-1, 1, 1) for name, value in found.items()}
         return shaped | {"count": np.array([self._frames])}
@@ -70,7 +70,7 @@ def sample_rows(count: int) -> Ints:
 
 
 def sample_camera(camera: Camera, positions: Sequence[int]) -> PixelSummary:
-    """The summary of an even sample of these episodes' pictures."""
+    """The summary of an even sample of these episodes' images."""
     starts = starts_of(camera.source.lengths[list(positions)])
     rows = sample_rows(int(starts[-1]))
 
@@ -80,7 +80,7 @@ def sample_camera(camera: Camera, positions: Sequence[int]) -> PixelSummary:
         return camera.read([positions[e] for e in episodes], (some - starts[episodes]).tolist())
 
     summary = PixelSummary()
-    for pictures in engine(8).map(read, range(0, len(rows), _FRAMES_AT_ONCE)):
-        for picture in pictures:
-            summary.add(picture.transpose(1, 2, 0))
+    for images in executor(8).map(read, range(0, len(rows), _FRAMES_AT_ONCE)):
+        for image in images:
+            summary.add(image.transpose(1, 2, 0))
     return summary

@@ -17,7 +17,7 @@ def read_json(file: File) -> dict[str, Any]:
 
 
 def read_json_lines(file: File) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object, after the name of its place. Blank lines are passed over."""
+    """Each object, after the name of its place. Blank lines are skipped."""
     lines = file.text().replace("\r\n", "\n").replace("\r", "\n").split("\n") if file.size else []
     for number, line in enumerate(lines, 1):
         if line.strip():

@@ -1,4 +1,4 @@
-"""A bounded in-process memo for things that are costly to make.
+"""A bounded in-process cache for things that are costly to make.
 
 `functools.lru_cache` cannot weigh its entries, and lets two threads make the same one.
 """
@@ -14,14 +14,14 @@ from typing import Any, Generic, TypeVar
 
 V = TypeVar("V")
 
-_memos: weakref.WeakSet[Memo[Any]] = weakref.WeakSet()
+_caches: weakref.WeakSet[LRUCache[Any]] = weakref.WeakSet()
 
 
 def _one(_: object) -> int:
     return 1
 
 
-class Memo(Generic[V]):
+class LRUCache(Generic[V]):
     """Keeps the most recently used values up to a total weight, and always the newest.
 
     Thread-safe and fork-safe. It pickles empty.
@@ -30,7 +30,7 @@ class Memo(Generic[V]):
     def __init__(self, capacity: int, weigh: Callable[[V], int] = _one) -> None:
         self._capacity, self._weigh = capacity, weigh
         self._reset()
-        _memos.add(self)
+        _caches.add(self)
 
     def _reset(self) -> None:
         self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
@@ -78,14 +78,14 @@ class Memo(Generic[V]):
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Memo, (self._capacity, self._weigh)
+        return LRUCache, (self._capacity, self._weigh)
 
 
 def _after_fork() -> None:
     """A thread that did not come along may have held a lock, halfway through a change."""
-    for memo in _memos:
-        if memo._lock.locked() or memo._making:
-            memo._reset()
+    for cache in _caches:
+        if cache._lock.locked() or cache._making:
+            cache._reset()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -12,7 +12,7 @@ import numpy as np
 
 from roboreel._core.errors import DataError
 from roboreel._storage.files import File, Folder, natural_key
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 from roboreel._storage.object_store import ObjectStore, Stat
 from roboreel._storage.records import Record, remembered
 
@@ -20,7 +20,7 @@ BLOCK = 1 << 18
 """Neighbouring packets share a request, and one sample fetches little more than it needs."""
 _REQUESTS = 16
 
-_blocks: Memo[bytes] = Memo(64 << 20, len)
+_blocks: LRUCache[bytes] = LRUCache(64 << 20, len)
 
 
 @functools.cache

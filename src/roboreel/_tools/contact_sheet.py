@@ -1,4 +1,4 @@
-"""Pictures of any kind, made fit to look at."""
+"""Images of any kind, made fit to look at."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ from roboreel._storage.durable import replacing, writing
 _CAPTION = 16
 
 
-def as_rgb(pictures: Array) -> Array:
+def as_rgb(images: Array) -> Array:
     """[count, channels, height, width] as uint8 [count, height, width, 3].
 
     Values outside 0..1, such as depth or normalised colour, are stretched over their own range.
     """
-    pictures = pictures if pictures.shape[1] == 3 else pictures[:, :1].repeat(3, axis=1)
-    if pictures.dtype != np.uint8:
-        values = np.nan_to_num(pictures.astype(np.float32), posinf=0, neginf=0)
+    images = images if images.shape[1] == 3 else images[:, :1].repeat(3, axis=1)
+    if images.dtype != np.uint8:
+        values = np.nan_to_num(images.astype(np.float32), posinf=0, neginf=0)
         low, high = min(0.0, float(values.min())), max(1.0, float(values.max()))
-        pictures = np.rint((values - low) * (255 / (high - low))).astype(np.uint8)
-    return np.ascontiguousarray(pictures.transpose(0, 2, 3, 1))
+        images = np.rint((values - low) * (255 / (high - low))).astype(np.uint8)
+    return np.ascontiguousarray(images.transpose(0, 2, 3, 1))
 
 
 def save_sheet(path: Path, cameras: Mapping[str, Array]) -> None:
     """The cameras side by side under their names, each one's history downwards."""
     if not cameras:
-        raise UsageError("The sample has no pictures to save.")
+        raise UsageError("The sample has no images to save.")
     columns = {
         key: np.concatenate(list(as_rgb(each.reshape(-1, *each.shape[-3:]))))
         for key, each in cameras.items()

@@ -129,7 +129,7 @@ def _observed(recording: Recording, key: str) -> str | None:
 def _read(recording: Recording, key: str, kind: str, names: list[str]) -> Array:
     """The values by log time. Rotations come as quaternions."""
     values = recording.column(key, names=names).values.astype(np.float64)
-    where = f"{recording.parts[0].path}, {key}"
+    where = f"{recording.file_sets[0].path}, {key}"
     if values.shape[1] != _WIDTHS.get(kind, values.shape[1]):
         raise DataError(
             f"{where}: a {kind} has {_WIDTHS[kind]} values, but this has {values.shape[1]}.",

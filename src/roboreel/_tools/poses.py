@@ -43,7 +43,7 @@ def derive_poses(
             f"{out} is inside {source}, which is never changed. Give another --out_dir."
         )
     outputs = {
-        out / f"{episode.parts[0].name}.mcap": Recording(episode.parts)
+        out / f"{episode.file_sets[0].name}.mcap": Recording(episode.file_sets)
         for episode in list_episodes([root])
     }
     for file, recording in outputs.items():

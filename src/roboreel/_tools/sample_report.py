@@ -25,7 +25,7 @@ def episode_of(source: Source, index: int) -> tuple[Source, int]:
             )
         starts, row = starts_of(source.lengths), index % source.num_frames
         position = run_at(starts, row)
-        source.settle([position])
+        source.scan([position])
     return Selection(source, [position]), row - int(starts[position])
 
 

@@ -143,7 +143,9 @@ class McapFlatBuffersEpisodeDataset(Sequence[McapFlatBuffersSampleDataset]):
 
     def __init__(self, config: McapFlatBuffersEpisodeDatasetConfig) -> None:
         self.config = config
-        self.all_files = [Path(episode.parts[0].path) for episode in _episodes(config.data_root)]
+        self.all_files = [
+            Path(episode.file_sets[0].path) for episode in _episodes(config.data_root)
+        ]
 
     def statistics(self) -> dict[str, dict[str, Any]]:
         """Of every FloatArray topic, whatever `keys` says. The std divides by n - 1."""

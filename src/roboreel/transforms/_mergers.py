@@ -64,7 +64,7 @@ class Arrangement(NamedTuple):
         )
 
     def split(self, merged: Any) -> dict[str, Array]:
-        """The inverse of `merge`. Further padding on the right is passed over."""
+        """The inverse of `merge`. Further padding on the right is skipped."""
         if not isinstance(merged, Mapping):
             whole = np.asarray(merged)
             if whole.ndim == 0 or whole.shape[-1] < self.width:

@@ -39,7 +39,7 @@ _G05: dict[str, Factory] = {
     "DummyActionStateMerger": _mergers.KeepParts,
     "DummyImageTransform": _images.ImageTransform,
 }
-_PICTURES: dict[str, Factory] = {
+_IMAGES: dict[str, Factory] = {
     name: getattr(_images, name)
     for name in (
         "CenterCrop",
@@ -53,7 +53,7 @@ _PICTURES: dict[str, Factory] = {
         "ToTensor",
     )
 } | {"ColorJitter": _jitter.ColorJitter}
-_BUILT_IN = _G05 | _PICTURES | {f.__name__: f for f in _G05.values() if isinstance(f, type)}
+_BUILT_IN = _G05 | _IMAGES | {f.__name__: f for f in _G05.values() if isinstance(f, type)}
 _PACKAGES = ("g05", "torchvision", "roboreel")
 """A built-in is known by its bare name, or by any module path below one of these."""
 _REFUSED = {

@@ -1,4 +1,4 @@
-"""Pictures that are stored in a parquet column, as a `Clip`."""
+"""Images that are stored in a parquet column, as a `Clip`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from roboreel._core.arrays import Ints, run_at
-from roboreel._core.clip import Clip, Picture, Workspace
+from roboreel._core.clip import Clip, Frame, Workspace
 from roboreel._core.errors import DataError
 from roboreel._core.feature import Feature
 from roboreel._formats.lerobot.parquet import open_parquet
@@ -18,9 +18,9 @@ from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._media.stills import decode_still
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, Folder
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 
-_row_groups: Memo[pa.ChunkedArray] = Memo(192 << 20, lambda column: column.nbytes)
+_row_groups: LRUCache[pa.ChunkedArray] = LRUCache(192 << 20, lambda column: column.nbytes)
 
 
 class ImageClip(Clip):
@@ -40,7 +40,7 @@ class ImageClip(Clip):
         self.version = "+".join(piece.file.version for piece in pieces)
 
     def refers_to_files(self) -> bool:
-        """Whether the first picture is in a file of its own, which the column only names."""
+        """Whether the first image is in a file of its own, which the column only names."""
         return isinstance(self._cell(0), str)
 
     def watch_files(self) -> None:
@@ -50,7 +50,7 @@ class ImageClip(Clip):
         self.version = digest(self.version, [self._folder.file(path).version for path in paths])
 
     def group(self, frame: int) -> range:
-        """Only the picture itself, until row groups no longer fit in memory and are read again."""
+        """Only the image itself, until row groups no longer fit in memory and are read again."""
         if not _row_groups.has_overflowed:
             return range(frame, frame + 1)
         pieces, groups, _ = self._places
@@ -62,28 +62,28 @@ class ImageClip(Clip):
             others[after] if after < len(others) else len(same),
         )
 
-    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Picture]]:
+    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
         for frame in frames:
             encoded = self.encoded(frame)
             try:
-                picture = decode_still(encoded, keep_grey=self._is_depth)
-                if self._is_depth and picture.shape[2] != 1:
+                image = decode_still(encoded, keep_grey=self._is_depth)
+                if self._is_depth and image.shape[2] != 1:
                     raise DataError("it is declared as depth, but is in colour.", "picture-format")
             except DataError as error:
                 raise error.at(f"frame {frame} in {self._file(frame).path}") from error
-            if picture.shape[2] == 1:
-                unit = self._stored_unit or natural_unit(picture)
-                picture = convert_depth(picture, unit, self._unit)
-            yield frame, picture
+            if image.shape[2] == 1:
+                unit = self._stored_unit or natural_unit(image)
+                image = convert_depth(image, unit, self._unit)
+            yield frame, image
 
     def encoded(self, frame: int) -> bytes:
-        """A picture's bytes as they are stored."""
+        """An image's bytes as they are stored."""
         if isinstance(cell := self._cell(frame), str):
             outside = self._folder.file(cell)
             return outside.read(0, outside.size)
         if not isinstance(cell, bytes):
             raise DataError(
-                f"frame {frame} in {self._file(frame).path} holds {cell!r:.40}, not a picture.",
+                f"frame {frame} in {self._file(frame).path} holds {cell!r:.40}, not an image.",
                 "undecodable",
             )
         return cell

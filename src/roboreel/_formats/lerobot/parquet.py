@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from roboreel._core.arrays import Ints, starts_of
 from roboreel._core.errors import DataError
 from roboreel._storage.files import File, FileChangedError
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 
 
 class _Footer:
@@ -23,7 +23,7 @@ class _Footer:
         self.group_starts = starts_of(np.array(sizes, np.int64))
 
 
-_footers: Memo[_Footer] = Memo(1 << 20, lambda footer: footer.metadata.serialized_size)
+_footers: LRUCache[_Footer] = LRUCache(1 << 20, lambda footer: footer.metadata.serialized_size)
 """Parsed, a footer takes some fifteen times its stored size."""
 
 

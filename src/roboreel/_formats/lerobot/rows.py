@@ -166,7 +166,7 @@ class RowMap:
                 return scan_file(self._folder.file(path))
             except DataError as error:
                 if tolerant:
-                    self._notices.add("unreadable-data-file", f"{error} It is passed over.")
+                    self._notices.add("unreadable-data-file", f"{error} It is skipped.")
                     return NO_ROWS
                 first = self._indices[self._sharing[path][0]]
                 raise error.at(f"episode {first}", LEAVE_OUT) from error

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from roboreel._core.arrays import Array, Columns, Ints, starts_of, steps_of
-from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import LEAVE_OUT, DataError
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import Notices
@@ -20,13 +20,13 @@ from roboreel._formats.lerobot.columns import read_pieces
 from roboreel._formats.lerobot.images import ImageClip
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
 from roboreel._formats.lerobot.paths import EpisodeFiles
-from roboreel._formats.lerobot.read_groups import cut_into_parts
+from roboreel._formats.lerobot.read_groups import cut_into_groups
 from roboreel._formats.lerobot.rows import RowMap
 from roboreel._formats.lerobot.scan import Piece
 from roboreel._formats.lerobot.tasks import TaskTable
 from roboreel._formats.lerobot.video_camera import VideoCamera
 from roboreel._source.camera import read_episode
-from roboreel._source.source import PART_BYTES, Source
+from roboreel._source.source import READ_GROUP_BYTES, Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, FileChangedError, Folder
 from roboreel._storage.spelling import spelled
@@ -51,14 +51,14 @@ class LeRobotSource(Source):
         self.tasks = self._tasks.texts
         self.data_files = EpisodeFiles(folder, self.info, self.catalog, self.notices)
         self.rows = RowMap(folder, self.catalog, self.data_files, self._tasks.tabled, self.notices)
-        self._is_settled = bytearray(len(self.catalog))
-        self._has_settled_any = False
+        self._is_scanned = bytearray(len(self.catalog))
+        self._has_scanned_any = False
         self._lengths = self.rows.lengths.copy()
 
         self.features, self.absent = {}, {}
         self.videos: dict[str, VideoCamera] = {}
         self._are_outside: dict[str, bool] = {}
-        """For each image camera met so far, whether its pictures are files of their own."""
+        """For each image camera met so far, whether its images are files of their own."""
         for key, feature in self.info.features.items():
             self.features[key] = dataclasses.replace(feature, unit=feature.unit and self._unit(key))
             if feature.dtype == "video":
@@ -77,16 +77,16 @@ class LeRobotSource(Source):
         return self._lengths
 
     @property
-    def needs_settling(self) -> bool:
+    def needs_scan(self) -> bool:
         """Whether the metadata alone cannot tell the lengths."""
         return self._trims or self.rows.lacks_lengths
 
-    def settle(self, positions: Sequence[int]) -> None:
-        if not (pending := [position for position in positions if not self._is_settled[position]]):
+    def scan(self, positions: Sequence[int]) -> None:
+        if not (pending := [position for position in positions if not self._is_scanned[position]]):
             return
         self.rows.locate(pending)
         self._lengths[pending] = self.rows.lengths[pending]
-        if not self._has_settled_any:
+        if not self._has_scanned_any:
             self._drop_unstored(pending)
         for position in pending:
             if not self._stores(position, "task_index"):
@@ -94,15 +94,15 @@ class LeRobotSource(Source):
             if self._trims:
                 self._trim(position)
         for position in pending:
-            self._is_settled[position] = True
-        self._has_settled_any = True
+            self._is_scanned[position] = True
+        self._has_scanned_any = True
         if self.rows.has_untabled_tasks:
-            for part in self.parts(pending):
+            for part in self.read_groups(pending):
                 with contextlib.suppress(DataError):  # It recurs for whoever reads the tasks.
                     self.read(part, ["task_index"])
 
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
-        self.settle(positions)
+        self.scan(positions)
         runs = itertools.groupby(positions, lambda position: self._derived(position, keys))
         pieces = [self._read_alike(list(run), keys, derived) for derived, run in runs]
         if len(pieces) == 1:
@@ -110,17 +110,19 @@ class LeRobotSource(Source):
         pieces.append(read_pieces([], {key: self.features[key] for key in keys}))
         return {key: np.concatenate([piece[key] for piece in pieces]) for key in keys}
 
-    def parts(self, positions: Sequence[int], size: int = PART_BYTES) -> list[Sequence[int]]:
-        self.settle(positions)
+    def read_groups(
+        self, positions: Sequence[int], size: int = READ_GROUP_BYTES
+    ) -> list[Sequence[int]]:
+        self.scan(positions)
         row_bytes = 8 * sum(math.prod(f.shape) for f in self.features.values() if f.is_numeric)
         sizes = (self._lengths[list(positions)] * row_bytes).tolist()
-        return cut_into_parts(positions, sizes, self.rows.pieces, size)
+        return cut_into_groups(positions, sizes, self.rows.pieces, size)
 
-    def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
-        self.settle([position])
+    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+        self.scan([position])
         length = int(self._lengths[position])
         if key not in self.videos:
-            return Footage(self._images(key, position, refresh=refresh), range(length))
+            return ClipFrames(self._images(key, position, refresh=refresh), range(length))
         clip, frames = self._match(key, position, refresh=refresh)
         if len(frames) != length and not (self._trims and len(frames) > length):
             raise DataError(
@@ -129,28 +131,28 @@ class LeRobotSource(Source):
                 f'common part, open with on_mismatch="trim". {LEAVE_OUT}',
                 "frame-count",
             )
-        return Footage(clip, frames[:length])
+        return ClipFrames(clip, frames[:length])
 
     def decode_cost(self, key: str, position: int) -> float:
         return self.videos[key].clip(position).cost() if key in self.videos else 1.0
 
-    def pictures(self, key: str, position: int) -> Array:
+    def images(self, key: str, position: int) -> Array:
         return read_episode(self, key, position)
 
-    def picture_format(self, key: str, position: int) -> PictureFormat:
+    def frame_spec(self, key: str, position: int) -> FrameSpec:
         try:
             if key in self.videos:
-                found = self.videos[key].clip(position).picture_format()
+                found = self.videos[key].clip(position).frame_spec()
             else:
-                ((_, picture),) = self.footage(key, position).clip.decode([0], {})
-                found = PictureFormat.of(picture)
+                ((_, image),) = self.clip_frames(key, position).clip.decode([0], {})
+                found = FrameSpec.of(image)
         except DataError as error:
             raise error.at(f"{self.label(position)}, {key}", LEAVE_OUT) from error
         declared = self.info.features[key].shape
         if declared[:2] != found.shape[:2]:
             self.notices.add(
                 "wrong-picture-size",
-                f"{self.name}: {key} is declared as {declared[0]}x{declared[1]}, but its pictures "
+                f"{self.name}: {key} is declared as {declared[0]}x{declared[1]}, but its images "
                 f"are {found.height}x{found.width}. They are read as they are.",
                 feature=key,
             )
@@ -159,7 +161,7 @@ class LeRobotSource(Source):
         return found
 
     def version(self, positions: Sequence[int]) -> str:
-        self.settle(positions)
+        self.scan(positions)
         files = dict.fromkeys(piece.file for p in positions for piece in self.rows.pieces[p])
         chosen = list(positions)
         episodes = self.episode_indices[chosen].tobytes(), self._lengths[chosen].tobytes()
@@ -227,7 +229,7 @@ class LeRobotSource(Source):
                 "Rows are found by their own episode_index instead.",
             )
 
-    def _match(self, key: str, position: int, *, refresh: bool = False) -> Footage:
+    def _match(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
         def row_times() -> Array:
             return self._read_alike(
                 [position], ["timestamp"], self._derived(position, ["timestamp"]), whole=True

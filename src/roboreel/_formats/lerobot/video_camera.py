@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Footage
+from roboreel._core.clip import ClipFrames
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.features import depth_coding
@@ -15,7 +15,7 @@ from roboreel._formats.lerobot.stretches import Stretches, has_other_rate, neare
 from roboreel._media.container import VideoFile
 from roboreel._media.video_clip import VideoClip
 from roboreel._storage.files import Folder
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 
 
 class VideoCamera:
@@ -29,7 +29,7 @@ class VideoCamera:
         self._feature = info.features[key]
         self.files = EpisodeFiles(folder, info, catalog, notices, key)
         self._stretches = Stretches(key, self.files, catalog, info.fps)
-        self._clips: Memo[VideoClip] = Memo(4096)
+        self._clips: LRUCache[VideoClip] = LRUCache(4096)
 
     def clip(self, position: int, *, refresh: bool = False) -> VideoClip:
         path = self.files.layout[position]
@@ -39,7 +39,7 @@ class VideoCamera:
 
     def match(
         self, position: int, rows: int, row_times: Callable[[], Array], *, trims: bool
-    ) -> Footage:
+    ) -> ClipFrames:
         """The frames for an episode's rows. Where they do not match, all of its stretch.
 
         With `trims`, a short video at another rate gives frames for the rows that it covers.
@@ -48,12 +48,12 @@ class VideoCamera:
         index = clip.video.index
         stretch = self._stretches.stretch(position, index, rows)
         if len(stretch) == rows or not rows:
-            return Footage(clip, stretch[:rows])
+            return ClipFrames(clip, stretch[:rows])
         if not has_other_rate(index, stretch, self._fps):
-            return Footage(clip, stretch)
+            return ClipFrames(clip, stretch)
         frames = nearest_frames(index, stretch, row_times())
         if len(frames) < rows and not trims:
-            return Footage(clip, stretch)
+            return ClipFrames(clip, stretch)
         episode = int(self._indices[position])
         self._notices.add(
             "video-rate",
@@ -62,7 +62,7 @@ class VideoCamera:
             episode=episode,
             feature=self._key,
         )
-        return Footage(clip, frames)
+        return ClipFrames(clip, frames)
 
     def _open(self, path: str, refresh: bool) -> VideoClip:
         file = self._folder.file(path).again() if refresh else self._folder.file(path)

@@ -1,1 +1,1 @@
-"""MCAP recordings: containers, message encodings, pictures, and alignment in time."""
+"""MCAP recordings: containers, message encodings, images, and alignment in time."""

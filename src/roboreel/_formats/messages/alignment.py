@@ -12,7 +12,7 @@ from roboreel._core.casting import cast
 from roboreel._core.errors import DataError
 from roboreel._formats.messages import timing
 from roboreel._formats.messages.clocks import SECOND
-from roboreel._formats.messages.mapping import Numbers, Pictures
+from roboreel._formats.messages.mapping import Images, Numbers
 from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.survey import Plan
 from roboreel._formats.messages.timing import Timeline
@@ -79,22 +79,22 @@ class Aligner:
         self._note_setback(timeline, self._streams.setback(numbers, messages))
         return timeline, values
 
-    def _camera(self, key: str, camera: Pictures) -> Timeline:
-        feed = self._streams.feed(camera)
-        found, expected = feed.describe(), self._plan.cameras[key][:2]
+    def _camera(self, key: str, camera: Images) -> Timeline:
+        stream = self._streams.camera(camera)
+        found, expected = stream.describe(), self._plan.cameras[key][:2]
         if found != expected:
             ours, theirs = (
                 f"{f.height}x{f.width}x{f.channels} {f.dtype} {unit or ''}".strip()
                 for f, unit in (found, expected)
             )
             raise DataError(
-                f"{camera.topic} has pictures of {ours}, but the dataset's first are {theirs}.",
+                f"{camera.topic} has images of {ours}, but the dataset's first are {theirs}.",
                 "picture-size",
             )
         timeline = self._streams.timeline(camera)
-        if not feed.is_video:  # Video may be stamped in decoding order.
+        if not stream.is_video:  # Video may be stamped in decoding order.
             self._note_setback(timeline, self._streams.setback(camera))
-        if feed.guessed_start:
+        if stream.guessed_start:
             self._note(
                 "clock",
                 timeline.stream,

@@ -22,7 +22,7 @@ from roboreel._formats.messages.encodings.reader import Located, Tracer
 from roboreel._formats.messages.fields import FieldPath, Shape, pick
 from roboreel._formats.messages.mcap.blocks import ZSTD_MAGIC
 from roboreel._formats.messages.mcap.stack import Stack
-from roboreel._formats.messages.topic import Strand, Topic
+from roboreel._formats.messages.topic import Channel, Topic
 
 _LARGEST_STACKED = 1 << 16
 _FEWEST_TRACED = 4
@@ -79,10 +79,10 @@ def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]
 
 def _pieces(topic: Topic, path: FieldPath, trace: bool) -> Iterator[Run]:
     layouts: dict[tuple[Decoder, int], list[_Layout]] = defaultdict(list)
-    for strand, start, places in topic.blocks():
-        decoder, is_read = topic.decoder(strand), np.zeros(len(places), bool)
+    for channel, start, places in topic.blocks():
+        decoder, is_read = topic.decoder(channel), np.zeros(len(places), bool)
         if trace and decoder.is_traceable:
-            for own, stack in _stacks(strand, places, decoder):
+            for own, stack in _stacks(channel, places, decoder):
                 for run in _traced(start + own, stack, decoder, path, layouts[decoder, stack.size]):
                     is_read[run.messages - (start + places[0])] = True
                     yield run
@@ -114,28 +114,28 @@ def read_one(topic: Topic, message: int, path: FieldPath) -> Run:
     return Run(np.array([message]), values, shape)
 
 
-def _stacks(strand: Strand, places: Ints, decoder: Decoder) -> Iterator[tuple[Ints, Stack]]:
+def _stacks(channel: Channel, places: Ints, decoder: Decoder) -> Iterator[tuple[Ints, Stack]]:
     """A block's messages by size, as far as they are worth stacking."""
-    index, sizes = strand.file_index, strand.places.size[places[0] : places[-1] + 1]
+    index, sizes = channel.file_index, channel.places.size[places[0] : places[-1] + 1]
     if (sizes == sizes[0]).all():
         by_size = {sizes[0]: places}
-    elif decoder.may_be_packed and index.payload(strand.channel, places[0])[:4] == ZSTD_MAGIC:
-        yield from _unpacked_stacks(strand, places, decoder)
+    elif decoder.may_be_packed and index.payload(channel.channel_id, places[0])[:4] == ZSTD_MAGIC:
+        yield from _unpacked_stacks(channel, places, decoder)
         return
     else:
         by_size = {size: places[sizes == size] for size in np.unique(sizes)}
     for size, own in by_size.items():
         if size <= _LARGEST_STACKED:
-            yield own, index.stack(strand.channel, own)
+            yield own, index.stack(channel.channel_id, own)
 
 
 def _unpacked_stacks(
-    strand: Strand, places: Ints, decoder: Decoder
+    channel: Channel, places: Ints, decoder: Decoder
 ) -> Iterator[tuple[Ints, Stack]]:
     by_size: dict[int, dict[int, bytes]] = defaultdict(dict)
     for place in places.tolist():
         with contextlib.suppress(DataError):  # The general decoder will name the message.
-            data = decoder.unpack(strand.file_index.payload(strand.channel, place))
+            data = decoder.unpack(channel.file_index.payload(channel.channel_id, place))
             if len(data) <= _LARGEST_STACKED // 16:
                 by_size[len(data)][place] = data
     for size, messages in by_size.items():

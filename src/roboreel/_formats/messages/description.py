@@ -10,8 +10,8 @@ import numpy as np
 from roboreel._core.arrays import Ints
 from roboreel._core.casting import cast
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.cameras.messages import is_picture
-from roboreel._formats.messages.cameras.streams import feed_of
+from roboreel._formats.messages.cameras.messages import is_image
+from roboreel._formats.messages.cameras.streams import camera_stream
 from roboreel._formats.messages.clocks import SECOND, header_path, stamps_of
 from roboreel._formats.messages.columns import read_one
 from roboreel._formats.messages.recording import Recording
@@ -64,7 +64,7 @@ def _describe_topic(recording: Recording, summary: StreamSummary, topic: Topic) 
     first = topic.decode(topic.first())
     for clock in ("log", "publish", "header") if header_path(first) else ("log", "publish"):
         summary.clocks[clock] = float(np.median(stamps_of(topic, clock) - topic.log_times)) / SECOND
-    if is_picture(first):
+    if is_image(first):
         _describe_camera(recording, summary)
         return
     fields = [
@@ -85,11 +85,11 @@ def _describe_topic(recording: Recording, summary: StreamSummary, topic: Topic) 
 
 
 def _describe_camera(recording: Recording, summary: StreamSummary) -> None:
-    feed = feed_of(recording, summary.name)
-    summary.shape = list(feed.describe()[0].shape)
+    camera = camera_stream(recording, summary.name)
+    summary.shape = list(camera.describe()[0].shape)
     summary.is_camera = True
     summary.selector = summary.name
-    stamps = feed.stamps("log")
+    stamps = camera.stamps("log")
     summary.count = len(stamps)
     _set_rate(summary, stamps)
 

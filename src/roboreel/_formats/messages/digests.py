@@ -6,7 +6,7 @@ from typing import Any
 
 import pydantic
 
-from roboreel._formats.messages.mapping import McapMapping, Numbers, Pictures
+from roboreel._formats.messages.mapping import Images, McapMapping, Numbers
 from roboreel._formats.messages.survey import Plan
 from roboreel._storage.cache_home import digest
 from roboreel._storage.spelling import spelled, stored_fields
@@ -21,7 +21,7 @@ _FIRST_FIELDS: dict[type, str] = {
         " concatenate"
     ),
     Numbers: "topic clock offset field names align hold initial",
-    Pictures: "topic clock offset name align",
+    Images: "topic clock offset name align",
 }
 _JSON: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 

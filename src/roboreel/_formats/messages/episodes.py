@@ -96,7 +96,7 @@ def _without_strays(bag: File, paths: list[str]) -> list[str]:
     if not (kept := [path for path in paths if _stem(path) in listed]):
         return paths
     for path in sorted(set(paths) - set(kept)):
-        warn(f"{bag.path} does not list {posixpath.basename(path)}, so that is passed over.")
+        warn(f"{bag.path} does not list {posixpath.basename(path)}, so that is skipped.")
     return kept
 
 

@@ -20,7 +20,7 @@ _STEP = re.compile(
 )
 _NAME_FIELDS = ("name", "names", "joint_names")
 _BOOKKEEPING = ("header", "stamp", "timestamp", "layout")
-"""Passed over when the message around them is flattened."""
+"""Skipped when the message around them is flattened."""
 
 
 class NoSuchFieldError(DataError):

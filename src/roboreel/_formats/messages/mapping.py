@@ -77,7 +77,7 @@ class Numbers(Stream):
         return self
 
 
-class Pictures(Stream):
+class Images(Stream):
     name: Annotated[str, Field(pattern=r"^[^/]+$")] | None = None
     align: Literal["previous", "nearest"] = "nearest"
 
@@ -93,7 +93,7 @@ _NumbersList = Annotated[list[Numbers], BeforeValidator(_long_forms)]
 class McapMapping(Settings):
     states: _NumbersList = Field(default=[])
     actions: _NumbersList = Field(default=[])
-    images: Annotated[list[Pictures], BeforeValidator(_camera_forms)] = Field(default=[])
+    images: Annotated[list[Images], BeforeValidator(_camera_forms)] = Field(default=[])
     features: dict[str, _NumbersList] = Field(default={})
 
     fps: Annotated[float, Field(gt=1e-6, lt=1e6)] | None = None
@@ -121,7 +121,7 @@ class McapMapping(Settings):
         return {key: streams for key, streams in named.items() if streams}
 
     @property
-    def cameras(self) -> dict[str, Pictures]:
+    def cameras(self) -> dict[str, Images]:
         return {camera.key: camera for camera in self.images}
 
     @pydantic.model_validator(mode="after")

@@ -18,7 +18,7 @@ from roboreel._formats.messages.episodes import EpisodeFiles
 from roboreel._formats.messages.fields import FieldPath, parse_path
 from roboreel._formats.messages.mcap.index import FileIndex, Places
 from roboreel._formats.messages.mcap.indexing import index_of
-from roboreel._formats.messages.topic import Strand, Topic
+from roboreel._formats.messages.topic import Channel, Topic
 from roboreel._formats.messages.vectors import first_dimensions, read_vectors
 
 _MESSAGES_AT_ONCE = 1 << 16
@@ -54,19 +54,19 @@ class Recording:
         files: The paths of its files.
     """
 
-    def __init__(self, parts: Sequence[EpisodeFiles], *, quiet: bool = False) -> None:
+    def __init__(self, file_sets: Sequence[EpisodeFiles], *, quiet: bool = False) -> None:
         """Several `parts` are the same episode in joined roots."""
-        self.parts, self._quiet = parts, quiet
-        self.name = parts[0].name
-        self.files = [file.path for part in parts for file in part.files]
+        self.file_sets, self._quiet = file_sets, quiet
+        self.name = file_sets[0].name
+        self.files = [file.path for file_set in file_sets for file in file_set.files]
 
     @functools.cached_property
     def topics(self) -> dict[str, Topic]:
-        strands = defaultdict(list)
+        channels = defaultdict(list)
         for index in self._indexes:
-            for number, channel in index.channels.items():
-                strands[channel.topic].append(Strand(index, number))
-        return {name: Topic(name, own) for name, own in strands.items()}
+            for number, record in index.channels.items():
+                channels[record.topic].append(Channel(index, number))
+        return {name: Topic(name, own) for name, own in channels.items()}
 
     @functools.cached_property
     def attachments(self) -> dict[str, Attachment]:
@@ -133,7 +133,7 @@ class Recording:
             return
         owners = np.repeat(np.arange(len(chosen)), [topic.count for topic in chosen])
         numbers = np.concatenate([np.arange(topic.count) for topic in chosen])
-        order = self._by_log_time([strand for topic in chosen for strand in topic.strands])
+        order = self._by_log_time([channel for topic in chosen for channel in topic.channels])
         for start in range(0, len(order), _MESSAGES_AT_ONCE):
             some = order[start : start + _MESSAGES_AT_ONCE]
             for owner, number in zip(owners[some].tolist(), numbers[some].tolist(), strict=True):
@@ -155,7 +155,7 @@ class Recording:
                     return stream, parse_path(wanted[len(name) :])
         nearest = suggest(selector.partition(".")[0], streams)
         raise NoSuchStreamError(
-            f"{self.parts[0].path} has no topic or video for {selector!r}. {nearest}",
+            f"{self.file_sets[0].path} has no topic or video for {selector!r}. {nearest}",
             "missing-topic",
         )
 
@@ -167,11 +167,11 @@ class Recording:
 
     def roots_with(self, stream: str) -> list[str]:
         """Of a joined episode's roots, those that have messages or a video of this name."""
-        if len(self.parts) == 1:
-            return [self.parts[0].root]
-        alone = (Recording([part], quiet=True) for part in self.parts)
+        if len(self.file_sets) == 1:
+            return [self.file_sets[0].root]
+        alone = (Recording([file_set], quiet=True) for file_set in self.file_sets)
         return [
-            r.parts[0].root
+            r.file_sets[0].root
             for r in alone
             if stream in r.attachments or (stream in r.topics and r.topics[stream].count)
         ]
@@ -186,20 +186,20 @@ class Recording:
             if index.cut_at is not None
         ]
 
-    def _by_log_time(self, strands: list[Strand]) -> Ints:
-        """The order of these strands' messages, taken end to end."""
+    def _by_log_time(self, channels: list[Channel]) -> Ints:
+        """The order of these channels' messages, taken end to end."""
         files = {index: number for number, index in enumerate(self._indexes)}
-        counts = [len(strand.places.size) for strand in strands]
-        file_numbers = np.repeat([files[strand.file_index] for strand in strands], counts)
-        places = Places(*map(np.concatenate, zip(*(s.places for s in strands), strict=True)))
+        counts = [len(channel.places.size) for channel in channels]
+        file_numbers = np.repeat([files[channel.file_index] for channel in channels], counts)
+        places = Places(*map(np.concatenate, zip(*(s.places for s in channels), strict=True)))
         return np.lexsort((places.offset, places.block, file_numbers, places.log_time))
 
     @functools.cached_property
     def _indexes(self) -> list[FileIndex]:
-        for part in self.parts:
-            part.require_all_splits()
+        for file_set in self.file_sets:
+            file_set.require_all_splits()
         indexes = vars(self)["_indexes"] = [
-            index_of(file) for part in self.parts for file in part.files
+            index_of(file) for file_set in self.file_sets for file in file_set.files
         ]
         if not self._quiet:
             for loss in self.losses():
@@ -207,4 +207,4 @@ class Recording:
         return indexes
 
     def __repr__(self) -> str:
-        return f"<Recording {self.parts[0].path}>"
+        return f"<Recording {self.file_sets[0].path}>"

@@ -14,18 +14,18 @@ from roboreel._storage.files import Folder
 class Joined(NamedTuple):
     """One episode in every root that has it."""
 
-    parts: tuple[EpisodeFiles, ...]
+    file_sets: tuple[EpisodeFiles, ...]
     lacking: str | None = None
     """A joined root that should have it too."""
 
     def require_whole(self) -> None:
         if self.lacking is not None:
-            raise _no_partner(self.parts[0], self.lacking)
+            raise _no_partner(self.file_sets[0], self.lacking)
 
 
 def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[Joined]:
     episodes = [Joined((episode,)) for root in roots for episode in _found_in(root)]
-    names = {episode.parts[0].name for episode in episodes}
+    names = {episode.file_sets[0].name for episode in episodes}
     if join and len(names) < len(episodes):
         raise UsageError(
             "join pairs episodes by name, but the listed roots repeat a name. Open each with its"
@@ -37,11 +37,11 @@ def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[
             raise _no_partner(partners[min(strays)], " or ".join(each.path for each in roots))
         episodes = [
             (
-                Joined((*parts, partners[parts[0].name]), lacking)
-                if parts[0].name in partners
-                else Joined(parts, root.path)
+                Joined((*file_sets, partners[file_sets[0].name]), lacking)
+                if file_sets[0].name in partners
+                else Joined(file_sets, root.path)
             )
-            for parts, lacking in episodes
+            for file_sets, lacking in episodes
         ]
     return episodes
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from roboreel._core.arrays import Array, Columns, Ints, starts_of
-from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import LEAVE_OUT, DataError
 from roboreel._core.notices import Notices
 from roboreel._core.progress import Progress, no_progress
@@ -26,7 +26,7 @@ from roboreel._formats.messages.survey import Facts, make_plan, survey_rate, sur
 from roboreel._source.camera import read_episode
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 from roboreel._storage.records import Record, remembered
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ T = TypeVar("T")
 class McapSource(Source):
     """Opening aligns every episode and caches the result, so the next opening reads no message.
 
-    An episode that cannot be aligned has no steps, and raises its error when it is settled.
+    An episode that cannot be aligned has no steps, and raises its error when it is scanned.
     """
 
     def __init__(
@@ -50,14 +50,14 @@ class McapSource(Source):
         self.mapping = mapping
         self._depth_unit = depth_unit
         self._mapping_key = mapping_digest(mapping)
-        self.roots = list(dict.fromkeys(episode.parts[0].root for episode in episodes))
+        self.roots = list(dict.fromkeys(episode.file_sets[0].root for episode in episodes))
         self.name = " + ".join(self.roots)
         self.notices = Notices()
         self.absent = {}
         self.tasks = {}
         self.episode_indices = np.arange(len(episodes))
         self._errors: dict[int, DataError] = {}
-        self._footage: Memo[dict[str, Footage]] = Memo(1 << 14)
+        self._clip_frames: LRUCache[dict[str, ClipFrames]] = LRUCache(1 << 14)
 
         count = len(episodes)
         rates = list(self._each(self._rate, lambda done: progress(done, 2 * count)))
@@ -86,7 +86,7 @@ class McapSource(Source):
     def lengths(self) -> Ints:
         return self._lengths
 
-    def settle(self, positions: Sequence[int]) -> None:
+    def scan(self, positions: Sequence[int]) -> None:
         for position in positions:
             if position in self._errors:
                 raise self._errors[position]
@@ -96,7 +96,7 @@ class McapSource(Source):
                 )
 
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
-        self.settle(positions)
+        self.scan(positions)
         records = [(position, self.aligned(position)) for position in positions]
         columns = {}
         for key in keys:
@@ -108,16 +108,16 @@ class McapSource(Source):
             columns[key] = np.concatenate(pieces or [empty], dtype=feature.dtype, casting="unsafe")
         return columns
 
-    def footage(self, key: str, position: int, *, refresh: bool = False) -> Footage:
-        self.settle([position])
+    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+        self.scan([position])
         if refresh:
             self._look_again(position)
-        return self._footage.get(position, lambda: self._open_cameras(position))[key]
+        return self._clip_frames.get(position, lambda: self._open_cameras(position))[key]
 
-    def pictures(self, key: str, position: int) -> Array:
+    def images(self, key: str, position: int) -> Array:
         return read_episode(self, key, position)
 
-    def picture_format(self, key: str, position: int) -> PictureFormat:
+    def frame_spec(self, key: str, position: int) -> FrameSpec:
         return self.plan.cameras[key][0]
 
     def version(self, positions: Sequence[int]) -> str:
@@ -128,11 +128,11 @@ class McapSource(Source):
         return digest(self._mapping_key, self._plan_key, self._depth_unit, versions)
 
     def label(self, position: int) -> str:
-        return f"episode {position} ({self._episodes[position].parts[0].path})"
+        return f"episode {position} ({self._episodes[position].file_sets[0].path})"
 
     def recording(self, position: int) -> Recording:
         self._episodes[position].require_whole()
-        return Recording(self._episodes[position].parts, quiet=True)
+        return Recording(self._episodes[position].file_sets, quiet=True)
 
     def aligned(self, position: int) -> Record:
         return self._remembered(
@@ -154,30 +154,30 @@ class McapSource(Source):
             )
         return record.arrays[key]
 
-    def _open_cameras(self, position: int) -> dict[str, Footage]:
+    def _open_cameras(self, position: int) -> dict[str, ClipFrames]:
         streams = Streams(self.recording(position), self.mapping)
         frames = self.aligned(position).arrays
-        root, siblings = self._episodes[position].parts[0].root, Siblings()
+        root, siblings = self._episodes[position].file_sets[0].root, Siblings()
         units = {
             key: unit and (self._depth_unit or unit)
             for key, (_, unit, _) in self.plan.cameras.items()
         }
-        footage = {
-            key: streams.feed(camera).footage(frames[key].copy(), root, units[key], siblings)
+        clip_frames = {
+            key: streams.camera(camera).clip_frames(frames[key].copy(), root, units[key], siblings)
             for key, camera in self.mapping.cameras.items()
         }
         siblings.update(
-            {key: clip for key, (clip, _) in footage.items() if isinstance(clip, MessageClip)}
+            {key: clip for key, (clip, _) in clip_frames.items() if isinstance(clip, MessageClip)}
         )
-        return footage
+        return clip_frames
 
     def _look_again(self, position: int) -> None:
         parts = [
             dataclasses.replace(part, files=tuple(file.again() for file in part.files))
-            for part in self._episodes[position].parts
+            for part in self._episodes[position].file_sets
         ]
         self._episodes[position] = Joined(tuple(parts))
-        self._footage.forget(position)
+        self._clip_frames.forget(position)
         if len(self.aligned(position).arrays[STEPS]) != self._lengths[position]:
             raise DataError(
                 f"{self.label(position)} has changed in length. Open the dataset again."
@@ -222,13 +222,13 @@ class McapSource(Source):
     def _remembered(
         self, what: str, position: int, given: str, make: Callable[[Streams], Record]
     ) -> Record:
-        paths = [part.files[0].path for part in self._episodes[position].parts]
-        subject = f"{what} of {paths} under {self._mapping_key}"
+        paths = [part.files[0].path for part in self._episodes[position].file_sets]
+        data = f"{what} of {paths} under {self._mapping_key}"
         version = given + self._version(position)
         return remembered(
-            subject, version, lambda: make(Streams(self.recording(position), self.mapping))
+            data, version, lambda: make(Streams(self.recording(position), self.mapping))
         )
 
     def _version(self, position: int) -> str:
-        parts = self._episodes[position].parts
+        parts = self._episodes[position].file_sets
         return " ".join(file.version for part in parts for file in (*part.files, part.bag) if file)

@@ -11,10 +11,10 @@ import numpy as np
 
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError, UsageError
-from roboreel._formats.messages.cameras.streams import Feed, feed_of
+from roboreel._formats.messages.cameras.streams import CameraStream, camera_stream
 from roboreel._formats.messages.clocks import SECOND, require_set, stamps_of
 from roboreel._formats.messages.fields import FieldPath
-from roboreel._formats.messages.mapping import ACTION, McapMapping, Numbers, Pictures, Stream
+from roboreel._formats.messages.mapping import ACTION, Images, McapMapping, Numbers, Stream
 from roboreel._formats.messages.recording import NoSuchStreamError, Recording
 from roboreel._formats.messages.timing import Timeline
 from roboreel._formats.messages.topic import Topic
@@ -29,7 +29,7 @@ class Field(NamedTuple):
 class Streams:
     def __init__(self, recording: Recording, mapping: McapMapping) -> None:
         self.recording, self.mapping = recording, mapping
-        self._feeds: dict[str, Feed] = {}
+        self._camera_streams: dict[str, CameraStream] = {}
 
     def field(self, numbers: Numbers) -> Field | None:
         """None for a held topic that never spoke, where `initial` can stand in."""
@@ -44,22 +44,22 @@ class Streams:
         topic = self.recording.topics[stream]
         return None if numbers.initial and not topic.count else Field(topic, path)
 
-    def feed(self, camera: Stream) -> Feed:
+    def camera(self, camera: Stream) -> CameraStream:
         stream, path = self._resolve(camera)
         if path:
             raise UsageError(
                 f"A camera is a whole topic, so write {stream}, not {camera.selector}."
             )
-        if stream not in self._feeds:
-            self._feeds[stream] = feed_of(self.recording, stream)
-        return self._feeds[stream]
+        if stream not in self._camera_streams:
+            self._camera_streams[stream] = camera_stream(self.recording, stream)
+        return self._camera_streams[stream]
 
     def timeline(self, spec: Stream, messages: Ints | None = None) -> Timeline:
         """The stamps of a stream; with `messages`, of those alone."""
         stream, _ = self._resolve(spec)
         clock = spec.clock or self.mapping.clock
-        if isinstance(spec, Pictures) or stream not in self.recording.topics:
-            stamps = self.feed(spec).stamps(clock)
+        if isinstance(spec, Images) or stream not in self.recording.topics:
+            stamps = self.camera(spec).stamps(clock)
         else:
             topic = self.recording.topics[stream]
             topic.require_messages()
@@ -104,7 +104,7 @@ class Streams:
         for key, camera in mapping.cameras.items():
             if key in (
                 mapping.anchor,
-                Pictures(topic=".", name=mapping.anchor.replace("/", "_")).key,
+                Images(topic=".", name=mapping.anchor.replace("/", "_")).key,
             ):
                 return camera
         anchor = Stream(topic=mapping.anchor)
@@ -114,7 +114,7 @@ class Streams:
         mapping = self.mapping
         if mapping.task_source != "metadata":
             return mapping.task.strip() if mapping.task_source == "config" else ""
-        for part in self.recording.parts:
+        for part in self.recording.file_sets:
             record = Recording([part], quiet=True).metadata.get(mapping.task_metadata_name, {})
             text = record.get(mapping.task_field, "")
             with contextlib.suppress(ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""The first look at a dataset: each episode's rate and first messages, and what they settle."""
+"""The first look at a dataset: each episode's rate and first messages, and what they decide."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._core.clip import PictureFormat
+from roboreel._core.clip import FrameSpec
 from roboreel._core.errors import DataError, suggest
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.notices import Notices
@@ -41,11 +41,13 @@ def survey_shapes(streams: Streams) -> Facts:
         return None if field is None else first_dimensions(*field, numbers.names)
 
     mapping = streams.mapping
-    feeds = {key: streams.feed(camera) for key, camera in mapping.cameras.items()}
+    camera_streams = {key: streams.camera(camera) for key, camera in mapping.cameras.items()}
     return {
         "topics": list(streams.recording.topics),
         "vectors": {key: list(map(dimensions, each)) for key, each in mapping.vectors.items()},
-        "cameras": {key: [*feed.describe(), feed.is_video] for key, feed in feeds.items()},
+        "cameras": {
+            key: [*camera.describe(), camera.is_video] for key, camera in camera_streams.items()
+        },
     }
 
 
@@ -57,7 +59,7 @@ class Plan:
     is_own_rate: bool
     """Whether `fps` is that of the recordings, so that they may be paired step for step."""
     vectors: dict[str, list[Dimensions]]
-    cameras: dict[str, tuple[PictureFormat, str | None, bool]]
+    cameras: dict[str, tuple[FrameSpec, str | None, bool]]
     """Each one's format, depth unit, and whether it is video."""
 
     def features(self, mapping: McapMapping, depth_unit: str | None) -> dict[str, Feature]:
@@ -94,7 +96,7 @@ def make_plan(
                     feature=numbers.selector,
                 )
     cameras = {
-        key: (PictureFormat(*found), unit, is_video)
+        key: (FrameSpec(*found), unit, is_video)
         for key, (found, unit, is_video) in shapes[0]["cameras"].items()
     }
     return Plan(*_rate(name, mapping.fps, rates, notices), vectors, cameras)

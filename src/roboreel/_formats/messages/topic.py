@@ -17,23 +17,23 @@ from roboreel._formats.messages.mcap.records import Schema
 from roboreel._storage.cache_home import digest
 
 
-class Strand(NamedTuple):
+class Channel(NamedTuple):
     """One channel of one file."""
 
     file_index: FileIndex
-    channel: int
+    channel_id: int
 
     @property
     def places(self) -> Places:
-        return self.file_index.places[self.channel]
+        return self.file_index.places[self.channel_id]
 
     @property
     def schema(self) -> Schema | None:
-        return self.file_index.schemas.get(self.file_index.channels[self.channel].schema_id)
+        return self.file_index.schemas.get(self.file_index.channels[self.channel_id].schema_id)
 
     @property
     def encoding(self) -> str:
-        return self.file_index.channels[self.channel].message_encoding
+        return self.file_index.channels[self.channel_id].message_encoding
 
 
 class Topic:
@@ -46,44 +46,44 @@ class Topic:
         count: The number of its messages.
     """
 
-    def __init__(self, name: str, strands: list[Strand]) -> None:
-        self.name, self.strands = name, strands
-        self.starts = starts_of(np.array([len(strand.places.size) for strand in strands]))
-        """Messages are numbered strand after strand, each in the file's order."""
+    def __init__(self, name: str, channels: list[Channel]) -> None:
+        self.name, self.channels = name, channels
+        self.starts = starts_of(np.array([len(channel.places.size) for channel in channels]))
+        """Messages are numbered channel after channel, each in the file's order."""
         self.count = int(self.starts[-1])
-        self.type = strands[0].schema.name if strands[0].schema else ""
-        self.encoding = strands[0].encoding
+        self.type = channels[0].schema.name if channels[0].schema else ""
+        self.encoding = channels[0].encoding
 
     @property
     def identity(self) -> str:
-        return f"{self.name} in {self.strands[0].file_index.file.path}"
+        return f"{self.name} in {self.channels[0].file_index.file.path}"
 
     @property
     def version(self) -> str:
-        return digest([strand.file_index.file.version for strand in self.strands])
+        return digest([channel.file_index.file.version for channel in self.channels])
 
     @functools.cached_property
     def log_times(self) -> Ints:
-        return np.concatenate([strand.places.log_time for strand in self.strands])
+        return np.concatenate([channel.places.log_time for channel in self.channels])
 
     @functools.cached_property
     def publish_times(self) -> Ints:
-        return np.concatenate([strand.places.publish_time for strand in self.strands])
+        return np.concatenate([channel.places.publish_time for channel in self.channels])
 
-    def decoder(self, strand: Strand) -> Decoder:
+    def decoder(self, channel: Channel) -> Decoder:
         try:
-            return decoder_for(strand.encoding, strand.schema)
+            return decoder_for(channel.encoding, channel.schema)
         except DataError as error:
             raise error.at(f"{self.identity} cannot be decoded") from error
 
-    def find(self, message: int) -> tuple[Strand, int]:
+    def find(self, message: int) -> tuple[Channel, int]:
         number = run_at(self.starts, message)
-        return self.strands[number], message - int(self.starts[number])
+        return self.channels[number], message - int(self.starts[number])
 
     def decode(self, message: int) -> Any:
-        strand, place = self.find(message)
-        decoder = self.decoder(strand)
-        data = strand.file_index.payload(strand.channel, place)
+        channel, place = self.find(message)
+        decoder = self.decoder(channel)
+        data = channel.file_index.payload(channel.channel_id, place)
         try:
             return decoder.decode(data)
         except DataError as error:
@@ -97,17 +97,17 @@ class Topic:
     def require_messages(self) -> None:
         if not self.count:
             raise DataError(
-                f"{self.name} has no messages in {self.strands[0].file_index.file.path}.",
+                f"{self.name} has no messages in {self.channels[0].file_index.file.path}.",
                 "no-messages",
             )
 
-    def blocks(self) -> Iterator[tuple[Strand, int, Ints]]:
-        """The messages block by block: a strand, the number of its first, and places in it."""
-        for strand, start in zip(self.strands, self.starts.tolist(), strict=False):
-            blocks = strand.places.block
+    def blocks(self) -> Iterator[tuple[Channel, int, Ints]]:
+        """The messages block by block: a channel, the number of its first, and places in it."""
+        for channel, start in zip(self.channels, self.starts.tolist(), strict=False):
+            blocks = channel.places.block
             cuts = [0, *(np.flatnonzero(blocks[1:] != blocks[:-1]) + 1).tolist(), len(blocks)]
             for first, stop in itertools.pairwise(cuts if len(blocks) else []):
-                yield strand, start, np.arange(first, stop)
+                yield channel, start, np.arange(first, stop)
 
     def label(self, message: int) -> str:
         return f"message {message} of {self.name} in {self.find(message)[0].file_index.file.path}"

@@ -44,7 +44,7 @@ def read_vectors(
 ) -> tuple[Ints, Array]:
     """The numbers of the messages, rising, and their values: [messages, dimensions].
 
-    Where names were chosen, a message with none of them is another publisher's, and is passed over.
+    Where names were chosen, a message with none of them is another publisher's, and is skipped.
     `note` hears of names that change but cannot be matched, in words to follow the topic's name.
     """
     while dimensions.are_labels and _has_subscript(path):

@@ -86,7 +86,7 @@ def episode_columns(source: Source) -> dict[str, list[Any]]:
     lengths[source.episode_indices] = source.lengths
     starts = starts_of(lengths).tolist()
     tasks = [list[str]() for _ in lengths]
-    for part in source.parts(range(len(source.episodes))):
+    for part in source.read_groups(range(len(source.episodes))):
         own = np.split(
             source.read(part, ["task_index"])["task_index"],
             starts_of(source.lengths[list(part)])[1:-1],

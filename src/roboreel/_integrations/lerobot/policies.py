@@ -60,7 +60,7 @@ def _require_tasks(policy: str, source: Source, *, is_mcap: bool) -> None:
 
 
 def follow_resizing(policy: Any, loading: Loading, source: Source) -> Loading:
-    """Resize as the policy itself would, and say so if a deployed one would see other pictures."""
+    """Resize as the policy itself would, and say so if a deployed one would see other images."""
     own = next(
         (
             (tuple(size), mode)
@@ -72,7 +72,7 @@ def follow_resizing(policy: Any, loading: Loading, source: Source) -> Loading:
     mode = loading.resize or (own[1] if own else "stretch")
     size = loading.image_size
     changed = [
-        key for key in source.camera_keys if size not in (None, source.picture_format(key, 0)[:2])
+        key for key in source.camera_keys if size not in (None, source.frame_spec(key, 0)[:2])
     ]
     if changed and own != (size, mode):
         theirs = f"resizes them to {own[0]} by {own[1]}" if own else "does not resize them that way"

@@ -76,7 +76,7 @@ class Recipe(Settings):
         )
         chosen = whole.episode_indices.tolist() if episodes is None else episodes
         source = select(whole, sorted({*chosen} - {*(exclude or ())}))
-        source.settle_all()
+        source.scan_all()
         return source
 
     def dataset_options(self) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""The frame cache: decoded pictures in files that a whole machine shares."""
+"""The frame cache: decoded images in files that a whole machine shares."""

@@ -1,4 +1,4 @@
-"""The cache's folders. A shelf holds one dataset's frames at one size."""
+"""The cache's folders. An entry holds one dataset's frames at one size."""
 
 from __future__ import annotations
 
@@ -16,33 +16,33 @@ _LABEL = "shelf.json"
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """Whoever uses a shelf holds a shared lock on its folder, which keeps it from eviction."""
+class CacheEntry:
+    """Whoever uses an entry holds a shared lock on its folder, which keeps it from eviction."""
 
     path: Path
     dataset: str
-    pictures: str
+    images: str
 
     @staticmethod
-    def of(home: Path, dataset: str, pictures: str) -> Shelf:
-        return Shelf(home / "frames" / digest(dataset, pictures), dataset, pictures)
+    def of(home: Path, dataset: str, images: str) -> CacheEntry:
+        return CacheEntry(home / "frames" / digest(dataset, images), dataset, images)
 
     def hold(self) -> FileLock | None:
-        """Make the shelf if need be, and mark it as in use."""
+        """Make the entry if need be, and mark it as in use."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock.take(self.path, shared=True, wait=True)
         self.path.mkdir(parents=True, exist_ok=True)  # It may have been evicted while we waited.
-        label = {"dataset": self.dataset, "pictures": self.pictures}
+        label = {"dataset": self.dataset, "pictures": self.images}
         (self.path / _LABEL).write_text(json.dumps(label))
         return lock
 
     def size(self) -> int:
         """Bytes on disk."""
         total = 0
-        with contextlib.suppress(FileNotFoundError), os.scandir(self.path) as entries:
-            for entry in entries:
+        with contextlib.suppress(FileNotFoundError), os.scandir(self.path) as files:
+            for file in files:
                 with contextlib.suppress(FileNotFoundError):
-                    total += entry.stat().st_blocks * 512
+                    total += file.stat().st_blocks * 512
         return total
 
     def last_used(self) -> float:
@@ -58,7 +58,7 @@ class Shelf:
             return False
 
     def remove(self) -> bool:
-        """Delete the shelf unless it is in use, and say whether it is gone."""
+        """Delete the entry unless it is in use, and say whether it is gone."""
         with contextlib.suppress(FileNotFoundError):
             if (lock := FileLock.take(self.path)) is None:
                 return False
@@ -67,15 +67,15 @@ class Shelf:
         return True
 
 
-def list_shelves(home: Path) -> list[Shelf]:
-    """Every shelf, the longest unused first."""
+def list_entries(home: Path) -> list[CacheEntry]:
+    """Every entry, the longest unused first."""
     folders = (path for path in (home / "frames").glob("*") if path.is_dir())
-    return sorted(map(_read_label, folders), key=Shelf.last_used)
+    return sorted(map(_read_label, folders), key=CacheEntry.last_used)
 
 
-def _read_label(path: Path) -> Shelf:
+def _read_label(path: Path) -> CacheEntry:
     try:
         label = json.loads((path / _LABEL).read_text())
-        return Shelf(path, str(label["dataset"]), str(label["pictures"]))
+        return CacheEntry(path, str(label["dataset"]), str(label["pictures"]))
     except (OSError, ValueError, KeyError, TypeError):
-        return Shelf(path, "(unknown)", "(unknown)")
+        return CacheEntry(path, "(unknown)", "(unknown)")

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Clip, PictureFormat
+from roboreel._core.clip import Clip, FrameSpec
 from roboreel._core.threads import checkpoint
-from roboreel._media.cache.entries import Shelf
+from roboreel._media.cache.entries import CacheEntry
 from roboreel._media.cache.plan import Demand, log, make_plan
 from roboreel._media.cache.slots import SlotFile
-from roboreel._media.cache.usage import Ledger
+from roboreel._media.cache.usage import DiskUsage
 from roboreel._media.resize import PIXEL_VERSION
 from roboreel._storage.cache_home import cache_home, digest
 from roboreel._storage.locks import FileLock
@@ -31,25 +31,25 @@ class BusyError(Exception):
 
 
 class FrameCache:
-    """Thread-safe. It pickles, and takes up its shelves again where it arrives."""
+    """Thread-safe. It pickles, and takes up its entries again where it arrives."""
 
-    def __init__(self, shelves: Iterable[tuple[str, str]], demands: Mapping[str, Demand]) -> None:
-        """`shelves` are the (dataset, pictures) in use; `demands` are by camera."""
+    def __init__(self, entries: Iterable[tuple[str, str]], demands: Mapping[str, Demand]) -> None:
+        """`entries` are the (dataset, images) in use; `demands` are by camera."""
         self._home = cache_home()
-        self._shelves = {pair: Shelf.of(self._home, *pair) for pair in shelves}
+        self._entries = {pair: CacheEntry.of(self._home, *pair) for pair in entries}
         self._holds: list[FileLock | None] = []
         self._retry_at = 0.0
         self._has_failed = False
         self.shares = dict.fromkeys(demands, 0.0)
-        self._ledger = Ledger(self._home, 0)
+        self._usage = DiskUsage(self._home, 0)
         with self._tolerating():
             self._hold()
-            plan = make_plan(self._home, self._shelves.values(), demands)
-            self.shares, self._ledger = plan.shares, Ledger(self._home, plan.budget)
+            plan = make_plan(self._home, self._entries.values(), demands)
+            self.shares, self._usage = plan.shares, DiskUsage(self._home, plan.budget)
 
-    def slots(self, clip: Clip, pictures: str, format: PictureFormat) -> SlotFile:
-        name = digest(clip.name, pictures, tuple(format), PIXEL_VERSION)
-        folder = self._shelves[clip.dataset, pictures].path
+    def slots(self, clip: Clip, images: str, format: FrameSpec) -> SlotFile:
+        name = digest(clip.name, images, tuple(format), PIXEL_VERSION)
+        folder = self._entries[clip.dataset, images].path
         return SlotFile(f"{folder}/{name}", f"{name}:{clip.version}", format.nbytes)
 
     def fill(
@@ -57,13 +57,13 @@ class FrameCache:
         slots: SlotFile,
         group: range,
         targets: dict[int, Array],
-        pictures: Iterator[tuple[int, Array]],
+        images: Iterator[tuple[int, Array]],
         *,
         wait: bool,
     ) -> bool:
-        """Store a group's `pictures`, as the only one on this machine, and say whether it did.
+        """Store a group's `images`, as the only one on this machine, and say whether it did.
 
-        Targets that `pictures` fill, or that someone else has stored meanwhile, are removed. If
+        Targets that `images` fill, or that someone else has stored meanwhile, are removed. If
         there is no room, nothing is decoded. Raises `BusyError` unless it may `wait`.
         """
         if time.monotonic() < self._retry_at:
@@ -77,10 +77,10 @@ class FrameCache:
                     del targets[frame]
             if not targets or not self._reserve(slots, descriptor, group, len(vacant)):
                 return False
-            for frame, picture in pictures:
+            for frame, image in images:
                 checkpoint()
                 targets.pop(frame, None)
-                slots.write(descriptor, frame, picture.data.cast("B"))
+                slots.write(descriptor, frame, image.data.cast("B"))
         except OSError as error:
             self._note_failure(error)
             return False
@@ -110,16 +110,16 @@ class FrameCache:
             return slots.open_for_writing()
         except FileNotFoundError:  # The cache was deleted under us.
             self._hold()
-            self._ledger.recount()
+            self._usage.recount()
             return slots.open_for_writing()
 
     def _reserve(self, slots: SlotFile, descriptor: int, group: range, count: int) -> bool:
         size = slots.size_of(count)
-        return not size or self._ledger.spend(size, lambda: slots.allocate(descriptor, group))
+        return not size or self._usage.spend(size, lambda: slots.allocate(descriptor, group))
 
     def _hold(self) -> None:
         (self._home / "locks").mkdir(parents=True, exist_ok=True)
-        self._holds = [shelf.hold() for shelf in self._shelves.values()]
+        self._holds = [entry.hold() for entry in self._entries.values()]
 
     @contextlib.contextmanager
     def _tolerating(self) -> Iterator[None]:

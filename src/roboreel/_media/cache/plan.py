@@ -14,8 +14,8 @@ from pathlib import Path
 
 from rich import filesize
 
-from roboreel._media.cache.entries import Shelf, list_shelves
-from roboreel._media.cache.usage import Ledger
+from roboreel._media.cache.entries import CacheEntry, list_entries
+from roboreel._media.cache.usage import DiskUsage
 from roboreel._storage.cache_home import cache_budget
 
 log = logging.getLogger("roboreel")
@@ -36,15 +36,15 @@ class Plan:
     """The part of each camera's rows that is kept, from 0 to 1."""
 
 
-def make_plan(home: Path, ours: Collection[Shelf], demands: Mapping[str, Demand]) -> Plan:
+def make_plan(home: Path, ours: Collection[CacheEntry], demands: Mapping[str, Demand]) -> Plan:
     """Share out the budget, after evicting unused datasets as far as that helps."""
-    sizes = {shelf: shelf.size() for shelf in list_shelves(home)}
+    sizes = {entry: entry.size() for entry in list_entries(home)}
     budget = cache_budget(home, sum(sizes.values()))
     need = sum(demand.size for demand in demands.values())
-    held = {shelf.path for shelf in ours}
-    others = {shelf: size for shelf, size in sizes.items() if shelf.path not in held}
+    held = {entry.path for entry in ours}
+    others = {entry: size for entry, size in sizes.items() if entry.path not in held}
     room = budget - _evict(others, keep=budget - need)
-    Ledger(home, budget).recount()
+    DiskUsage(home, budget).recount()
 
     shares, fitting = {}, max(0, min(room, need))
     for key, demand in sorted(demands.items(), key=lambda item: -item[1].cost_per_byte):
@@ -62,10 +62,10 @@ def make_plan(home: Path, ours: Collection[Shelf], demands: Mapping[str, Demand]
     return Plan(budget, shares)
 
 
-def _evict(sizes: dict[Shelf, int], keep: int) -> int:
+def _evict(sizes: dict[CacheEntry, int], keep: int) -> int:
     """Remove whole datasets, the longest unused first, down to `keep` bytes. Returns the rest."""
     total = sum(sizes.values())
-    last_used = {shelf.dataset: shelf.last_used() for shelf in sizes}
+    last_used = {entry.dataset: entry.last_used() for entry in sizes}
     for dataset in sorted(last_used, key=last_used.__getitem__):
         if total <= keep:
             break

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from roboreel._media.cache.entries import list_shelves
+from roboreel._media.cache.entries import list_entries
 from roboreel._storage.locks import FileLock
 
 _ENTRY = struct.Struct("<qq")
@@ -18,7 +18,7 @@ _RECOUNT_SECONDS = 30.0
 _BLOCK = 4096
 
 
-class Ledger:
+class DiskUsage:
     """The count may run high, since deletions go unrecorded; it is redone when it says full."""
 
     def __init__(self, home: Path, budget: int) -> None:
@@ -46,7 +46,7 @@ class Ledger:
             self._recount(descriptor)
 
     def _recount(self, descriptor: int) -> int:
-        used = _BLOCK + sum(shelf.size() for shelf in list_shelves(self._home))
+        used = _BLOCK + sum(entry.size() for entry in list_entries(self._home))
         _write(descriptor, used)
         return used
 

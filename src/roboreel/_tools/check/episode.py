@@ -19,7 +19,7 @@ from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._tools.check import preview
 from roboreel._tools.check.findings import Finding, Problem
-from roboreel._tools.check.images import picture_problems, watch
+from roboreel._tools.check.images import image_problems, watch
 from roboreel._tools.check.streams import examine_streams, usual_rate
 from roboreel._tools.check.values import value_problems
 
@@ -50,7 +50,7 @@ class EpisodeCheck:
         source = self.source
         report = EpisodeReport(int(source.episode_indices[position]))
         with _noting(report, None):
-            source.settle([position])
+            source.scan([position])
             report.length = source.length(position)
             if not report.length:
                 _add(report, None, [Problem("empty-episode", "it has no frames.")])
@@ -102,7 +102,7 @@ class EpisodeCheck:
         self, report: EpisodeReport, position: int, key: str, columns: dict[str, Array]
     ) -> None:
         with _noting(report, key):
-            self.source.footage(key, position)
+            self.source.clip_frames(key, position)
             if not self.quick:
                 watched = watch(self.cameras[key], position)
                 motion = columns.get("observation.state", columns.get("action"))
@@ -110,7 +110,7 @@ class EpisodeCheck:
                 _add(
                     report,
                     key,
-                    picture_problems(key, watched, self.source.fps, motion if is_usable else None),
+                    image_problems(key, watched, self.source.fps, motion if is_usable else None),
                 )
                 if self.with_preview:
                     report.preview.setdefault("strips", {})[key] = preview.film_strip(watched.strip)

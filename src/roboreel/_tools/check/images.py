@@ -17,7 +17,7 @@ STRIP_FRAMES = 8
 
 _FRAMES_AT_ONCE = 64
 _BLACK, _UNCHANGED = 10, 2
-"""In levels of 255. Compression alone moves a still picture by a level or two."""
+"""In levels of 255. Compression alone moves a still image by a level or two."""
 
 
 class Watched(NamedTuple):
@@ -37,13 +37,13 @@ def watch(camera: Camera, position: int) -> Watched:
     for start in range(0, length, _FRAMES_AT_ONCE):
         checkpoint()
         steps = range(start, min(start + _FRAMES_AT_ONCE, length))
-        pictures = camera.read([position] * len(steps), steps)
-        is_black[start : steps.stop] = pictures.reshape(len(steps), -1).max(axis=1) <= black
-        for step, picture in zip(steps, pictures, strict=True):
-            is_unchanged[step] = reference is not None and _are_alike(picture, reference, tolerance)
-            reference = reference if is_unchanged[step] else picture
+        images = camera.read([position] * len(steps), steps)
+        is_black[start : steps.stop] = images.reshape(len(steps), -1).max(axis=1) <= black
+        for step, image in zip(steps, images, strict=True):
+            is_unchanged[step] = reference is not None and _are_alike(image, reference, tolerance)
+            reference = reference if is_unchanged[step] else image
         here = (shown >= start) & (shown < steps.stop)
-        strip[here] = pictures[shown[here] - start]
+        strip[here] = images[shown[here] - start]
     return Watched(is_black, is_unchanged, strip)
 
 
@@ -53,10 +53,10 @@ def _are_alike(one: Array, other: Array, tolerance: int) -> bool:
     return bool((np.maximum(one, other) - np.minimum(one, other)).max() <= tolerance)
 
 
-def picture_problems(
+def image_problems(
     key: str, watched: Watched, fps: float, motion: Array | None
 ) -> Iterator[Problem]:
-    """`motion` is the robot's state: a picture may rightly stand still while that does."""
+    """`motion` is the robot's state: an image may rightly stand still while that does."""
     length = len(watched.is_black)
     if watched.is_black.any():
         yield Problem(
@@ -68,7 +68,7 @@ def picture_problems(
     still = slice(run.start - 1, run.stop)
     is_long = len(run) + 1 >= max(5, min(length, max(10, fps)))
     if is_long and (len(run) + 1 == length or motion is None or _moves(motion, still)):
-        sentence = f"{key} shows one picture from step {still.start} to {run[-1]} of {length}."
+        sentence = f"{key} shows one image from step {still.start} to {run[-1]} of {length}."
         yield Problem("frozen-camera", sentence)
 
 

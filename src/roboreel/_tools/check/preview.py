@@ -1,4 +1,4 @@
-"""Small stand-ins for an episode's pictures, curves and timing, for the HTML report."""
+"""Small stand-ins for an episode's images, curves and timing, for the HTML report."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.errors import DataError
-from roboreel._core.executor import engine
+from roboreel._core.executor import executor
 from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress, no_progress
 from roboreel._core.threads import core_count
@@ -73,11 +73,11 @@ def check_source(
     any_size: bool = False,
     progress: Progress = no_progress,
 ) -> Report:
-    """With `any_size`, episodes may differ in picture size, as under a config that resizes."""
+    """With `any_size`, episodes may differ in image size, as under a config that resizes."""
     positions = range(len(source.episodes))
     with without_warnings():
         with contextlib.suppress(DataError):  # Each episode's own check will say what is wrong.
-            source.settle_all()
+            source.scan_all()
         cameras = {
             key: camera for key in source.camera_keys if (camera := _camera(source, key, any_size))
         }
@@ -85,7 +85,7 @@ def check_source(
             source, cameras, quick, with_preview, core_count() // max(1, len(positions))
         )
         report = Report(source.name, [], source)
-        for done, episode in enumerate(engine().map(check, positions), 1):
+        for done, episode in enumerate(executor().map(check, positions), 1):
             report.episodes.append(episode)
             progress(done, len(positions))
         found = [finding for episode in report.episodes for finding in episode.findings]
@@ -106,12 +106,12 @@ def check_source(
 
 
 def _camera(source: Source, key: str, any_size: bool) -> Camera | None:
-    """At the size of a thumbnail, like the first episode whose pictures open."""
+    """At the size of a thumbnail, like the first episode whose images open."""
     for position in range(len(source.episodes)):
         with contextlib.suppress(DataError):
-            source.settle([position])
+            source.scan([position])
             if source.length(position) and key in source.features:
-                found = source.picture_format(key, position)
+                found = source.frame_spec(key, position)
                 width = THUMBNAIL_HEIGHT * found.width // found.height
                 size = THUMBNAIL_HEIGHT, min(4 * THUMBNAIL_HEIGHT, max(2, width))
                 return Camera(source, key, size, like=position, any_size=any_size)
@@ -122,7 +122,7 @@ def _unopened(source: Source, keys: list[str], episodes: list[EpisodeReport]) ->
     for position, episode in enumerate(episodes):
         for key in keys if episode.length else ():
             try:
-                source.picture_format(key, position)
+                source.frame_spec(key, position)
             except DataError as error:
                 yield Finding.of(error, episode.episode, key)
 

@@ -77,10 +77,12 @@ def check_config(
 
 
 def _guessed_mapping(path: str, progress: Progress) -> Any:
-    recordings = [Recording(episode.parts) for episode in list_episodes(opening.folders_of(path))]
+    recordings = [
+        Recording(episode.file_sets) for episode in list_episodes(opening.folders_of(path))
+    ]
     if (mapping := describe_recordings(recordings, progress)["mcap"]) is None:
         raise UsageError(
-            f"{path} has no topic of numbers or pictures to check. Give a mapping with -c."
+            f"{path} has no topic of numbers or images to check. Give a mapping with -c."
         )
     log.info(
         'Checking the topics that "roboreel inspect" suggests. Pass -c to check your own mapping.'

@@ -61,7 +61,7 @@ def _quaternion_flips(values: Array) -> Iterator[tuple[int, Array]]:
             yield (taken := start), steps
 
 
-def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Iterator[Problem]:
+def _jumps(key: str, feature: Feature, values: Array, skipped: Array) -> Iterator[Problem]:
     """A step far larger than the usual, in a dimension that otherwise moves all the time."""
     if len(values) < _FEWEST_STEPS:
         return
@@ -74,7 +74,7 @@ def _jumps(key: str, feature: Feature, values: Array, passed_over: Array) -> Ite
         if len(names) == len(usual)
         else False
     )
-    is_smooth = ((moves > 0).mean(axis=0) > 0.6) & ~(is_gripper | passed_over) & ("grip" not in key)
+    is_smooth = ((moves > 0).mean(axis=0) > 0.6) & ~(is_gripper | skipped) & ("grip" not in key)
     is_alone = (moves > largest / 5).sum(axis=0) <= 4
     is_jump = (
         is_smooth

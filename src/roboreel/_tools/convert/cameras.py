@@ -1,4 +1,4 @@
-"""Carrying one camera over: by copying its packets or pictures where that is possible."""
+"""Carrying one camera over: by copying its packets or images where that is possible."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _FAITHFUL_CRF = 18
 
 class Carried(NamedTuple):
     content: Path | bytes
-    """An MP4 file, or encoded pictures of these `sizes` end to end."""
+    """An MP4 file, or encoded images of these `sizes` end to end."""
     pixels: PixelSummary
     is_reencoded: bool = False
     sizes: Sequence[int] = ()
@@ -54,7 +54,7 @@ class Carried(NamedTuple):
         return path
 
 
-class CameraCarrier:
+class Transcoder:
     def __init__(self, source: Source, key: str, conversion: Conversion) -> None:
         self._source, self.key = source, key
         self._camera = Camera(source, key, conversion.image_size, conversion.resize)
@@ -73,7 +73,7 @@ class CameraCarrier:
         """Whether the options call for encoding every episode."""
         self._share = _MEASURED_FRAMES / source.num_frames
         info = dict(feature.info) | depth_flags(feature)
-        if isinstance(clip := source.footage(key, 0).clip, VideoClip):
+        if isinstance(clip := source.clip_frames(key, 0).clip, VideoClip):
             info["video.codec"] = clip.video.index.codec.name
         self.feature = dataclasses.replace(
             feature, dtype="video" if self.is_video else "image", info=info
@@ -104,9 +104,9 @@ class CameraCarrier:
         encoder = Encoder(path, self._encoding, self._source.fps, *self.feature.shape[:2])
         unit = self.feature.unit
         try:
-            for picture in self._pictures(position, steps):
+            for image in self._images(position, steps):
                 encoder.add(
-                    convert_depth(picture, unit, "m") if unit else np.ascontiguousarray(picture)
+                    convert_depth(image, unit, "m") if unit else np.ascontiguousarray(image)
                 )
             encoder.finish()
         finally:
@@ -132,16 +132,16 @@ class CameraCarrier:
 
     def _stills(self, position: int, steps: range) -> Iterator[bytes]:
         """A stored JPEG or PNG is taken as it is."""
-        clip, frames = self._source.footage(self.key, position)
+        clip, frames = self._source.clip_frames(self.key, position)
         for step in steps:
             stored = None if self._is_resized else clip.encoded(int(frames[step]))
             if stored and self._is_plain(stored):
                 yield stored
             else:
-                yield encode_still(self._compact(*self._pictures(position, [step])))
+                yield encode_still(self._compact(*self._images(position, [step])))
 
     def _cut(self, position: int) -> Cut | None:
-        clip, frames = self._source.footage(self.key, position)
+        clip, frames = self._source.clip_frames(self.key, position)
         if self.is_asked or not isinstance(clip, VideoClip) or clip.depth != self._encoding.depth:
             return None
         return cut(clip.video, frames) if clip.video.index.codec.name in _IN_MP4 else None
@@ -149,13 +149,13 @@ class CameraCarrier:
     def _measure(self, position: int) -> PixelSummary:
         length, pixels = self._source.length(position), PixelSummary()
         count = min(length, math.ceil(length * self._share))
-        for picture in self._pictures(
+        for image in self._images(
             position, [(2 * n + 1) * length // (2 * count) for n in range(count)]
         ):
-            pixels.add(picture)
+            pixels.add(image)
         return pixels
 
-    def _pictures(self, position: int, steps: Sequence[int]) -> Iterator[Array]:
+    def _images(self, position: int, steps: Sequence[int]) -> Iterator[Array]:
         for start in range(0, len(steps), _FRAMES_AT_ONCE):
             checkpoint()
             some = steps[start : start + _FRAMES_AT_ONCE]
@@ -168,13 +168,13 @@ class CameraCarrier:
         except (OSError, ValueError, Image.DecompressionBombError):
             return False  # Decoding it will say what is wrong.
 
-    def _compact(self, picture: Array) -> Array:
+    def _compact(self, image: Array) -> Array:
         """Whole millimetres as 16 bits, which PNG holds."""
         if self.feature.unit == "mm":
             with np.errstate(invalid="ignore"):
-                whole = picture.astype(np.uint16)
-            return whole if np.array_equal(whole, picture) else picture
-        return picture
+                whole = image.astype(np.uint16)
+            return whole if np.array_equal(whole, image) else image
+        return image
 
 
 def _is_regular(video: VideoFile, length: int, fps: float) -> bool:

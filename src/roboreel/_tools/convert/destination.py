@@ -26,14 +26,14 @@ _FIRST_OPTIONS = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Intent:
+class ResumeMarker:
     """A run may go on from another with the same options, whose written episodes are its first."""
 
     options: str
     episodes: list[str]
 
     @staticmethod
-    def of(conversion: Conversion, source: Source, layout: Layout) -> Intent:
+    def of(conversion: Conversion, source: Source, layout: Layout) -> ResumeMarker:
         options = dataclasses.replace(
             conversion, sources="", mcap=None, join=None, episodes=None, drop=(), splits=None
         )
@@ -42,7 +42,7 @@ class Intent:
             key: spelled(feature, "Feature", "dtype shape names unit")
             for key, feature in layout.features.items()
         }
-        return Intent(
+        return ResumeMarker(
             digest(asked, source.name, features, sorted(source.tasks.items())),
             [_version(source, position) for position in range(len(source.episodes))],
         )
@@ -59,7 +59,7 @@ class Intent:
         return episodes[:written] == self.episodes[:written]
 
 
-def require_free(folder: Path, source: Source, intent: Intent) -> None:
+def require_free(folder: Path, source: Source, marker: ResumeMarker) -> None:
     for root in source.roots:
         if folder.resolve().is_relative_to(Path(root).resolve()):
             raise UsageError(
@@ -67,7 +67,7 @@ def require_free(folder: Path, source: Source, intent: Intent) -> None:
                 " Give another folder."
             )
     if (folder / UNFINISHED).exists():
-        if not intent.continues(folder):
+        if not marker.continues(folder):
             raise UsageError(
                 f"{folder} holds an unfinished conversion of other episodes or with other options. "
                 "Repeat its command, or delete the folder to start anew."

@@ -20,7 +20,7 @@ from roboreel._storage.durable import replacing
 from roboreel._storage.files import File
 
 
-class Heritage:
+class SourceMetadata:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._origins = [source.origin(position) for position in range(len(source.episodes))]

@@ -113,7 +113,7 @@ class Conversion:
 
 
 def _with_frames(source: Source) -> Source:
-    source.settle_all()
+    source.scan_all()
     if empty := source.episode_indices[source.lengths == 0].tolist():
         warn(f"{source.name}: episodes {empty} have no frames, and are left out.")
     return exclude(source, empty, among=source)

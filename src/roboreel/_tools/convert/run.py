@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.arrays import steps_of
-from roboreel._core.executor import engine
+from roboreel._core.executor import executor
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.progress import Progress, no_progress
 from roboreel._formats.lerobot.info import UNFINISHED
@@ -23,16 +23,16 @@ from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._source.source import Source
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
-from roboreel._tools.convert.cameras import CameraCarrier, Carried
-from roboreel._tools.convert.destination import Intent, require_free
-from roboreel._tools.convert.metadata import Heritage
+from roboreel._tools.convert.cameras import Carried, Transcoder
+from roboreel._tools.convert.destination import ResumeMarker, require_free
+from roboreel._tools.convert.metadata import SourceMetadata
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.writing.episode import EpisodeSink
 from roboreel._tools.writing.recorder import Recorder
 
 RECORDED_TIME = "recorded_timestamp"
-_PICTURE_ROWS = 64
-_CARRIERS = 8
+_IMAGE_ROWS = 64
+_TRANSCODERS = 8
 
 log = logging.getLogger("roboreel")
 
@@ -52,10 +52,10 @@ def convert(
 
     with contextlib.ExitStack() as stack:
         for folder, source in outputs.items():
-            require_free(folder, source, converters[folder].intent)
+            require_free(folder, source, converters[folder].marker)
         for folder, converter in converters.items():
             stack.callback(lock_folder(folder).release)
-            converter.intent.note_in(folder)
+            converter.marker.note_in(folder)
         for folder, converter in converters.items():
             converter.write(folder, advance)
         for folder in outputs:
@@ -66,9 +66,9 @@ def convert(
 
 class _Converter:
     def __init__(self, source: Source, conversion: Conversion) -> None:
-        source.settle_all()
-        self._source, self._heritage = source, Heritage(source)
-        self._cameras = [CameraCarrier(source, key, conversion) for key in source.camera_keys]
+        source.scan_all()
+        self._source, self._metadata = source, SourceMetadata(source)
+        self._cameras = [Transcoder(source, key, conversion) for key in source.camera_keys]
         self._keys = [key for key, feature in source.features.items() if not feature.is_camera]
         features = source.features | {camera.key: camera.feature for camera in self._cameras}
         self._moves_times = self._is_off_grid()
@@ -76,23 +76,25 @@ class _Converter:
             features.setdefault(RECORDED_TIME, source.features["timestamp"])
             features["timestamp"] = STANDARD_FEATURES["timestamp"]
         self._layout = Layout(
-            conversion.version, source.fps, writable_features(features), self._heritage.details()
+            conversion.version, source.fps, writable_features(features), self._metadata.details()
         )
-        self.intent = Intent.of(conversion, source, self._layout)
+        self.marker = ResumeMarker.of(conversion, source, self._layout)
 
     def write(self, folder: Path, advance: Callable[[int], None]) -> None:
         source = self._source
         recorder = Recorder(folder, self._layout, sync=False)
-        done = recorder.store.tally.episodes
+        done = recorder.store.totals.episodes
         self._announce(folder, done)
-        recorder.store.add_tasks(self._heritage.tasks())
-        extras = self._heritage.episodes(as_arrow=self._layout.is_v3)
+        recorder.store.add_tasks(self._metadata.tasks())
+        extras = self._metadata.episodes(as_arrow=self._layout.is_v3)
         advance(int(source.lengths[:done].sum()))
         scratch, reencoded = str(folder / STAGING), Counter[str]()
         positions, cameras = range(done, len(source.episodes)), self._cameras
-        shared = scratch if engine().shares_files else None
+        shared = scratch if executor().shares_files else None
         tasks = itertools.product(positions, range(len(cameras)))
-        results = engine(_CARRIERS).map(lambda task: cameras[task[1]].carry(task[0], shared), tasks)
+        results = executor(_TRANSCODERS).map(
+            lambda task: cameras[task[1]].carry(task[0], shared), tasks
+        )
         with contextlib.closing(results):
             for position in positions:
                 with self._sink(recorder) as sink:
@@ -106,7 +108,7 @@ class _Converter:
                 advance(sink.draft.length)
         recorder.close()
         with writing(folder, UNHARMED):
-            self._heritage.copy_side_files(folder)
+            self._metadata.copy_side_files(folder)
         for camera in self._cameras:
             if reencoded[camera.key] and not camera.is_asked:
                 log.warning(
@@ -166,13 +168,13 @@ class _Converter:
                 else:
                     stack.callback(path.unlink)
                     stills[key] = map(stack.enter_context(path.open("rb")).read, each.sizes)
-            size = _PICTURE_ROWS if stills else len(tasks)
+            size = _IMAGE_ROWS if stills else len(tasks)
             for start in range(0, len(tasks), size):
                 rows: dict[str, Any] = {
                     key: values[start : start + size] for key, values in columns.items()
                 }
                 rows |= {
-                    key: list(itertools.islice(pictures, size)) for key, pictures in stills.items()
+                    key: list(itertools.islice(images, size)) for key, images in stills.items()
                 }
                 sink.add_rows(rows, tasks[start : start + size])
 
@@ -180,7 +182,7 @@ class _Converter:
         source = self._source
         if source.features["timestamp"].dtype not in ("float32", "float64"):
             return True
-        for part in source.parts(range(len(source.episodes))):
+        for part in source.read_groups(range(len(source.episodes))):
             times = source.read(part, ["timestamp"])["timestamp"]
             expected = (steps_of(source.lengths[list(part)]) / source.fps).astype(times.dtype)
             if not (np.abs(times - expected) <= TIME_TOLERANCE).all():

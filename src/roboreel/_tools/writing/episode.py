@@ -1,4 +1,4 @@
-"""An episode on its way to a store: rows to parquet, pictures to encoders, both to statistics."""
+"""An episode on its way to a store: rows to parquet, images to encoders, both to statistics."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from roboreel._media.encoder import Encoder, Encoding
 from roboreel._statistics.pixels import PixelSummary
 from roboreel._statistics.summary import Statistics, Summary
 
-_PICTURE_STRIDE = 4
+_IMAGE_STRIDE = 4
 """Camera statistics take every fourth frame of an episode."""
 
 
@@ -23,7 +23,7 @@ class EpisodeSink:
         self._layout = layout = store.layout
         self.draft = store.draft()
         self.pixels = {key: PixelSummary() for key, f in layout.features.items() if f.is_camera}
-        self._pictures = dict.fromkeys(self.pixels, 0)
+        self._images = dict.fromkeys(self.pixels, 0)
         self._encoders: dict[str, Encoder] = {}
         self._summaries = {
             key: Summary(f.shape, 32 << 20)
@@ -37,20 +37,20 @@ class EpisodeSink:
         for key, summary in self._summaries.items():
             summary.add(columns[key])
 
-    def measure(self, key: str, picture: Array) -> None:
-        """Show the camera statistics the next picture, of which they take some."""
-        if self._pictures[key] % _PICTURE_STRIDE == 0:
-            self.pixels[key].add(picture)
-        self._pictures[key] += 1
+    def measure(self, key: str, image: Array) -> None:
+        """Show the camera statistics the next image, of which they take some."""
+        if self._images[key] % _IMAGE_STRIDE == 0:
+            self.pixels[key].add(image)
+        self._images[key] += 1
 
-    def encode(self, key: str, picture: Array, encoding: Encoding) -> None:
-        """Add a camera's next picture. Depth is in the feature's unit."""
+    def encode(self, key: str, image: Array, encoding: Encoding) -> None:
+        """Add a camera's next image. Depth is in the feature's unit."""
         if key not in self._encoders:
-            path, size = self.draft.video_path(key), picture.shape[:2]
+            path, size = self.draft.video_path(key), image.shape[:2]
             self._encoders[key] = Encoder(path, encoding, self._layout.fps, *size)
-        self.measure(key, picture)
+        self.measure(key, image)
         unit = self._layout.features[key].unit
-        self._encoders[key].add(convert_depth(picture, unit, "m") if unit else picture)
+        self._encoders[key].add(convert_depth(image, unit, "m") if unit else image)
 
     def finish(self) -> dict[str, Statistics]:
         """Complete the staged files, and return the episode's statistics."""

@@ -23,7 +23,7 @@ _ACCEPTED_KINDS = {"f": "fiu", "i": "iu", "u": "iu", "b": "b"}
 def check_frame(
     frame: Mapping[str, Any], features: Mapping[str, Feature], unitless: Collection[str]
 ) -> dict[str, Any]:
-    """The frame's values as copies in their stored form, pictures channels-last.
+    """The frame's values as copies in their stored form, images channels-last.
 
     The `unitless` depth cameras were declared without a unit. As in LeRobot, their floats are
     metres and their integers millimetres; they are stored in the dataset's unit.
@@ -52,7 +52,7 @@ def check_frame(
 def _check(key: str, value: Any, feature: Feature) -> Any:
     try:
         if feature.is_camera:
-            return _picture(np.asarray(value), feature)
+            return _image(np.asarray(value), feature)
         if feature.is_numeric:
             return _numbers(np.asarray(value), feature)
         if feature.dtype == "language":
@@ -80,19 +80,19 @@ def _text(value: Any, feature: Feature) -> Any:
     return cells.tolist()
 
 
-def _picture(picture: Array, feature: Feature) -> Array:
-    if picture.shape == feature.shape[:2] and feature.unit:
-        picture = picture[..., None]
-    elif picture.shape != feature.shape and picture.shape == feature.value_shape:
-        picture = picture.transpose(1, 2, 0)
-    if picture.shape != feature.shape:
+def _image(image: Array, feature: Feature) -> Array:
+    if image.shape == feature.shape[:2] and feature.unit:
+        image = image[..., None]
+    elif image.shape != feature.shape and image.shape == feature.value_shape:
+        image = image.transpose(1, 2, 0)
+    if image.shape != feature.shape:
         raise ValueError(
-            f"expected shape {feature.shape} or {feature.value_shape}, found {picture.shape}"
+            f"expected shape {feature.shape} or {feature.value_shape}, found {image.shape}"
         )
     if feature.unit is None:
-        if picture.dtype != np.uint8:
-            raise ValueError(f"expected uint8 RGB, found {picture.dtype}")
-        return picture.copy()
-    if picture.dtype != np.uint16 and picture.dtype.kind != "f":
-        raise ValueError(f"expected depth as uint16 or float, found {picture.dtype}")
-    return picture.copy() if picture.dtype == np.uint16 else picture.astype(np.float32, order="C")
+        if image.dtype != np.uint8:
+            raise ValueError(f"expected uint8 RGB, found {image.dtype}")
+        return image.copy()
+    if image.dtype != np.uint16 and image.dtype.kind != "f":
+        raise ValueError(f"expected depth as uint16 or float, found {image.dtype}")
+    return image.copy() if image.dtype == np.uint16 else image.astype(np.float32, order="C")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from roboreel._core.executor import chosen_engine
+from roboreel._core.executor import chosen_executor
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
@@ -26,7 +26,7 @@ class Recorder:
     def __init__(self, root: Path, layout: Layout, *, sync: bool = True) -> None:
         self.store = Store(root, layout, sync=sync)
         cameras = [key for key, feature in layout.features.items() if feature.is_camera]
-        is_new = not self.store.tally.episodes
+        is_new = not self.store.totals.episodes
         self._pixels = {key: PixelSummary() for key in cameras if is_new}
         """For the cameras of which every episode was seen here."""
         self._overall = {} if is_new else self._measure()
@@ -46,10 +46,10 @@ class Recorder:
 
     def close(self) -> None:
         self.store.pack()
-        self.store.close(self._measure() if self.store.tally.episodes else None)
+        self.store.close(self._measure() if self.store.totals.episodes else None)
 
     def _measure(self) -> dict[str, Statistics]:
-        with without_warnings(), chosen_engine.set(None):
+        with without_warnings(), chosen_executor.set(None):
             source = LeRobotSource(Folder(str(self.store.root)), depth_unit=None)
             unseen = [key for key in source.camera_keys if key not in self._pixels]
             found = statistics(source, cache=False) | statistics(source, keys=unseen, cache=False)

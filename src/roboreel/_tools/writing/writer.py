@@ -96,7 +96,7 @@ class Writer:
     @property
     def num_episodes(self) -> int:
         """The episodes saved so far, earlier recordings included."""
-        return self._recorder.store.tally.episodes
+        return self._recorder.store.totals.episodes
 
     def add_frame(self, frame: Mapping[str, Any]) -> None:
         """Add one step: every feature, `task`, and `timestamp` if it is not the step over fps.

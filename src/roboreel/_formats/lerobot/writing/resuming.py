@@ -25,7 +25,7 @@ from roboreel._storage.files import Folder
 
 
 @dataclass
-class Tally:
+class Totals:
     episodes: int = 0
     frames: int = 0
     loose: int = 0
@@ -34,7 +34,7 @@ class Tally:
     schema: pa.Schema | None = None
     """That of the episode tables."""
 
-    def plus(self, draft: Draft) -> Tally:
+    def plus(self, draft: Draft) -> Totals:
         return dataclasses.replace(
             self,
             episodes=self.episodes + 1,
@@ -44,13 +44,13 @@ class Tally:
         )
 
 
-def take_stock(root: Path, layout: Layout) -> Tally:
+def take_stock(root: Path, layout: Layout) -> Totals:
     was_killed = (root / STAGING).exists()
     if was_killed and layout.is_v3:
         finish_packing(root)
     with without_warnings():
         source = LeRobotSource(Folder(str(root)))
-        source.settle_all()
+        source.scan_all()
         in_use = {path for files in source.episode_files() for path in files.layout}
     tables = [path for path in source.folder.walk(EPISODES_FOLDER) if path.endswith(".parquet")]
     schema = pq.read_schema(root / tables[0]) if tables and layout.is_v3 else None
@@ -60,7 +60,7 @@ def take_stock(root: Path, layout: Layout) -> Tally:
         remove_loose_files(root, keep=in_use)
     elif was_killed:
         _remove_unlisted_v2(source.folder, layout, count)
-    return Tally(
+    return Totals(
         episodes=count,
         frames=source.num_frames,
         loose=int((source.catalog.whole("data/chunk_index") >= LOOSE_CHUNK).sum()),

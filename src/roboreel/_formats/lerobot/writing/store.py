@@ -25,7 +25,7 @@ from roboreel._formats.lerobot.writing.arrow import tasks_table
 from roboreel._formats.lerobot.writing.draft import Draft, parquet_writer
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, V3_EPISODES, Layout
 from roboreel._formats.lerobot.writing.packing import pack
-from roboreel._formats.lerobot.writing.resuming import Tally, take_stock
+from roboreel._formats.lerobot.writing.resuming import Totals, take_stock
 from roboreel._storage.durable import flush, place, writing
 from roboreel._storage.locks import FileLock
 
@@ -50,24 +50,24 @@ class Store:
         self._staging = root / STAGING
         with writing(root):
             if (root / INFO_PATH).exists():
-                self.tally = take_stock(root, layout)
+                self.totals = take_stock(root, layout)
             else:
                 _require_empty(root)
-                self.tally = Tally()
+                self.totals = Totals()
             shutil.rmtree(self._staging, ignore_errors=True)
             self._staging.mkdir()
-            self._put(INFO_PATH, self._info(self.tally))
+            self._put(INFO_PATH, self._info(self.totals))
 
     def add_tasks(self, texts: Iterable[str]) -> None:
         """Number tasks ahead of their use."""
-        tasks = list(dict.fromkeys([*self.tally.tasks, *texts]))
+        tasks = list(dict.fromkeys([*self.totals.tasks, *texts]))
         with writing(self.root, UNHARMED):
             self._put_tasks(tasks)
-        self.tally.tasks = {text: index for index, text in enumerate(tasks)}
+        self.totals.tasks = {text: index for index, text in enumerate(tasks)}
 
     def draft(self) -> Draft:
-        tally = self.tally
-        return Draft(self._staging, self.layout, tally.episodes, tally.frames, tally.tasks)
+        totals = self.totals
+        return Draft(self._staging, self.layout, totals.episodes, totals.frames, totals.tasks)
 
     def commit(
         self,
@@ -77,7 +77,7 @@ class Store:
         extra: Mapping[str, Any],
     ) -> None:
         """Add a draft with its own `statistics`; `overall` are the dataset's from now on."""
-        layout, before = self.layout, self.tally
+        layout, before = self.layout, self.totals
         pointer = (LOOSE_CHUNK + before.loose // 1000, before.loose % 1000)
         after = before.plus(draft)
         with (
@@ -108,13 +108,13 @@ class Store:
             place(stats, self.root / listing.STATS_PATH, sync=self._sync)
             place(info, self.root / INFO_PATH, sync=self._sync)
             undo.pop_all()
-            self.tally = after
+            self.totals = after
 
     def pack(self) -> None:
         """Gather the episodes' own files into files of the stated sizes."""
         with writing(f"The packed files of {self.root}", UNHARMED):
-            self._put(INFO_PATH, self._info(self.tally))
-            if self.layout.is_v3 and self.tally.loose:
+            self._put(INFO_PATH, self._info(self.totals))
+            if self.layout.is_v3 and self.totals.loose:
                 pack(self.root, self.layout)
 
     def close(self, statistics: listing.FeatureStatistics | None) -> None:
@@ -128,9 +128,9 @@ class Store:
                     flush(path)
             shutil.rmtree(self._staging)
 
-    def _info(self, tally: Tally) -> bytes:
+    def _info(self, totals: Totals) -> bytes:
         return listing.json_bytes(
-            self.layout.info(tally.episodes, tally.frames, len(tally.tasks)), 4
+            self.layout.info(totals.episodes, totals.frames, len(totals.tasks)), 4
         )
 
     def _put_tasks(self, tasks: list[str]) -> None:

@@ -1,1 +1,1 @@
-"""Cameras in MCAP: picture messages, video messages and MP4 attachments."""
+"""Cameras in MCAP: image messages, video messages and MP4 attachments."""

@@ -1,4 +1,4 @@
-"""Picture messages, known by their fields rather than their type's name, so custom types work."""
+"""Image messages, known by their fields rather than their type's name, so custom types work."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Picture
+from roboreel._core.clip import Frame
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.raw import decode_multi_channel, decode_raw, demosaic
 from roboreel._media.stills import decode_still
@@ -20,7 +20,7 @@ _DEPTH_HEADER = struct.Struct("<iff")
 _PNG = b"\x89PNG"
 
 
-def is_picture(message: Any) -> bool:
+def is_image(message: Any) -> bool:
     if not isinstance(message, dict) or not isinstance(message.get("data"), np.ndarray | str):
         return False
     is_raw = {"width", "height"} <= message.keys() and isinstance(message.get("encoding"), str)
@@ -44,9 +44,9 @@ def video_codec(message: dict[str, Any]) -> str | None:
 
 
 def data_of(message: Any) -> Array:
-    if not is_picture(message):
+    if not is_image(message):
         found = ", ".join(message) if isinstance(message, dict) else type(message).__name__
-        raise DataError(f"it is not a picture: it has {found or 'no fields'}.", "not-a-picture")
+        raise DataError(f"it is not an image: it has {found or 'no fields'}.", "not-a-picture")
     data = message["data"]
     if isinstance(data, np.ndarray):
         return data.astype(np.uint8, copy=False)
@@ -56,7 +56,7 @@ def data_of(message: Any) -> Array:
         raise DataError(f"its data is not base64 ({error}).", "undecodable") from error
 
 
-def decode_picture(message: Any) -> Picture:
+def decode_image(message: Any) -> Frame:
     data = data_of(message)
     if "format" not in message:
         return (
@@ -68,11 +68,11 @@ def decode_picture(message: Any) -> Picture:
     if "compresseddepth" in stated.lower():
         return _compressed_depth(stated, data.tobytes())
     if bayer := re.match(r"bayer_(rggb|bggr|gbrg|grbg)8", stated):
-        picture = decode_still(data.tobytes(), keep_grey=True)
-        return demosaic(picture, bayer[1]) if picture.shape[2] == 1 else picture
-    picture = decode_still(data.tobytes())
+        image = decode_still(data.tobytes(), keep_grey=True)
+        return demosaic(image, bayer[1]) if image.shape[2] == 1 else image
+    image = decode_still(data.tobytes())
     # Old image_transport gave RGB to an encoder that takes BGR, and said so in this way.
-    return picture[..., ::-1] if "compressed rgb" in stated else picture
+    return image[..., ::-1] if "compressed rgb" in stated else image
 
 
 def plain_still(message: Any) -> bytes | None:

@@ -1,4 +1,4 @@
-"""Uncompressed pictures: sensor_msgs/Image, foxglove.RawImage and multi-channel images."""
+"""Uncompressed images: sensor_msgs/Image, foxglove.RawImage and multi-channel images."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from roboreel._core import limits
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Picture
+from roboreel._core.clip import Frame
 from roboreel._core.errors import DataError
 from roboreel._media.resize import ONE_THREAD
 
@@ -33,7 +33,7 @@ _PACKED_YUV = {"yuv422": "uyvy422", "uyvy": "uyvy422", "yuv422_yuy2": "yuyv422",
 _MULTI_CHANNEL_TYPES = dict(enumerate(("u1", "i1", "<u2", "<i2", "<f4", "<f8"), 1))
 
 
-def decode_raw(message: Mapping[str, Any], data: Array) -> Picture:
+def decode_raw(message: Mapping[str, Any], data: Array) -> Frame:
     """Colour as RGB. One channel that is deeper than 8 bits is depth, and stays as it is."""
     encoding = _NAMED.get(message["encoding"], message["encoding"])
     if colour := _COLOUR.fullmatch(encoding):
@@ -51,7 +51,7 @@ def decode_raw(message: Mapping[str, Any], data: Array) -> Picture:
     if encoding in _PACKED_YUV:
         return _frame(_pixels(message, data, "u1", 2), _PACKED_YUV[encoding])
     raise DataError(
-        f"its picture encoding is {encoding!r}. Known are rgb8, bgr8, rgba8, bgra8, mono8, mono16, "
+        f"its image encoding is {encoding!r}. Known are rgb8, bgr8, rgba8, bgra8, mono8, mono16, "
         "OpenCV's such as 16UC1, yuv422, yuyv and bayer_*.",
         "picture-format",
     )
@@ -75,7 +75,7 @@ def demosaic(mosaic: Array, pattern: str) -> av.VideoFrame:
 def _pixels(message: Mapping[str, Any], data: Array, kind: str, channels: int) -> Array:
     """[height, width, channels], without the padding of rows."""
     height, width = _side(message["height"]), _side(message["width"])
-    limits.enforce("The pixel count of a picture", height * width, limits.PICTURE_PIXELS)
+    limits.enforce("The pixel count of an image", height * width, limits.IMAGE_PIXELS)
     dtype = np.dtype(kind).newbyteorder(">" if message.get("is_bigendian") else "<")
     row = width * channels * dtype.itemsize
     step = _side(message.get("step") or row)
@@ -92,7 +92,7 @@ def _pixels(message: Mapping[str, Any], data: Array, kind: str, channels: int) -
 
 def _side(value: Any) -> int:
     if not isinstance(value, int | float) or not 0 < value < 2**31 or value % 1:
-        raise DataError(f"it gives {value!r:.40} as a side of its picture.", "picture-format")
+        raise DataError(f"it gives {value!r:.40} as a side of its image.", "picture-format")
     return int(value)
 
 

@@ -1,4 +1,4 @@
-"""Picture messages as a `Clip`."""
+"""Image messages as a `Clip`."""
 
 from __future__ import annotations
 
@@ -7,32 +7,32 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from roboreel._core.arrays import Ints
-from roboreel._core.clip import Clip, Picture, Workspace
+from roboreel._core.clip import Clip, Frame, Workspace
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.cameras.messages import decode_picture, plain_still
-from roboreel._formats.messages.topic import Strand, Topic
+from roboreel._formats.messages.cameras.messages import decode_image, plain_still
+from roboreel._formats.messages.topic import Channel, Topic
 from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._storage.cache_home import digest
 
 
-def read_picture(topic: Topic, message: int) -> tuple[Picture, str | None]:
-    """A message's picture, and its unit if it is depth."""
+def read_image(topic: Topic, message: int) -> tuple[Frame, str | None]:
+    """A message's image, and its unit if it is depth."""
     decoded = topic.decode(message)
     try:
-        picture = decode_picture(decoded)
+        image = decode_image(decoded)
     except DataError as error:
         raise error.at(topic.label(message)) from error
     is_depth = (
-        isinstance(picture, np.ndarray)
-        and picture.shape[2] == 1
-        and picture.itemsize > 1
+        isinstance(image, np.ndarray)
+        and image.shape[2] == 1
+        and image.itemsize > 1
         and "shape" not in decoded
     )
-    return picture, natural_unit(picture) if is_depth else None
+    return image, natural_unit(image) if is_depth else None
 
 
 class MessageClip(Clip):
-    """Frame i is the picture in `messages[i]`. A group is the pictures of one compressed chunk."""
+    """Frame i is the image in `messages[i]`. A group is the images of one compressed chunk."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class MessageClip(Clip):
         self._topic, self._messages, self._unit, self._siblings = topic, messages, unit, siblings
         self.dataset, self.version = dataset, topic.version
         self.name = f"{topic.identity}:{unit}:{digest(messages.tobytes())}"
-        self._chunks = np.concatenate(list(map(_chunk_numbers, topic.strands)))[messages]
+        self._chunks = np.concatenate(list(map(_chunk_numbers, topic.channels)))[messages]
         """For each frame a number for its chunk, or -1 if that needs no unpacking."""
 
     def group(self, frame: int) -> range:
@@ -56,10 +56,10 @@ class MessageClip(Clip):
         is_run = same[-1] - same[0] + 1 == len(same)
         return range(same[0], same[-1] + 1) if is_run else range(frame, frame + 1)
 
-    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Picture]]:
+    def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
         for frame in frames:
-            picture, unit = read_picture(self._topic, int(self._messages[frame]))
-            yield frame, convert_depth(picture, unit, self._unit or unit) if unit else picture
+            image, unit = read_image(self._topic, int(self._messages[frame]))
+            yield frame, convert_depth(image, unit, self._unit or unit) if unit else image
 
     def encoded(self, frame: int) -> bytes | None:
         return plain_still(self._topic.decode(int(self._messages[frame])))
@@ -72,8 +72,8 @@ class MessageClip(Clip):
                 yield key, other, int(same[0])
 
 
-def _chunk_numbers(strand: Strand) -> Ints:
+def _chunk_numbers(channel: Channel) -> Ints:
     """Of a file's name and a chunk's offset, so that they compare between topics."""
-    index = strand.file_index
-    offsets, _, _, compressions = index.blocks[strand.places.block].T
+    index = channel.file_index
+    offsets, _, _, compressions = index.blocks[channel.places.block].T
     return np.where(compressions > 0, (int(digest(index.file.path)[:5], 16) << 40) + offsets, -1)

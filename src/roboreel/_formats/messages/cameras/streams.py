@@ -9,11 +9,11 @@ import av
 import numpy as np
 
 from roboreel._core.arrays import Ints
-from roboreel._core.clip import Footage, PictureFormat
+from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.attachment import Attachment
 from roboreel._formats.messages.cameras.messages import data_of, video_codec
-from roboreel._formats.messages.cameras.stills import MessageClip, read_picture
+from roboreel._formats.messages.cameras.stills import MessageClip, read_image
 from roboreel._formats.messages.cameras.video import MessageVideo
 from roboreel._formats.messages.clocks import SECOND, Clock, stamps_of
 from roboreel._formats.messages.recording import Recording
@@ -26,7 +26,7 @@ _BASE_STAMP = re.compile(r"""["']base_stamp["']\s*:\s*([0-9]{1,19})""")
 Siblings = dict[str, MessageClip]
 
 
-class Feed(ABC):
+class CameraStream(ABC):
     is_video = True
     guessed_start = False
     """Whether the stream does not say when it began."""
@@ -36,18 +36,18 @@ class Feed(ABC):
         """One for each frame, by its number."""
 
     @abstractmethod
-    def describe(self) -> tuple[PictureFormat, str | None]:
-        """What its pictures are, and their unit if they are depth."""
+    def describe(self) -> tuple[FrameSpec, str | None]:
+        """What its images are, and their unit if they are depth."""
 
     @abstractmethod
-    def footage(
+    def clip_frames(
         self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
-    ) -> Footage: ...
+    ) -> ClipFrames: ...
 
 
-def feed_of(recording: Recording, stream: str) -> Feed:
+def camera_stream(recording: Recording, stream: str) -> CameraStream:
     if stream not in recording.topics:
-        return _AttachmentFeed(recording, recording.attachments[stream])
+        return _AttachmentStream(recording, recording.attachments[stream])
     topic = recording.topics[stream]
     first = topic.decode(topic.first())
     try:
@@ -55,10 +55,10 @@ def feed_of(recording: Recording, stream: str) -> Feed:
     except DataError as error:
         raise error.at(topic.label(topic.first())) from error
     codec = video_codec(first)
-    return _StillFeed(topic) if codec is None else _MessageVideoFeed(topic, codec)
+    return _StillStream(topic) if codec is None else _MessageVideoStream(topic, codec)
 
 
-class _StillFeed(Feed):
+class _StillStream(CameraStream):
     is_video = False
 
     def __init__(self, topic: Topic) -> None:
@@ -67,32 +67,36 @@ class _StillFeed(Feed):
     def stamps(self, clock: Clock) -> Ints:
         return stamps_of(self._topic, clock)
 
-    def describe(self) -> tuple[PictureFormat, str | None]:
-        picture, unit = read_picture(self._topic, self._topic.first())
-        if not isinstance(picture, np.ndarray):
-            return PictureFormat(picture.height, picture.width), None
-        return PictureFormat.of(picture.astype(np.float32) if unit else picture), unit
+    def describe(self) -> tuple[FrameSpec, str | None]:
+        image, unit = read_image(self._topic, self._topic.first())
+        if not isinstance(image, np.ndarray):
+            return FrameSpec(image.height, image.width), None
+        return FrameSpec.of(image.astype(np.float32) if unit else image), unit
 
-    def footage(self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings) -> Footage:
+    def clip_frames(
+        self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
+    ) -> ClipFrames:
         messages, numbers = np.unique(frames, return_inverse=True)
-        return Footage(MessageClip(self._topic, messages, dataset, unit, siblings), numbers)
+        return ClipFrames(MessageClip(self._topic, messages, dataset, unit, siblings), numbers)
 
 
-class _VideoFeed(Feed):
+class _VideoStream(CameraStream):
     def __init__(self, video: Video, name: str, version: str) -> None:
         self._video, self._name, self._version = video, name, version
 
-    def describe(self) -> tuple[PictureFormat, str | None]:
+    def describe(self) -> tuple[FrameSpec, str | None]:
         codec = self._video.index.codec
-        return PictureFormat(codec.height, codec.width), None
+        return FrameSpec(codec.height, codec.width), None
 
-    def footage(self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings) -> Footage:
-        return Footage(
+    def clip_frames(
+        self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
+    ) -> ClipFrames:
+        return ClipFrames(
             VideoClip(self._video, dataset=dataset, name=self._name, version=self._version), frames
         )
 
 
-class _MessageVideoFeed(_VideoFeed):
+class _MessageVideoStream(_VideoStream):
     def __init__(self, topic: Topic, codec: str) -> None:
         self._topic, self._messages = topic, MessageVideo(topic, codec)
         super().__init__(self._messages, topic.identity, topic.version)
@@ -102,7 +106,7 @@ class _MessageVideoFeed(_VideoFeed):
         return np.sort(stamps_of(self._topic, clock)[self._messages.shown_messages])
 
 
-class _AttachmentFeed(_VideoFeed):
+class _AttachmentStream(_VideoStream):
     def __init__(self, recording: Recording, attachment: Attachment) -> None:
         self._recording = recording
         super().__init__(attachment.video(), str(attachment), attachment.file.version)

@@ -25,7 +25,7 @@ _AMPLE_REORDER_DEPTH = 8
 
 
 class MessageVideo:
-    """Each message with a picture is a packet, in the file's order, from the first keyframe on.
+    """Each message with an image is a packet, in the file's order, from the first keyframe on.
 
     Every keyframe is given the parameter sets that were sent last, so decoding can start there.
     """
@@ -79,20 +79,20 @@ class MessageVideo:
     def _survey(self) -> Record:
         known: dict[bytes, int] = {}
         messages, sets = list[int](), list[int]()
-        latest, follows_picture, is_bidirectional = b"", True, False
+        latest, follows_image, is_bidirectional = b"", True, False
         for message in range(self._topic.count):
             try:
                 facts = inspect_packet(self._codec, self._data(message))
             except DataError as error:
                 raise error.at(self._topic.label(message)) from error
             # The sets may come in messages of their own, one each.
-            if facts.parameters and follows_picture and (facts.is_key or not facts.has_picture):
+            if facts.parameters and follows_image and (facts.is_key or not facts.has_image):
                 latest = facts.parameters
             elif facts.parameters not in latest:
                 latest += facts.parameters
-            follows_picture = facts.has_picture
+            follows_image = facts.has_image
             is_key = facts.is_key and bool(latest)
-            if facts.has_picture and (messages or is_key):
+            if facts.has_image and (messages or is_key):
                 messages.append(message)
                 sets.append(known.setdefault(latest, len(known)) if is_key else -1)
                 is_bidirectional |= facts.is_bidirectional
@@ -114,7 +114,7 @@ class MessageVideo:
         return Record(facts_kept, {"messages": self._messages, "sets": self._sets, "order": order})
 
     def _display_order(self, is_bidirectional: bool) -> tuple[tuple[int, int], Ints]:
-        """The picture size, and each packet's frame or -1.
+        """The image size, and each packet's frame or -1.
 
         Stamps cannot be trusted to tell the order, so a stream that reorders is decoded once.
         """
@@ -126,11 +126,11 @@ class MessageVideo:
             packet = make_packet(self.packets(number, number + 1)[0]) if number < count else None
             if packet is not None:
                 packet.pts = number
-            for picture in context.decode(packet):
-                size = size or (picture.height, picture.width)
+            for image in context.decode(packet):
+                size = size or (image.height, image.width)
                 if number == 0 and not is_bidirectional:
                     return size, np.arange(count)
-                order[picture.pts], shown = shown, shown + 1
+                order[image.pts], shown = shown, shown + 1
         if size is None:
-            raise DataError(f"{self.label} decodes to no pictures.", "undecodable")
+            raise DataError(f"{self.label} decodes to no images.", "undecodable")
         return size, order

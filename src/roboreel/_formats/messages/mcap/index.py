@@ -10,14 +10,14 @@ from roboreel._formats.messages.mcap.blocks import Block, read_block
 from roboreel._formats.messages.mcap.contents import gather
 from roboreel._formats.messages.mcap.outline import AttachmentPlace
 from roboreel._formats.messages.mcap.records import (
-    Channel,
+    ChannelRecord,
     Schema,
 )
 from roboreel._formats.messages.mcap.stack import Stack
 from roboreel._storage.files import File
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 
-set_aside: Memo[dict[int, Stack]] = Memo(
+set_aside: LRUCache[dict[int, Stack]] = LRUCache(
     96 << 20, lambda kept: 512 + sum(m.nbytes for m in kept.values())
 )
 """Small messages of one size, set aside while indexing so that their chunk is unpacked once."""
@@ -37,7 +37,7 @@ class Places(NamedTuple):
 class FileIndex:
     file: File
     schemas: dict[int, Schema]
-    channels: dict[int, Channel]
+    channels: dict[int, ChannelRecord]
     blocks: Array
     """The fields of each `Block`."""
     places: dict[int, Places]

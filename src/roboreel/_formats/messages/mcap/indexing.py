@@ -17,7 +17,7 @@ from roboreel._formats.messages.mcap.outline import AttachmentPlace, Outline, Pe
 from roboreel._formats.messages.mcap.records import (
     MESSAGE_HEAD,
     PREFIX,
-    Channel,
+    ChannelRecord,
     Opcode,
     Schema,
     parse_channel,
@@ -26,23 +26,23 @@ from roboreel._formats.messages.mcap.records import (
 from roboreel._formats.messages.mcap.stack import Stack
 from roboreel._formats.messages.mcap.unpacked import UnpackedFile
 from roboreel._storage.files import File
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 from roboreel._storage.records import Record, load_record, save_record
 
 T = TypeVar("T")
 _FORMAT = 1
 _SMALL_MESSAGE = 4096
 _BLOCKS_AT_ONCE = 4
-_indexes: Memo[FileIndex] = Memo(128 << 20, lambda index: index.nbytes)
+_indexes: LRUCache[FileIndex] = LRUCache(128 << 20, lambda index: index.nbytes)
 
 
 def index_of(file: File) -> FileIndex:
     def load_or_build() -> FileIndex:
-        subject, version = f"mcap index of {file.path}", f"{_FORMAT} {file.version}"
-        if (record := load_record(subject, version)) is not None:
+        data, version = f"mcap index of {file.path}", f"{_FORMAT} {file.version}"
+        if (record := load_record(data, version)) is not None:
             return _from_record(file, record)
         index = _build(_content(file))
-        save_record(subject, version, _to_record(index))
+        save_record(data, version, _to_record(index))
         return index
 
     return _indexes.get(file, load_or_build)
@@ -66,7 +66,7 @@ def _build(file: File) -> FileIndex:
         ahead=16,
     )
     schemas: dict[int, Schema] = {}
-    channels: dict[int, Channel] = {}
+    channels: dict[int, ChannelRecord] = {}
     pieces: dict[int, list[Places]] = defaultdict(list)
     for contents, found in (each for batch in scanned for each in batch):
         for opcode, content in contents.definitions:
@@ -153,7 +153,7 @@ def _to_record(index: FileIndex) -> Record:
 
 def _from_record(file: File, record: Record) -> FileIndex:
     facts, arrays = record
-    channels = {number: Channel(*fields) for number, *fields in facts["channels"]}
+    channels = {number: ChannelRecord(*fields) for number, *fields in facts["channels"]}
     return FileIndex(
         _content(file, facts["size"]),
         {

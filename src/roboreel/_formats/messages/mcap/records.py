@@ -44,7 +44,7 @@ class Schema(NamedTuple):
     data: bytes
 
 
-class Channel(NamedTuple):
+class ChannelRecord(NamedTuple):
     topic: str
     message_encoding: str
     schema_id: int
@@ -78,10 +78,10 @@ def parse_schema(content: bytes) -> tuple[int, Schema]:
     return fields.integer(2), Schema(fields.text(), fields.text(), fields.blob())
 
 
-def parse_channel(content: bytes) -> tuple[int, Channel]:
+def parse_channel(content: bytes) -> tuple[int, ChannelRecord]:
     fields = Fields(content)
     channel_id, schema_id = fields.integer(2), fields.integer(2)
-    return channel_id, Channel(fields.text(), fields.text(), schema_id)
+    return channel_id, ChannelRecord(fields.text(), fields.text(), schema_id)
 
 
 def parse_metadata(content: bytes) -> tuple[str, dict[str, str]]:

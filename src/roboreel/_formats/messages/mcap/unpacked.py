@@ -13,7 +13,7 @@ from roboreel._core import limits
 from roboreel._core.errors import DataError
 from roboreel._storage.durable import writing
 from roboreel._storage.files import File
-from roboreel._storage.lru import Memo
+from roboreel._storage.lru import LRUCache
 
 _KEPT_BYTES = 16 << 30
 _KEPT_FILES = 256
@@ -43,7 +43,9 @@ class _Copy:
         weakref.finalize(self, os.close, self.descriptor)
 
 
-_copies: Memo[_Copy] = Memo(_KEPT_BYTES, lambda copy: max(copy.size, _KEPT_BYTES // _KEPT_FILES))
+_copies: LRUCache[_Copy] = LRUCache(
+    _KEPT_BYTES, lambda copy: max(copy.size, _KEPT_BYTES // _KEPT_FILES)
+)
 
 
 @dataclass(frozen=True)
