@@ -48,7 +48,7 @@ ImageSize = Annotated[
     str | None,
     typer.Option(metavar="HxW", help='The size of images, such as 224x224, or "full".'),
 ]
-Resize = Annotated[str, typer.Option(metavar="MODE", help="stretch, pad or crop.")]
+Resize = Annotated[str, typer.Option(metavar="MODE", help="stretch, pad, pad_top_left or crop.")]
 
 _MOST_EPISODES = 10_000_000
 

@@ -16,16 +16,17 @@ from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
 from roboreel._core.errors import UsageError, require_choice, require_whole
 
-ResizeMode = Literal["stretch", "pad", "crop"]
+ResizeMode = Literal["stretch", "pad", "pad_top_left", "crop"]
+Interpolation = Literal["bilinear", "area", "lanczos"]
 Size = int | Sequence[int]
-RESIZE_MODES = ("stretch", "pad", "crop")
+RESIZE_MODES = ("stretch", "pad", "pad_top_left", "crop")
 
 PIXEL_VERSION = (1, av.library_versions["libswscale"], av.library_versions["libavcodec"])
 """Whatever could make the same frame come out as other bytes."""
 
-_BILINEAR: Any = 0x2002
-"""With the flag for full-width chroma. swscale would add it, and then under PyAV 15 take its
-context for another's and build it anew for every frame."""
+INTERPOLATIONS: dict[str, Any] = {"bilinear": 0x2002, "area": 0x2020, "lanczos": 0x2200}
+"""swscale's flags, with that for full-width chroma. swscale would add it, and then under PyAV 15
+take its context for another's and build it anew for every frame."""
 _SCALERS_KEPT = 16
 _BT601 = 5
 _MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}
@@ -37,15 +38,23 @@ ONE_THREAD: dict[str, Any] = (
 _local = threading.local()
 
 
-def resize(picture: Array, image_size: Size, resize: ResizeMode = "stretch") -> Array:
+def resize(
+    picture: Array,
+    image_size: Size,
+    resize: ResizeMode = "stretch",
+    *,
+    interpolation: Interpolation = "bilinear",
+) -> Array:
     """Resize a live image as `Dataset` resizes recorded ones.
 
     Args:
         picture: uint8 RGB, or depth. [H,W], [H,W,C] and [C,H,W] each keep their layout.
         image_size: (height, width), or the side of a square.
-        resize: "stretch", "pad" (letterbox) or "crop" (the centre).
+        resize: "stretch", "pad" (a centred letterbox), "pad_top_left" or "crop" (the centre).
+        interpolation: "bilinear", "area" or "lanczos". Depth always takes the nearest pixel.
     """
     require_choice("resize", resize, RESIZE_MODES)
+    require_choice("interpolation", interpolation, INTERPOLATIONS)
     size, picture = parse_image_size(image_size), np.asarray(picture)
     channels_first = picture.ndim == 3 and picture.shape[2] not in (1, 3)
     stack = picture.transpose(1, 2, 0) if channels_first else np.atleast_3d(picture)
@@ -56,7 +65,7 @@ def resize(picture: Array, image_size: Size, resize: ResizeMode = "stretch") -> 
             f"not {picture.dtype} {list(picture.shape)}."
         )
     out = np.empty((stack.shape[2], *size), stack.dtype)
-    fit(stack, out, resize)
+    fit(stack, out, resize, interpolation)
     if picture.ndim == 2:
         return np.asarray(out[0])
     return out if channels_first else np.ascontiguousarray(out.transpose(1, 2, 0))
@@ -79,36 +88,47 @@ def size_of(image: Frame) -> tuple[int, int]:
     return image.height, image.width
 
 
-def fit(image: Frame, out: Array, mode: ResizeMode) -> None:
+def letterbox(
+    size: tuple[int, int], outer: tuple[int, int], *, centred: bool
+) -> tuple[int, int, int, int]:
+    """The top, left, height and width of an image of `size` that is scaled to fit in `outer`."""
+    # The same arithmetic as pi0.5 and SmolVLA, so that the borders fall on the same pixels.
+    ratio = max(size[1] / outer[1], size[0] / outer[0])
+    height, width = (max(1, int(side / ratio)) for side in size)
+    sides = 2 if centred else 1
+    return (outer[0] - height) // sides, (outer[1] - width) // sides, height, width
+
+
+def fit(
+    image: Frame, out: Array, mode: ResizeMode, interpolation: Interpolation = "bilinear"
+) -> None:
     """Fill `out`, [channels, height, width], with the image."""
     (rows, columns), (height, width) = size_of(image), out.shape[1:]
     top = left = 0
     if mode == "stretch" or (rows, columns) == (height, width):
         rows, columns = height, width
-    elif mode == "pad":
-        # The same arithmetic as pi0.5's letterbox, so that the borders fall on the same pixels.
-        ratio = max(columns / width, rows / height)
-        rows, columns = max(1, int(rows / ratio)), max(1, int(columns / ratio))
+    elif mode != "crop":
+        y, x, rows, columns = letterbox((rows, columns), (height, width), centred=mode == "pad")
         out[...] = 0
-        out = out[:, (height - rows) // 2 :, (width - columns) // 2 :][:, :rows, :columns]
+        out = out[:, y : y + rows, x : x + columns]
     else:
         ratio = min(columns / width, rows / height)
         rows, columns = round(rows / ratio), round(columns / ratio)
         top, left = (rows - height) // 2, (columns - width) // 2
-    for channel, plane in enumerate(_scale(image, rows, columns)):
+    for channel, plane in enumerate(_scale(image, rows, columns, interpolation)):
         out[channel] = plane[top : top + height, left : left + width]
 
 
-def _scale(image: Frame, height: int, width: int) -> Iterable[Array]:
+def _scale(image: Frame, height: int, width: int, interpolation: str) -> Iterable[Array]:
     """The image's channels at another size."""
     if not isinstance(image, np.ndarray):
-        return _to_rgb(image, height, width)
+        return _to_rgb(image, height, width, interpolation)
     if image.shape[:2] != (height, width):
         if image.dtype == np.uint8 and image.shape[2] == 3:
             frame = av.VideoFrame.from_numpy_buffer(
                 np.require(image, requirements=["C", "W"]), "rgb24"
             )
-            return _to_rgb(frame, height, width)
+            return _to_rgb(frame, height, width, interpolation)
         # Blending depths would invent surfaces at edges, so these take the nearest pixel.
         rows = (2 * np.arange(height) + 1) * image.shape[0] // (2 * height)
         columns = (2 * np.arange(width) + 1) * image.shape[1] // (2 * width)
@@ -116,19 +136,19 @@ def _scale(image: Frame, height: int, width: int) -> Iterable[Array]:
     return list(image.transpose(2, 0, 1))
 
 
-def _to_rgb(frame: av.VideoFrame, height: int, width: int) -> list[Array]:
+def _to_rgb(frame: av.VideoFrame, height: int, width: int, interpolation: str) -> list[Array]:
     kept: dict[Any, Callable[..., av.VideoFrame]] = vars(_local)
     source = frame.format.name, frame.height, frame.width, frame.colorspace, frame.color_range
-    if (scale := kept.get((source, height, width))) is None:
+    if (scale := kept.get((source, height, width, interpolation))) is None:
         if len(kept) >= _SCALERS_KEPT:
             kept.clear()
         # Planar output is swscale's fastest, and the one that interpolates chroma at full width.
-        scale = kept[source, height, width] = functools.partial(
+        scale = kept[source, height, width, interpolation] = functools.partial(
             VideoReformatter().reformat,
             width=width,
             height=height,
             format="gbrp",
-            interpolation=_BILINEAR,
+            interpolation=INTERPOLATIONS[interpolation],
             **_colour_options(frame),
             **ONE_THREAD,
         )

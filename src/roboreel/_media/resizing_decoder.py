@@ -12,7 +12,7 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.clip import Clip, Frame, FrameSpec
 from roboreel._core.errors import DataError
-from roboreel._media.resize import ResizeMode, fit, size_of
+from roboreel._media.resize import Interpolation, ResizeMode, fit, size_of
 
 
 class ResizingDecoder:
@@ -32,10 +32,13 @@ class ResizingDecoder:
         mode: ResizeMode,
         *,
         any_size: bool,
+        interpolation: Interpolation = "bilinear",
     ) -> None:
         self.format = stored if size is None else stored._replace(height=size[0], width=size[1])
         self.name = "full size" if size is None else f"{size[0]}x{size[1]} {mode}"
-        self._example, self._mode = example, mode
+        if interpolation != "bilinear":
+            self.name += f" {interpolation}"
+        self._example, self._mode, self._interpolation = example, mode, interpolation
         self._only_size = None if size is not None and any_size else stored[:2]
         self._local = threading.local()
 
@@ -49,7 +52,7 @@ class ResizingDecoder:
         for frame, image in clip.decode(frames, vars(self._local)):
             self._require_fit(image)
             target = targets[frame] if frame in targets else self.blank()
-            fit(image, target, self._mode)
+            fit(image, target, self._mode, self._interpolation)
             yield frame, target
 
     def decode_group(

@@ -7,14 +7,15 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import Clip
 from roboreel._core.errors import LEAVE_OUT, DataError
-from roboreel._media.buffers import BufferPool
 from roboreel._media.cache.frames import BusyError, FrameCache
 from roboreel._media.cache.slots import SlotFile
 from roboreel._media.held import held_frames, holder_of
-from roboreel._media.resize import ResizeMode
+from roboreel._media.resize import Interpolation, ResizeMode
 from roboreel._media.resizing_decoder import ResizingDecoder
 from roboreel._source.source import Source
 from roboreel._storage.files import FileChangedError
@@ -59,12 +60,18 @@ class Camera:
         *,
         like: int = 0,
         any_size: bool = True,
+        interpolation: Interpolation = "bilinear",
     ) -> None:
         """Without `size` or `any_size`, all images must be as large as episode `like`'s."""
         self.source, self.key = source, key
         self.stored_spec = source.frame_spec(key, like)
         self._decoder = ResizingDecoder(
-            self.stored_spec, source.label(like), size, mode, any_size=any_size
+            self.stored_spec,
+            source.label(like),
+            size,
+            mode,
+            any_size=any_size,
+            interpolation=interpolation,
         )
         self.format, self.images = self._decoder.format, self._decoder.name
         self.uncached_cost = 0.0
@@ -72,7 +79,6 @@ class Camera:
         self._kept_until = (0, 0)
         self._peers: Mapping[str, Camera] = {}
         self._known: dict[int, tuple[Clip, range | Ints, SlotFile | None]] = {}
-        self._buffers = BufferPool()
 
     def use_cache(self, cache: FrameCache, until: _Step, peers: Mapping[str, Camera]) -> None:
         """Keep the frames of all steps before `until`."""
@@ -81,13 +87,21 @@ class Camera:
 
     def read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
         """The images of these steps of these episodes: [count, channels, height, width]."""
+        out = np.empty((len(steps), *self.format.planar_shape), self.format.dtype)
+        self.fill(out, range(len(steps)), positions, steps)
+        return out
+
+    def fill(
+        self, out: Array, rows: Sequence[int], positions: Sequence[int], steps: Sequence[int]
+    ) -> None:
+        """`read` into these rows of `out`, which is contiguous."""
         try:
-            return self._read(positions, steps)
+            self._fill(out, rows, positions, steps)
         except FileChangedError:
             self._known.clear()
             for position in set(positions):
                 self.source.clip_frames(self.key, position, refresh=True)
-            return self._read(positions, steps)
+            self._fill(out, rows, positions, steps)
 
     def prepare(self, positions: Sequence[int], steps: Sequence[int]) -> None:
         """Decode the long groups that these steps need, unless another thread is doing so."""
@@ -101,8 +115,9 @@ class Camera:
             elif held.is_new(self.key, clip, group):
                 self._keep_ahead(clip, group.start)
 
-    def _read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
-        out = self._buffers.empty((len(steps), *self.format.planar_shape), self.format.dtype)
+    def _fill(
+        self, out: Array, rows: Sequence[int], positions: Sequence[int], steps: Sequence[int]
+    ) -> None:
         requests: dict[str, _Request] = {}
         repeats, jobs = [], list[_Job]()
         for place, position in enumerate(positions):
@@ -112,18 +127,17 @@ class Camera:
             if (first := request.places.setdefault(int(frames[steps[place]]), place)) != place:
                 repeats.append((place, first))
         for clip, slots, places in requests.values():
-            if not (missing := places if slots is None else slots.read_batch(places, out)):
+            if not (missing := places if slots is None else slots.read_batch(places, out, rows)):
                 continue
             for group, wanted in self._by_group(clip, missing, positions):
                 first = missing[wanted[0]]
-                targets = {frame: out[missing[frame]] for frame in wanted}
+                targets = {frame: out[rows[missing[frame]]] for frame in wanted}
                 jobs.append(_Job(clip, slots, group, targets, (positions[first], steps[first])))
                 clip.prefetch(group)
         for job in [job for job in jobs if not self._produce(job, wait=False)]:
             self._produce(job, wait=True)
         for place, first in repeats:
-            out[place] = out[first]
-        return out
+            out[rows[place]] = out[rows[first]]
 
     def _by_group(
         self, clip: Clip, places: Mapping[int, int], positions: Sequence[int]
@@ -188,7 +202,7 @@ class Camera:
         return found
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_known": {}, "_buffers": BufferPool(), "_peers": dict(self._peers)}
+        return vars(self) | {"_known": {}, "_peers": dict(self._peers)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _peers=weakref.WeakValueDictionary(state["_peers"]))

@@ -7,7 +7,7 @@ and the frame number, so a slot that is torn, damaged, misplaced or stale simply
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
@@ -27,14 +27,18 @@ class SlotFile:
         self._seed = xxh3_64_intdigest(identity.encode())
         self._slot = _HEADER + frame_bytes
 
-    def read_batch(self, places: Mapping[int, int], out: Array) -> Mapping[int, int]:
-        """Read each frame to its place in `out`, and return those that the cache lacks."""
+    def read_batch(
+        self, places: Mapping[int, int], out: Array, rows: Sequence[int]
+    ) -> Mapping[int, int]:
+        """Read each frame to `out[rows[place]]`, and return those that the cache lacks."""
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
         except OSError:
             return places
         memory, size = out.data.cast("B"), self._slot - _HEADER
-        wanted = [(frame, memory[at * size : (at + 1) * size]) for frame, at in places.items()]
+        wanted = [
+            (frame, memory[rows[at] * size : (rows[at] + 1) * size]) for frame, at in places.items()
+        ]
         try:
             return {frame: places[frame] for frame in self.read(descriptor, wanted)}
         finally:
