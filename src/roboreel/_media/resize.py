@@ -16,10 +16,10 @@ from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
 from roboreel._core.errors import UsageError, require_choice, require_whole
 
-ResizeMode = Literal["stretch", "pad", "pad_top_left", "crop"]
+ResizeMode = Literal["stretch", "pad", "crop", "pad_top_left"]
 Interpolation = Literal["bilinear", "area", "lanczos"]
 Size = int | Sequence[int]
-RESIZE_MODES = ("stretch", "pad", "pad_top_left", "crop")
+RESIZE_MODES = ("stretch", "pad", "crop", "pad_top_left")
 
 PIXEL_VERSION = (1, av.library_versions["libswscale"], av.library_versions["libavcodec"])
 """Whatever could make the same frame come out as other bytes."""
