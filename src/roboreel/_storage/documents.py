@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from roboreel._core import limits
-from roboreel._core.errors import DataError, UsageError
+from roboreel._core.errors import DataError, UsageError, require_path
 from roboreel._storage.files import File, PathLike
 
 
@@ -35,7 +35,7 @@ def read_yaml(file: File) -> Any:
 def read_config(path: PathLike, *, any_value: bool = False) -> Any:
     """A user's own YAML file. Unlike a fault in a dataset, one in here is a wrong call."""
     try:
-        config = read_yaml(File.at(os.path.expanduser(path)))
+        config = read_yaml(File.at(require_path("A config", path)))
     except DataError as error:
         raise UsageError(str(error).removesuffix(" Copy or download it again.")) from error
     if not any_value and not isinstance(config, dict):

@@ -10,20 +10,63 @@ import yaml
 from roboreel._core import limits
 from roboreel._core.errors import DataError
 
+_INT, _FLOAT = "tag:yaml.org,2002:int", "tag:yaml.org,2002:float"
+_NUMBERS = {
+    _INT: r"[-+]?([0-9][0-9_]*|0x[0-9a-fA-F][0-9a-fA-F_]*|0b[01][01_]*)",
+    _FLOAT: r"[-+]?(([0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?|\.(inf|Inf|INF))"
+    r"|\.(nan|NaN|NAN)",
+}
+
+
+class _Spelt:
+    """A number that knows how it was typed, for the setting that wants text: a folder 1.10."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _SpeltInt(_Spelt, int):
+    pass
+
+
+class _SpeltFloat(_Spelt, float):
+    pass
+
 
 class _Loader(yaml.SafeLoader):
-    """Reads 1e-4 as a number, and dates as text, as Hydra does."""
+    """Reads 1e-4 as a number and dates as text, as Hydra does. No number is octal or base 60."""
+
+    def construct_number(self, node: yaml.ScalarNode) -> int | float:
+        text, is_whole = node.value, node.tag == _INT
+        digits = text.replace("_", "")
+        if is_whole:
+            number: float = int(digits, 0 if digits.lstrip("+-")[:2] in ("0x", "0b") else 10)
+        else:
+            number = self.construct_yaml_float(node)
+        if str(number) == text:
+            return number
+        spelt = _SpeltInt(number) if is_whole else _SpeltFloat(number)
+        spelt.text = text
+        return spelt
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Keys are names, so 1.10 and 1.1 are two."""
+        self.flatten_mapping(node)
+        pairs = self.construct_pairs(node, deep)
+        return {
+            str(key) if isinstance(key, _SpeltInt | float) else key: value for key, value in pairs
+        }
 
 
 _Loader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":timestamp")]
+    first: [pair for pair in resolvers if not pair[0].endswith((":timestamp", ":int", ":float"))]
     for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"^[-+]?[0-9]+\.?[0-9]*[eE][-+]?[0-9]+$"),
-    list("-+0123456789"),
-)
+for _tag, _pattern in _NUMBERS.items():
+    _Loader.add_implicit_resolver(_tag, re.compile(f"^({_pattern})$"), list("-+.0123456789"))
+    _Loader.add_constructor(_tag, _Loader.construct_number)
 
 
 def parse_yaml(text: str, place: str) -> Any:
@@ -33,7 +76,14 @@ def parse_yaml(text: str, place: str) -> Any:
             return None
         _measure(root, {}, 0, place)
         return loader.construct_document(root)
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
+    except (
+        yaml.YAMLError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise DataError(f"{place}{_describe(error, text)}", "bad-metadata") from error
 
 
