@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import warn
@@ -21,16 +23,25 @@ from roboreel._media.depth import convert_depth
 from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
 from roboreel._storage.durable import replacing, writing
+from roboreel._storage.files import is_url
 
 
 def read_stored(source: LeRobotSource) -> dict[str, Any]:
     return read_json(source.folder.file(STATS_PATH)) if source.folder.has(STATS_PATH) else {}
 
 
+def stored_numbers(entry: Any, name: str) -> Any:
+    """One statistic of a feature's entry as an array, or None if it has none that is usable."""
+    try:
+        return np.array(entry[name], float)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
 def require_writable(source: Source) -> LeRobotSource:
-    if not isinstance(source, LeRobotSource):
+    if not isinstance(source, LeRobotSource) or is_url(source.folder.path):
         raise UsageError(
-            "--write is for one whole LeRobot dataset. For anything else, save the output of"
+            "--write is for one whole, local LeRobot dataset. For anything else, save the output of"
             " --json."
         )
     return source

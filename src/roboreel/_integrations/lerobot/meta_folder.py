@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from roboreel._core.arrays import starts_of
-from roboreel._core.feature import Feature
+from roboreel._core.feature import Feature, flat_names
 from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.features import depth_flags
 from roboreel._formats.lerobot.info import INFO_PATH
@@ -33,12 +33,17 @@ from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import writing
+from roboreel._tools.relative_actions import RelativeActions
 
 STORAGE_FORMAT = "roboreel"
 
 
 def write_meta_folder(
-    recipe: Recipe, source: Source, measured_cameras: Sequence[str], progress: Progress
+    recipe: Recipe,
+    source: Source,
+    measured_cameras: Sequence[str],
+    relative: RelativeActions | None,
+    progress: Progress,
 ) -> Path:
     cameras = Dataset(source, source.camera_keys, **recipe.dataset_options())
     found = statistics(source, progress=progress) | statistics(cameras, keys=measured_cameras)
@@ -46,6 +51,13 @@ def write_meta_folder(
         key: _declared(cameras.features.get(key, feature))
         for key, feature in source.features.items()
     }
+    if relative is not None:
+        found[relative.action] = relative.measure(source, progress)
+        # LeRobot looks for the joints that stay absolute in a flat list of names.
+        action = features[relative.action]
+        features[relative.action] = dataclasses.replace(
+            action, names=flat_names(action.names) or None
+        )
     episodes = episode_columns(source)
     tasks = [
         source.tasks.get(index, f"(no task {index})")

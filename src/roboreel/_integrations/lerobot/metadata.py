@@ -14,15 +14,17 @@ from roboreel._core.arrays import Array, starts_of
 from roboreel._formats import opening
 from roboreel._formats.lerobot.features import declare
 from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.messages.mapping import ACTION
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._storage.files import PathLike
+from roboreel._tools.stored_relative import find_relative
 from roboreel._tools.stored_statistics import read_stored
 
 
 class LeRobotDatasetMetadata:
-    """LeRobot's attributes for reading. `stats` are exact, not those in meta/stats.json."""
+    """LeRobot's attributes for reading. `stats` are measured, not read from meta/stats.json."""
 
     def __init__(
         self,
@@ -93,15 +95,16 @@ class LeRobotDatasetMetadata:
 
     @functools.cached_property
     def stats(self) -> dict[str, dict[str, Array]]:
-        """Colour cameras keep their stored statistics; without any, a sample is measured."""
+        """Colour cameras and relative actions keep their stored statistics."""
         source, stored = self._source, read_stored(self._source)
+        measured = statistics(source)
         kept = {
             key: {name: np.array(values) for name, values in stored[key].items()}
-            for key in source.camera_keys
+            for key in (*source.camera_keys, *([ACTION] if find_relative(source) else []))
             if isinstance(stored.get(key), dict) and key not in self.depth_keys
         }
         return (
-            statistics(source)
+            measured
             | statistics(source, keys=[k for k in source.camera_keys if k not in kept])
             | kept
         )

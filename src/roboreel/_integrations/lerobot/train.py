@@ -20,6 +20,7 @@ from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, write_meta_folder
 from roboreel._integrations.lerobot.parsing import as_usage_error, parse_config
 from roboreel._integrations.lerobot.recipe import check_sections, make_recipe
+from roboreel._integrations.lerobot.relative import relative_actions
 
 Bars = Callable[[str], contextlib.AbstractContextManager[Progress]]
 
@@ -100,15 +101,17 @@ def _point_at_our_data(config: Any, arguments: Arguments, bars: Bars) -> None:
         )
     if not source.num_frames:
         raise UsageError(f"The chosen episodes of {source.name} have no frames.")
+    relative, is_mcap = None, recipe.mcap is not None
     if policy is not None:
-        policies.require_inputs(policy, source, config.rename_map, is_mcap=recipe.mcap is not None)
+        policies.require_inputs(policy, source, config.rename_map, is_mcap=is_mcap)
+        relative = relative_actions(policy, source, config.rename_map, is_mcap=is_mcap)
         recipe = recipe.model_copy(
             update={"loading": policies.follow_resizing(policy, recipe.loading, source)}
         )
     is_supplied = settings.use_imagenet_stats and policies.takes_imagenet_statistics(policy)
     measured = [key for key in source.camera_keys if not is_supplied or source.features[key].unit]
     with bars("Measuring") as progress:
-        settings.root = str(write_meta_folder(recipe, source, measured, progress))
+        settings.root = str(write_meta_folder(recipe, source, measured, relative, progress))
     settings.repo_id = re.sub(r"[^\w./-]+", "_", settings.repo_id).strip("_")
     if source.episode_indices[-1] >= len(source.episodes) or settings.episodes is not None:
         settings.episodes = source.episode_indices.tolist()

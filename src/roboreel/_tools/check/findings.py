@@ -45,6 +45,9 @@ _REMEDIES = {
     "Slice it out, or expect it to normalise to a constant.": "constant-dimension",
     "Give it a task, unless the policy takes no language.": "empty-task",
     'Run "roboreel stats --write".': "stored-statistics",
+    'Train with use_relative_actions, or run "roboreel stats --write --absolute".': (
+        "relative-statistics"
+    ),
     'Repeat its "roboreel convert" command.': "unfinished",
 }
 REMEDIES = {code: remedy for remedy, codes in _REMEDIES.items() for code in codes.split()}

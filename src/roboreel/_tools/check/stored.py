@@ -11,10 +11,12 @@ from roboreel._core.errors import DataError
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.listing import EPISODE_STATS_JSONL, STATS_PATH
+from roboreel._formats.messages.mapping import ACTION
 from roboreel._statistics.summary import Statistics
 from roboreel._storage.documents import read_json_lines
 from roboreel._tools.check.findings import Finding
-from roboreel._tools.stored_statistics import read_stored
+from roboreel._tools.stored_relative import find_relative
+from roboreel._tools.stored_statistics import read_stored, stored_numbers
 
 _STATISTICS_TOLERANCE = 0.005
 """As a share of a dimension's range."""
@@ -30,7 +32,12 @@ def stored_statistics(
     except DataError as error:
         yield Finding("stored-statistics", "warning", str(error))
         return
-    for key in statistics.keys() & stored.keys() - STANDARD_FEATURES.keys():
+    keys = statistics.keys() & stored.keys() - STANDARD_FEATURES.keys()
+    if ACTION in keys and (relative := find_relative(source)):
+        keys.remove(ACTION)
+        stale = "" if relative.is_current else " They do not quite fit the data as it is now."
+        yield Finding("relative-statistics", "warning", f"{relative}.{stale}", None, ACTION)
+    for key in sorted(keys):
         wrong = list(_differences(statistics[key], stored[key]))
         if wrong:
             yield Finding(
@@ -46,19 +53,13 @@ def _differences(found: Statistics, stored: Any) -> Iterator[str]:
     spread, size = found["max"] - found["min"], np.abs(found["mean"])
     allowed = (_STATISTICS_TOLERANCE * spread + 1e-5 * size + 1e-6).ravel()
     for name, ours in found.items():
-        theirs = _numbers(stored, name)
+        theirs = stored_numbers(stored, name)
         if name == "count" or theirs is None or theirs.size != ours.size:
             continue
-        if (is_off := ~(np.abs(theirs.ravel() - ours.ravel()) <= allowed)).any():
+        is_near = np.abs(theirs.ravel() - ours.ravel()) <= allowed
+        if (is_off := ~is_near & ~(np.isnan(theirs.ravel()) & np.isnan(ours.ravel()))).any():
             place = int(is_off.argmax())
             yield f"{name}[{place}] is {theirs.flat[place]:.5g}, not {ours.flat[place]:.5g}"
-
-
-def _numbers(stored: Any, name: str) -> Any:
-    try:
-        return np.array(stored[name], float)
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return None
 
 
 def _pooled(source: LeRobotSource) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def _pooled(source: LeRobotSource) -> dict[str, Any]:
     pooled = {}
     for key in source.features:
         own = {
-            name: [_numbers(row.get(key), name) for row in rows if isinstance(row, dict)]
+            name: [stored_numbers(row.get(key), name) for row in rows if isinstance(row, dict)]
             for name in ("min", "max", "mean", "count")
         }
         shapes = {

@@ -27,6 +27,7 @@ from roboreel._tools.convert.cameras import Carried, Transcoder
 from roboreel._tools.convert.destination import ResumeMarker, require_free
 from roboreel._tools.convert.metadata import SourceMetadata
 from roboreel._tools.convert.options import Conversion
+from roboreel._tools.convert.relative import carry_relative_statistics
 from roboreel._tools.writing.episode import EpisodeSink
 from roboreel._tools.writing.recorder import Recorder
 
@@ -109,6 +110,7 @@ class _Converter:
         recorder.close()
         with writing(folder, UNHARMED):
             self._metadata.copy_side_files(folder)
+            carry_relative_statistics(source, folder)
         for camera in self._cameras:
             if reencoded[camera.key] and not camera.is_asked:
                 log.warning(
