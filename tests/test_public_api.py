@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 import roboreel
-from roboreel._cli.main import app
+from roboreel._cli.app import app
 from roboreel._config.loading import ConfigDataset
 from roboreel.mcap import Attachment, Recording
 from roboreel.transforms._base import Configured

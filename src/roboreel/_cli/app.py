@@ -1,10 +1,9 @@
-"""The entry point: the list of commands, and how errors and warnings reach the terminal."""
+"""The list of commands, and how errors and warnings reach the terminal."""
 
 from __future__ import annotations
 
 import itertools
 import logging
-import os
 import sys
 import warnings
 from typing import Any
@@ -19,6 +18,8 @@ from roboreel._cli import (
     convert,
     demo,
     inspect,
+    interrupts,
+    options,
     poses,
     sample,
     stats,
@@ -51,7 +52,7 @@ for command in (
     view.view,
     bench.bench,
 ):
-    app.command()(command)
+    app.command(cls=options.Command)(command)
 app.command(context_settings=train.CONTEXT)(train.train)
 app.add_typer(cache.app, name="cache")
 
@@ -99,17 +100,14 @@ def _in_options(message: str) -> str:
     return message.replace(LEAVE_OUT, LEAVE_OUT.replace("exclude_episodes=", option))
 
 
-def main() -> None:
-    """Exit 0 is success, 1 a fault in the data or the disk, 2 a wrong call."""
+def run(words: list[str]) -> None:
     warnings.showwarning = _show_warning
     log = logging.getLogger("roboreel")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_Notes()], False
     try:
-        app(_spread(sys.argv[1:]), prog_name="roboreel")
+        app(_spread(words), prog_name="roboreel")
     except RoboreelError as error:
-        terminal.note(_in_options(str(error)), "error")
+        if not interrupts.was_pressed():
+            terminal.note(_in_options(str(error)), "error")
         sys.exit(2 if isinstance(error, UsageError) else 1)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)

@@ -10,6 +10,7 @@ from rich import filesize
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
+from roboreel._core.errors import UsageError, require_path
 
 app = typer.Typer(help="List, warm or clear the frame cache.", rich_markup_mode=None)
 
@@ -18,6 +19,8 @@ app = typer.Typer(help="List, warm or clear the frame cache.", rich_markup_mode=
 def _default(context: typer.Context, json: options.Json = False) -> None:
     if context.invoked_subcommand is None:
         show(json)
+    elif json:
+        raise UsageError('--json goes after the command: "roboreel cache list --json".')
 
 
 @app.command("list")
@@ -48,7 +51,7 @@ def show(json: options.Json = False) -> None:
         terminal.table(["dataset", "images", "size", "last used"], rows, right=["size"])
 
 
-@app.command()
+@app.command(cls=options.Command)
 def warm(
     path: options.DataPath,
     config: options.Config = None,
@@ -74,7 +77,7 @@ def clear(
     """Empty the cache. Frames that a running program uses stay."""
     from roboreel._tools.caching import clear_cache
 
-    cleared = clear_cache(path)
+    cleared = clear_cache(None if path is None else require_path("PATH", path))
     for entry in cleared.in_use:
         terminal.note(f"{entry.dataset} ({entry.images}) is in use, and stays.", "warning")
     if path is not None and not cleared.freed and not cleared.in_use:

@@ -9,6 +9,7 @@ import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
+from roboreel._cli.outputs import output_file
 
 _MOST_LISTED = 100
 _TOTALS = ("episodes", "frames", "errors", "warnings")
@@ -24,7 +25,8 @@ def check(
         bool, typer.Option("--quick", help="Read indexes only; decode nothing.")
     ] = False,
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a report with images.")
+        Path | None,
+        typer.Option(metavar="FILE", callback=output_file, help="Also write a report with images."),
     ] = None,
     ray: options.Ray = None,
     json: options.Json = False,
@@ -43,15 +45,15 @@ def check(
                     path, config, join, options.parse_episodes(episodes), progress, **settings
                 )
             ]
-    if html is not None:
-        write_page(html, reports)
-        terminal.note(f"Wrote {html}.")
     summaries = [report.summary() for report in reports]
     if json:
         terminal.print_json(summaries[0] if len(summaries) == 1 else _together(path, summaries))
     else:
         for summary in summaries:
             _print(summary, is_config=is_config)
+    if html is not None:
+        write_page(html, reports)
+        terminal.note(f"Wrote {html}.")
     raise typer.Exit(int(any(report.errors for report in reports)))
 
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any
 
 import typer
 
 from roboreel._cli import options, terminal
-from roboreel._core.errors import UsageError
+from roboreel._cli.outputs import output_folder
+from roboreel._core.errors import UsageError, require_path
+
+_FRACTION = re.compile(r"\s*[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 
 
 def convert(
@@ -19,7 +23,9 @@ def convert(
     config: options.Config = None,
     join: options.Join = None,
     episodes: options.Episodes = None,
-    drop: Annotated[str | None, typer.Option(metavar="LIST", help="Episodes to leave out.")] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="Episodes to leave out.")
+    ] = None,
     split: Annotated[
         list[str] | None,
         typer.Option(
@@ -54,6 +60,11 @@ def convert(
         raise UsageError(
             "Give the source, then the folder to write: roboreel convert SOURCE... DEST"
         )
+    for source_path in paths[:-1]:
+        require_path("SOURCE", source_path)
+    if keys and not options.parse_names(keys):
+        raise UsageError("--keys names no feature. Give some, or leave it out.")
+    output_folder(paths[-1])
     mode: Any = resize
     conversion = Conversion(
         sources=paths[:-1],
@@ -62,8 +73,8 @@ def convert(
         join=join,
         on_mismatch="trim" if trim else "error",
         episodes=options.parse_episodes(episodes),
-        drop=options.parse_episodes(drop) or (),
-        splits=dict(map(_parse_split, split)) if split else None,
+        drop=options.add_episodes(drop) or (),
+        splits=_parse_splits(split) if split else None,
         keys=options.parse_names(keys),
         drop_keys=options.parse_names(drop_keys) or (),
         codec=codec,
@@ -85,11 +96,20 @@ def convert(
         )
 
 
-def _parse_split(text: str) -> tuple[str, float | list[int]]:
-    name, equals, share = text.partition("=")
-    try:
-        if equals:
-            return name, float(share) if "." in share else options.parse_episodes(share) or []
-    except ValueError:
-        pass
-    raise UsageError(f"A split is written as train=0.9 or val=3,7,10-12; not {text!r}.")
+def _parse_splits(given: list[str]) -> dict[str, float | list[int]]:
+    """The episodes that are given for one name add up."""
+    by_name: dict[str, list[str]] = {}
+    for text in given:
+        name, equals, share = text.partition("=")
+        if not equals:
+            raise UsageError(f"A split is written as train=0.9 or val=3,7,10-12; not {text!r}.")
+        by_name.setdefault(name, []).append(share)
+    return {name: _parse_share(name, shares) for name, shares in by_name.items()}
+
+
+def _parse_share(name: str, shares: list[str]) -> float | list[int]:
+    if not any(_FRACTION.fullmatch(share) for share in shares):
+        return options.add_episodes(shares)
+    if len(set(shares)) > 1:
+        raise UsageError(f"The split {name} is given as {' and as '.join(shares)}. Keep one.")
+    return float(shares[0])

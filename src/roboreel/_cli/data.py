@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from roboreel._cli import terminal
 from roboreel._cli.options import parse_episodes, parse_size
-from roboreel._core.errors import UsageError
+from roboreel._core.errors import UsageError, require_path
 from roboreel._storage.files import is_yaml
 
 if TYPE_CHECKING:
@@ -22,13 +22,13 @@ class Data:
     path: str
     config: str | None = None
     join: list[str] | None = None
-    episodes: str | None = None
+    episodes: list[str] | None = None
     overrides: list[str] | None = None
 
     @property
     def is_config(self) -> bool:
         """Whether the path is a `shape_meta` config."""
-        is_config = is_yaml(self.path)
+        is_config = is_yaml(require_path("PATH", self.path))
         if is_config and (self.config or self.join or self.episodes):
             raise UsageError(
                 "A shape_meta config names its own data, so it takes no -c, --join or --episodes."

@@ -15,13 +15,18 @@ import typer
 from roboreel._cli import terminal
 from roboreel._cli.bench import report
 from roboreel._cli.data import Data
+from roboreel._cli.outputs import output_folder
 from roboreel._core.errors import UsageError
 
 
 def demo(
     keep: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Record here, to try other commands on it."),
+        typer.Option(
+            metavar="FOLDER",
+            callback=output_folder,
+            help="Record here, to try other commands on it.",
+        ),
     ] = None,
 ) -> None:
     """Record two small datasets and load them. Needs no download."""

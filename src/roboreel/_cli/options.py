@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from roboreel._cli import terminal
 from roboreel._core.errors import UsageError
 
 DataPath = Annotated[
@@ -27,7 +29,7 @@ Join = Annotated[
     typer.Option(metavar="FOLDER", help="MCAP recordings that add topics to the same episodes."),
 ]
 Episodes = Annotated[
-    str | None, typer.Option(metavar="LIST", help="Only these episodes, such as 0,3,10-19.")
+    list[str] | None, typer.Option(metavar="LIST", help="Only these episodes, such as 0,3,10-19.")
 ]
 Keys = Annotated[
     list[str] | None, typer.Option(metavar="KEYS", help="Only these features, with commas between.")
@@ -53,10 +55,40 @@ Resize = Annotated[str, typer.Option(metavar="MODE", help="stretch, pad, pad_top
 _MOST_EPISODES = 10_000_000
 
 
-def parse_episodes(text: str | None) -> list[int] | None:
-    """From 0,3,10-19 or [0, 3]."""
-    if text is None:
+class Command(TyperCommand):
+    """Options that take lists add up when repeated. Any other says that its last is used."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [word.partition("=")[0] for word in args if word.startswith("-")]
+        for option in self.params:
+            takes_one = not option.multiple and not getattr(option, "is_flag", False)
+            if takes_one and sum(word in option.opts for word in given) > 1:
+                terminal.note(f"{option.opts[0]} takes one value, so its last is used.", "warning")
+        return super().parse_args(ctx, args)
+
+
+def parse_episodes(given: list[str] | None) -> list[int] | None:
+    """The episodes of every use of an option that chooses some."""
+    if not given:
         return None
+    if not (episodes := add_episodes(given)):
+        raise UsageError(
+            "--episodes names no episode. Give some, as in 0,3,10-19, or leave it out."
+        )
+    return episodes
+
+
+def add_episodes(given: list[str] | None) -> list[int]:
+    """In order. A later list does not repeat what an earlier one has."""
+    episodes: list[int] = []
+    for text in given or ():
+        earlier = set(episodes)
+        episodes += [episode for episode in _listed_episodes(text) if episode not in earlier]
+    return episodes
+
+
+def _listed_episodes(text: str) -> list[int]:
+    """From 0,3,10-19 or [0, 3]."""
     numbers: list[int] = []
     for item in text.replace(",", " ").strip("[] ").split():
         match = re.fullmatch(r"([0-9]{1,15})(?:-([0-9]{1,15}))?", item)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from roboreel._cli import options, terminal
+from roboreel._cli.outputs import output_folder
 
 
 def poses(
@@ -30,6 +31,7 @@ def poses(
     """Derive relative poses and 6D rotations, into files that join their source."""
     from roboreel._tools.poses import TARGETS, derive_poses
 
+    out_dir = None if out_dir is None else str(output_folder(out_dir))
     with terminal.progress("Deriving") as progress:
         chosen = options.parse_names(keys) or [], options.parse_names(targets) or TARGETS
         folder, topics = derive_poses(path, *chosen, out_dir, progress, overwrite=overwrite)

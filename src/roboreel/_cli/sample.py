@@ -9,6 +9,7 @@ import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
+from roboreel._cli.outputs import output_file
 
 
 def sample(
@@ -27,7 +28,8 @@ def sample(
         typer.Option(metavar="KEY...", help="The cameras that a policy expects, in order."),
     ] = None,
     png: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the sample's images.")
+        Path | None,
+        typer.Option(metavar="FILE", callback=output_file, help="Save the sample's images."),
     ] = None,
     json: options.Json = False,
 ) -> None:

@@ -11,9 +11,11 @@ import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
+from roboreel._cli.outputs import output_file, output_folder
 from roboreel._core.errors import UsageError
 
 if TYPE_CHECKING:
+    from roboreel._formats.lerobot.source import LeRobotSource
     from roboreel._statistics.summary import Statistics
 
 _LEFT_TO_JSON = ("count", "q10", "q90")
@@ -46,6 +48,10 @@ def stats(
             help="Replace the dataset's meta/stats.json, or write a config's dataset_stats.json.",
         ),
     ] = False,
+    absolute: Annotated[
+        bool,
+        typer.Option("--absolute", help="Let --write replace statistics of relative actions."),
+    ] = False,
     ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
@@ -55,18 +61,24 @@ def stats(
 
     if write and (chunk or per_step):
         raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
+    if keys and not options.parse_names(keys):
+        raise UsageError("--keys names no feature. Give some, or leave it out.")
     data = Data(path, config, join, episodes, overrides)
+    beside = None
     if data.is_config:  # As a processor is fitted. A file that is to be replaced may be stale.
         own = ["use_weight_for_sampling=false", *["dataset_stats=null"] * write]
         data = replace(data, overrides=[*own, *(overrides or ())])
+        beside = output_file(Path(path).with_name("dataset_stats.json")) if write else None
     with options.executor(ray):
         measured: Any = (
             data.dataset(chunk, None, "stretch", cache=False, cameras=cameras)
             if chunk or data.is_config
             else data.source()
         )
-        is_stored = write and not data.is_config
-        target = stored_statistics.require_writable(measured) if is_stored else None
+        target = None
+        if write and not data.is_config:
+            target = stored_statistics.require_writable(measured)
+            output_folder(target.folder.locate("meta"))
         with terminal.progress("Measuring") as progress:
             found = roboreel.statistics(
                 measured,
@@ -76,12 +88,11 @@ def stats(
                 cameras=cameras,
                 progress=progress,
             )
-            if write and data.is_config:
-                beside = Path(path).with_name("dataset_stats.json")
+            if beside is not None:
                 measured.save_statistics(beside, progress)
                 terminal.note(f"Wrote {beside}.")
     if target is not None:
-        terminal.note(f"Wrote {stored_statistics.replace_stored(target, found)}.")
+        _write(target, found, absolute=absolute)
     if json:
         terminal.print_json(found)
     elif found:
@@ -89,6 +100,16 @@ def stats(
         shown = {key: named for key, named in found.items() if keys or key not in _COUNTERS}
         rows = (row for key, named in shown.items() for row in _rows(key, named, names, measured))
         terminal.table(["feature", "count", *names], rows, right=["count", *names])
+
+
+def _write(target: LeRobotSource, found: dict[str, Statistics], *, absolute: bool) -> None:
+    from roboreel._tools.stored_relative import find_relative
+    from roboreel._tools.stored_statistics import replace_stored
+
+    if "action" in found and not absolute and (relative := find_relative(target)):
+        terminal.note(f"{relative}. They stay; --absolute would replace them.", "warning")
+        found = {key: named for key, named in found.items() if key != "action"}
+    terminal.note(f"Wrote {replace_stored(target, found)}.")
 
 
 def _rows(key: str, found: Statistics, names: list[str], measured: Any) -> Iterator[list[str]]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import typer
 
-from roboreel._cli import terminal
+from roboreel._cli import interrupts, terminal
+from roboreel._cli.outputs import output_folder
 from roboreel._core.errors import UsageError
 
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
@@ -36,6 +37,9 @@ def train(context: typer.Context) -> None:
 
     from roboreel._integrations.lerobot.train import train as run
 
+    if (output := arguments.flags.get("output_dir")) not in (None, "null"):
+        output_folder(output)
+    interrupts.shield_workers()
     try:
         run(arguments, terminal.progress)
     except UsageError as error:

@@ -9,6 +9,7 @@ import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
+from roboreel._cli.outputs import output_file
 
 
 def view(
@@ -23,7 +24,12 @@ def view(
     save: Annotated[
         Path | None,
         typer.Option(
-            "--save", "--output", "-o", metavar="FILE.rrd", help="Save instead of showing."
+            "--save",
+            "--output",
+            "-o",
+            metavar="FILE.rrd",
+            callback=output_file,
+            help="Save instead of showing.",
         ),
     ] = None,
 ) -> None:
@@ -40,7 +46,7 @@ def view(
             )
         chosen = episodes[episode]
     else:
-        chosen = Data(path, config, join, str(episode)).source().episodes[0]
+        chosen = Data(path, config, join, [str(episode)]).source().episodes[0]
     with terminal.progress("Sending") as progress:
         view_episode(chosen, save, progress)
     if save is not None:

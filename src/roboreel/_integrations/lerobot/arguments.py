@@ -8,13 +8,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from roboreel._core.errors import UsageError
+from roboreel._core.errors import UsageError, require_flag
+from roboreel._core.notices import warn
+from roboreel._integrations.lerobot.flags import flag_text, unambiguous
 from roboreel._storage.documents import read_config
 from roboreel._storage.yaml import parse_value
 
 _OURS = ("mcap", "roboreel")
 _WHOLE = ("rename_map", "input_features", "output_features", "normalization_mapping", "tfs")
 """Mappings whose keys are data, so that LeRobot takes them as JSON."""
+_ADDING_UP = (
+    "dataset.episodes",
+    "dataset.exclude_episodes",
+    "mcap.states",
+    "mcap.actions",
+    "mcap.images",
+    "policy.relative_exclude_joints",
+)
 
 
 @dataclass
@@ -34,16 +44,18 @@ class Arguments:
 
     def argv(self) -> list[str]:
         return [
-            f"--{name}" if value is None else f"--{name}={value}"
+            f"--{name}" if value is None else f"--{name}={unambiguous(name, value)}"
             for name, value in self.flags.items()
         ]
 
 
 def parse_arguments(argv: Sequence[str]) -> Arguments:
     """The command line wins over the file."""
-    given = dict(_options(argv))
+    given = _gathered(argv)
+    ori = given.pop("ori", None)
     arguments = Arguments(
-        original=given.pop("ori", None) is not None, wants_help=given.pop("help", None) is not None
+        original=require_flag("--ori", parse_value(ori[0]) if ori else ori is not None),
+        wants_help=given.pop("help", None) is not None,
     )
     excluded = given.pop("exclude", [])
     for name, values in given.items():
@@ -67,8 +79,31 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
                 parse_value(values[0]) if values else True,
             )
         else:
-            arguments.flags[name] = values[0] if values else None
+            arguments.flags[name] = flag_text(name, values[0]) if values else None
     return arguments
+
+
+def _gathered(argv: Sequence[str]) -> dict[str, list[str]]:
+    """Repeated lists add up. Of any other option the last counts."""
+    given: dict[str, list[str]] = {}
+    for name, values in _options(argv):
+        earlier = given.get(name, values)
+        if earlier == values:
+            given[name] = values
+        elif name == "exclude":
+            given[name] = earlier + values
+        elif name in _ADDING_UP:
+            given[name] = [_added([*earlier, *values])]
+        else:
+            warn(f"--{name} takes one value, so its last is used.")
+            given[name] = values
+    return given
+
+
+def _added(texts: list[str]) -> str:
+    lists = [each if isinstance(each, list) else [each] for each in map(parse_value, texts)]
+    items = dict.fromkeys(json.dumps(item) for each in lists for item in each if item is not None)
+    return f"[{', '.join(items)}]"
 
 
 def _options(argv: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
@@ -109,7 +144,7 @@ def _flattened(
         if isinstance(value, dict) and value and key not in whole and name not in whole:
             yield from _flattened(value, f"{name}.", whole)
         else:
-            yield name, value if isinstance(value, str) else json.dumps(value)
+            yield name, flag_text(name, value)
 
 
 def _override(section: dict[str, Any], name: str, path: str, value: Any) -> None:
