@@ -10,6 +10,8 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
+from roboreel._core.resources import cpu_quota
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -18,9 +20,13 @@ _current = threading.local()
 
 def core_count() -> int:
     """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(filter(None, (cores, cpu_quota())), default=1)
+
+
+def thread_pool(threads: int, stop: threading.Event) -> ThreadPoolExecutor:
+    """Its tasks end at their next `checkpoint` once `stop` is set, or the program ends."""
+    return ThreadPoolExecutor(threads, "roboreel", setattr, (_current, "stop", stop))
 
 
 def map_ahead(
@@ -41,7 +47,7 @@ def map_ahead(
         return
     items = iter(items)
     stop = threading.Event()
-    pool = ThreadPoolExecutor(threads, "roboreel", setattr, (_current, "stop", stop))
+    pool = thread_pool(threads, stop)
     try:
         first = itertools.islice(items, ahead or threads + 1)
         pending = deque(pool.submit(work, item) for item in first)

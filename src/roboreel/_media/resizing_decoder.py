@@ -5,14 +5,33 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Clip, Frame, FrameSpec
+from roboreel._core.clip import Clip, Frame, FrameSpec, Workspace
 from roboreel._core.errors import DataError
 from roboreel._media.resize import Interpolation, ResizeMode, fit, size_of
+
+_CAMERAS_KEPT = 12
+
+
+class _Workspaces(threading.local):
+    """A thread's open decoders, for its last few cameras only: a mixture may have thousands."""
+
+    def __init__(self) -> None:
+        self._kept: WeakKeyDictionary[ResizingDecoder, Workspace] = WeakKeyDictionary()
+
+    def of(self, camera: ResizingDecoder) -> Workspace:
+        if (workspace := self._kept.get(camera)) is None:
+            for oldest in list(self._kept)[: 1 - _CAMERAS_KEPT]:
+                del self._kept[oldest]
+            workspace = self._kept[camera] = {}
+        return workspace
+
+
+_workspaces = _Workspaces()
 
 
 class ResizingDecoder:
@@ -40,7 +59,6 @@ class ResizingDecoder:
             self.name += f" {interpolation}"
         self._example, self._mode, self._interpolation = example, mode, interpolation
         self._only_size = None if size is not None and any_size else stored[:2]
-        self._local = threading.local()
 
     def blank(self) -> Array:
         return np.empty(self.format.planar_shape, self.format.dtype)
@@ -49,7 +67,7 @@ class ResizingDecoder:
         self, clip: Clip, frames: Sequence[int], targets: Mapping[int, Array]
     ) -> Iterator[tuple[int, Array]]:
         """Yield `frames`, which rise: each in its target if it has one, else in a new array."""
-        for frame, image in clip.decode(frames, vars(self._local)):
+        for frame, image in clip.decode(frames, _workspaces.of(self)):
             self._require_fit(image)
             target = targets[frame] if frame in targets else self.blank()
             fit(image, target, self._mode, self._interpolation)
@@ -77,9 +95,3 @@ class ResizingDecoder:
                 f" {expected[0]}x{expected[1]}. Set image_size to give them one size.",
                 "picture-size",
             )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_local": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _local=threading.local())

@@ -1,4 +1,4 @@
-"""A bounded in-process cache for things that are costly to make.
+"""Bounded in-process caches for things that are costly to make.
 
 `functools.lru_cache` cannot weigh its entries, and lets two threads make the same one.
 """
@@ -12,7 +12,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
+from roboreel._core.resources import memory_limit
+
 V = TypeVar("V")
+
+_MOST_BYTES = 384 << 20
 
 _caches: weakref.WeakSet[LRUCache[Any]] = weakref.WeakSet()
 
@@ -72,13 +76,48 @@ class LRUCache(Generic[V]):
             if key not in self._entries:
                 self._entries[key] = value, weight
                 self._weight += weight
-            while self._weight > self._capacity and len(self._entries) > 1:
-                self._weight -= self._entries.popitem(last=False)[1][1]
-                self.has_overflowed = True
+        while self._weight > self._capacity and self._drop_oldest():
+            pass
         return value
 
+    def _drop_oldest(self) -> bool:
+        with self._lock:
+            if len(self._entries) < 2:
+                return False
+            self._weight -= self._entries.popitem(last=False)[1][1]
+            self.has_overflowed = True
+            return True
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return LRUCache, (self._capacity, self._weigh)
+        return type(self), (self._capacity, self._weigh)
+
+
+class MemoryCache(LRUCache[V]):
+    """A module's cache whose weights are bytes. All of these share `memory_budget()`.
+
+    When that is spent, the one that is fullest for its own capacity gives way. So a stream of
+    chunks cannot push out the indexes, as it would under one common order.
+    """
+
+    def __init__(self, capacity: int, weigh: Callable[[V], int]) -> None:
+        super().__init__(capacity, weigh)
+        _memory_caches.append(self)
+
+    def _keep(self, key: Hashable, value: V) -> V:
+        super()._keep(key, value)
+        while sum(cache._weight for cache in _memory_caches) > memory_budget():
+            fullest = sorted(_memory_caches, key=lambda cache: -cache._weight / cache._capacity)
+            if not any(cache._drop_oldest() for cache in fullest):
+                break
+        return value
+
+
+_memory_caches: list[MemoryCache[Any]] = []
+
+
+def memory_budget() -> int:
+    """The bytes that one process may spend on caches in memory."""
+    return min(_MOST_BYTES, memory_limit() // 16)
 
 
 def _after_fork() -> None:

@@ -15,9 +15,9 @@ from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.scan import Piece, Rows
 from roboreel._formats.lerobot.values import to_array
 from roboreel._storage.files import File
-from roboreel._storage.lru import LRUCache
+from roboreel._storage.lru import MemoryCache
 
-_recent: LRUCache[pa.Table] = LRUCache(64 << 20, lambda table: table.nbytes)
+_recent: MemoryCache[pa.Table] = MemoryCache(64 << 20, lambda table: table.nbytes)
 """Row groups that hold more than was asked for, so that going episode by episode stays linear."""
 
 

@@ -18,9 +18,9 @@ from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._media.stills import decode_still
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, Folder
-from roboreel._storage.lru import LRUCache
+from roboreel._storage.lru import MemoryCache
 
-_row_groups: LRUCache[pa.ChunkedArray] = LRUCache(192 << 20, lambda column: column.nbytes)
+_row_groups: MemoryCache[pa.ChunkedArray] = MemoryCache(192 << 20, lambda column: column.nbytes)
 
 
 class ImageClip(Clip):

@@ -38,13 +38,12 @@ class Plan:
 
 def make_plan(home: Path, ours: Collection[CacheEntry], demands: Mapping[str, Demand]) -> Plan:
     """Share out the budget, after evicting unused datasets as far as that helps."""
-    sizes = {entry: entry.size() for entry in list_entries(home)}
-    budget = cache_budget(home, sum(sizes.values()))
     need = sum(demand.size for demand in demands.values())
-    held = {entry.path for entry in ours}
-    others = {entry: size for entry, size in sizes.items() if entry.path not in held}
-    room = budget - _evict(others, keep=budget - need)
-    DiskUsage(home, budget).recount()
+    used = DiskUsage(home, 0).estimate()
+    budget = cache_budget(home, used)
+    room = budget - used
+    if room < need:
+        budget, room = _make_room(home, ours, need)
 
     shares, fitting = {}, max(0, min(room, need))
     for key, demand in sorted(demands.items(), key=lambda item: -item[1].cost_per_byte):
@@ -62,12 +61,25 @@ def make_plan(home: Path, ours: Collection[CacheEntry], demands: Mapping[str, De
     return Plan(budget, shares)
 
 
+def _make_room(home: Path, ours: Collection[CacheEntry], need: int) -> tuple[int, int]:
+    """The budget, and what other datasets leave of it."""
+    sizes = {entry: entry.size() for entry in list_entries(home)}
+    budget = cache_budget(home, sum(sizes.values()))
+    held = {entry.path for entry in ours}
+    others = {entry: size for entry, size in sizes.items() if entry.path not in held}
+    room = budget - _evict(others, keep=budget - need)
+    DiskUsage(home, budget).recount()
+    return budget, room
+
+
 def _evict(sizes: dict[CacheEntry, int], keep: int) -> int:
     """Remove whole datasets, the longest unused first, down to `keep` bytes. Returns the rest."""
     total = sum(sizes.values())
-    last_used = {entry.dataset: entry.last_used() for entry in sizes}
-    for dataset in sorted(last_used, key=last_used.__getitem__):
+    datasets: dict[str, list[CacheEntry]] = {}
+    for entry in sizes:
+        datasets.setdefault(entry.dataset, []).append(entry)
+    for entries in sorted(datasets.values(), key=lambda entries: entries[-1].last_used()):
         if total <= keep:
             break
-        total -= sum(size for s, size in sizes.items() if s.dataset == dataset and s.remove())
+        total -= sum(sizes[entry] for entry in entries if entry.remove())
     return total

@@ -17,6 +17,9 @@ _ENTRY = struct.Struct("<qq")
 _RECOUNT_SECONDS = 30.0
 _BLOCK = 4096
 
+_recounted: dict[Path, float] = {}
+"""When a cache's budget last seemed spent and was counted again. A mixture's members share that."""
+
 
 class DiskUsage:
     """The count may run high, since deletions go unrecorded; it is redone when it says full."""
@@ -24,22 +27,28 @@ class DiskUsage:
     def __init__(self, home: Path, budget: int) -> None:
         self._home, self._budget = home, budget
         self._path = f"{home}/ledger"
-        self._recounted = float("-inf")
 
     def spend(self, size: int, allocate: Callable[[], None]) -> bool:
         """Call `allocate` and count `size` bytes, if the budget has them."""
         size += 2 * _BLOCK
         with self._locked() as descriptor:
             used = _read(descriptor)
-            is_due = time.monotonic() - self._recounted > _RECOUNT_SECONDS
+            last = _recounted.get(self._home, float("-inf"))
+            is_due = time.monotonic() - last > _RECOUNT_SECONDS
             if used is None or (used + size > self._budget and is_due):
                 used = self._recount(descriptor)
-                self._recounted = time.monotonic()
+                _recounted[self._home] = time.monotonic()
             if used + size > self._budget:
                 return False
             allocate()
             _write(descriptor, used + size)
             return True
+
+    def estimate(self) -> int:
+        """The count as it stands, without a look at every entry."""
+        with self._locked() as descriptor:
+            used = _read(descriptor)
+            return self._recount(descriptor) if used is None else used
 
     def recount(self) -> None:
         with self._locked() as descriptor:

@@ -14,13 +14,13 @@ from roboreel._core import limits
 from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError
 from roboreel._storage.files import File
-from roboreel._storage.lru import LRUCache
+from roboreel._storage.lru import MemoryCache
 
 COMPRESSIONS = ("", "zstd", "lz4")
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _local = threading.local()
-_recent: LRUCache[Array] = LRUCache(64 << 20, len)
+_recent: MemoryCache[Array] = MemoryCache(64 << 20, len)
 
 
 class Block(NamedTuple):
