@@ -11,7 +11,7 @@ import pytest
 
 import roboreel
 from roboreel import DataError
-from roboreel._storage import object_store, remote
+from roboreel._storage import remote, retries
 from tests.fixtures import servers
 from tests.fixtures.lerobot import FRONT, WRIST, build, set_info, video_file
 from tests.fixtures.mcap import AIRBOT, TELEOP, airbot_folder, teleop, write_mcap
@@ -29,7 +29,7 @@ def port():
 
 @pytest.fixture
 def proxy(port, monkeypatch):
-    monkeypatch.setattr(object_store, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(retries, "_FIRST_PAUSE", 0)
     with servers.serving(servers.forwarding(port)) as proxy:
         yield proxy
 
@@ -104,7 +104,7 @@ def test_a_replaced_object_is_never_mixed_with_the_old(tmp_path, on_s3):
 
 
 def test_a_web_server_without_listings_and_a_signed_url(tmp_path, monkeypatch):
-    monkeypatch.setattr(object_store, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(retries, "_FIRST_PAUSE", 0)
     build(tmp_path / "set"), write_mcap(tmp_path / "a.mcap", teleop(5))
     with servers.serving(servers.files_of(tmp_path)) as server:
         assert_rows(everything(roboreel.open(f"{server.url}/set")), range(12))
@@ -128,12 +128,7 @@ for path in ("hf://datasets/team/robot", *found):
 
 def test_the_hub_in_place_and_downloaded_once(tmp_path):
     with servers.serving(servers.hub_of(build(tmp_path / "set", version="v2.1"))) as hub:
-        settings = {
-            "HF_ENDPOINT": hub.url,
-            "HF_HOME": str(tmp_path / "home"),
-            "HF_HUB_OFFLINE": "0",
-            "HF_HUB_DISABLE_XET": "1",
-        }
+        settings = servers.hub_settings(hub, tmp_path / "home")
         result = subprocess.run(
             [sys.executable, "-c", ON_THE_HUB],
             env=os.environ | settings,

@@ -1,27 +1,27 @@
-"""Requests to an object store, a web server or the Hub, through fsspec.
+"""Requests to whatever fsspec can read. `stores.py` has what S3, the web and the Hub add.
 
 Nothing that fsspec or a server says is passed on, since it may quote a signed URL or a token.
 """
 
 from __future__ import annotations
 
-import time
+import mmap
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import unquote, urlsplit, urlunsplit
+from urllib.parse import urlsplit, urlunsplit
 
 import fsspec
-import fsspec.asyn
 
 from roboreel._core.errors import DataError, UsageError
-from roboreel._core.threads import checkpoint
-from roboreel._storage.failures import MissingError, changed, passing_failure
+from roboreel._storage.failures import MissingError, changed
+from roboreel._storage.retries import retrying
 
 T = TypeVar("T")
 
-ATTEMPTS = 5
-_FIRST_PAUSE = 0.2
+BLOCK = 1 << 18
+"""Neighbouring packets share a request, and one sample fetches little more than it needs."""
+
 _EXTRAS = {
     "s3": "s3",
     "s3a": "s3",
@@ -48,22 +48,32 @@ class Stat(NamedTuple):
     version: str
 
 
+class Download(NamedTuple):
+    """The bytes of an object from `start` on."""
+
+    start: int
+    data: bytes | mmap.mmap
+
+
 class ObjectStore:
     """Everything below one URL. Thread-safe; it forks and pickles."""
 
+    is_web = False
+    is_pinned = False
+    """Whether a request can only be answered from the version that it means."""
+    request_size = BLOCK
+    """A whole number of blocks."""
+    may_send_whole = False
+    """Whether a request for a range may bring the whole object."""
+
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
         parts = urlsplit(url)
+        host = parts.netloc.rpartition("@")[2]
         self._scheme, self._options = parts.scheme, dict(options or {})
-        self.is_web = parts.scheme in ("http", "https")
-        self._query = f"?{parts.query}" if self.is_web and parts.query else ""
-        self._url = url.partition("?")[0].rstrip("/")
-        self.label = urlunsplit(
-            (parts.scheme, parts.netloc.rpartition("@")[2], parts.path.rstrip("/"), "", "")
-        )
+        self._url, self._server = url.partition("?")[0].rstrip("/"), f"{parts.scheme}://{host}"
+        self.label = urlunsplit((parts.scheme, host, parts.path.rstrip("/"), "", ""))
         """The URL without its secrets."""
-        self._root: str = self._request(self.label, lambda _: self._connect()[1])
-        if parts.scheme == "hf":
-            self._root = self._request(self.label, self._pinned)
+        self._root = self._connect()[1]
 
     def stat(self, relative: str) -> Stat | None:
         """None if there is no such object."""
@@ -94,46 +104,34 @@ class ObjectStore:
             if (stat := _stat(info))
         }
 
-    def links(self, relative: str) -> list[str]:
-        """The files that a web server's index pages lead to, if it has any."""
-        root = self._root + "/"
-        try:
-            found = self._request(
-                self.locate(relative), lambda system: system.find(self._path(relative) + "/")
-            )
-        except DataError:
-            return []
-        return [
-            unquote(path.removeprefix(root))
-            for path in found
-            if path.startswith(root) and not path.endswith("/")
-        ]
+    def fetch(self, relative: str, stat: Stat, start: int, stop: int) -> Download:
+        """A range of exactly this version of an object, or else all of it."""
+        where = self.locate(relative)
 
-    def fetch(self, relative: str, stat: Stat, start: int, stop: int) -> bytes:
-        """Bytes of exactly this version of an object."""
-        path, where = self._path(relative), self.locate(relative)
-
-        def ask(system: Any) -> bytes:
-            if self._scheme in ("s3", "s3a"):
-                data = fsspec.asyn.sync(system.loop, _from_s3, system, path, stat, start, stop)
-            else:
-                data = system.cat_file(path, start, stop)
-            if self.is_web and len(data) == stat.size:  # The server knows no ranges.
-                data = data[start:stop]
-            is_pinned = self._scheme in ("s3", "s3a", "hf") or stat.version.startswith("?")
-            if not is_pinned and self.stat(relative) != stat:
+        def ask(system: Any) -> Download:
+            data = self._read(system, relative, stat, start, stop)
+            is_checked = not self.is_pinned and not stat.version.startswith("?")
+            if is_checked and self.stat(relative) != stat:
                 raise changed(where)
-            if len(data) != stop - start:
+            if len(data) not in (stop - start, stat.size):
                 raise EOFError
-            return bytes(data)
+            return Download(0 if len(data) == stat.size else start, data)
 
         return self._request(where, ask)
 
     def locate(self, relative: str) -> str:
         return self.label if relative == "." else f"{self.label}/{relative}"
 
+    def missing(self, relative: str) -> DataError:
+        return DataError(f"{self.locate(relative)} is missing. Upload it again.", "missing-file")
+
+    def _read(
+        self, system: Any, relative: str, stat: Stat, start: int, stop: int
+    ) -> bytes | mmap.mmap:
+        return bytes(system.cat_file(self._path(relative), start, stop))
+
     def _path(self, relative: str) -> str:
-        return (self._root if relative == "." else f"{self._root}/{relative}") + self._query
+        return self._root if relative == "." else f"{self._root}/{relative}"
 
     def _connect(self) -> tuple[Any, str]:
         """fsspec keeps one file system for each process and set of options."""
@@ -151,41 +149,9 @@ class ObjectStore:
             ) from None
         return system, root.rstrip("/")
 
-    def _pinned(self, system: Any) -> str:
-        """The root at the commit that its revision names now, so that no file can change."""
-        place = system.resolve_path(self._root)
-        commit = system._api.repo_info(
-            place.repo_id, repo_type=place.repo_type, revision=place.revision
-        ).sha
-        return f"{place.repo_type}s/{place.repo_id}@{commit}/{place.path_in_repo}".rstrip("/")
-
     def _request(self, where: str, ask: Callable[[Any], T]) -> T:
-        system, failure = self._connect()[0], ""
-        for attempt in range(ATTEMPTS):
-            checkpoint()
-            time.sleep(_FIRST_PAUSE * (2**attempt - 1))
-            try:
-                return ask(system)
-            except (DataError, UsageError):
-                raise
-            except Exception as error:  # Each file system has errors of its own; all are named.
-                failure = passing_failure(where, error, is_web=self.is_web)
-        raise DataError(
-            f"{where} could not be read in {ATTEMPTS} attempts ({failure}). Check the connection,"
-            " and try again."
-        )
-
-
-async def _from_s3(system: Any, path: str, stat: Stat, start: int, stop: int) -> bytes:
-    """The server itself refuses if the object has another version."""
-    bucket, key, _ = system.split_path(path)
-    client = await system.get_s3(bucket)
-    span = f"bytes={start}-{stop - 1}"
-    reply = await client.get_object(
-        Bucket=bucket, Key=key, Range=span, IfMatch=stat.version, **system.req_kw
-    )
-    async with reply["Body"]:
-        return bytes(await reply["Body"].read())
+        system = self._connect()[0]
+        return retrying(lambda: ask(system), where, server=self._server, is_web=self.is_web)
 
 
 def _stat(info: Mapping[str, Any]) -> Stat | None:

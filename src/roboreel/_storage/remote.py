@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from roboreel._core.errors import DataError
+from roboreel._core.threads import thread_pool
+from roboreel._storage.cache_home import cache_home
+from roboreel._storage.claims import STRIPES, claimed
 from roboreel._storage.files import File, Folder, natural_key
-from roboreel._storage.lru import LRUCache
-from roboreel._storage.object_store import ObjectStore, Stat
-from roboreel._storage.records import Record, remembered
+from roboreel._storage.lru import MemoryCache
+from roboreel._storage.object_store import BLOCK, Download, ObjectStore, Stat
+from roboreel._storage.records import Record, load_record, save_record
+from roboreel._storage.stores import LARGEST_IN_MEMORY, WebStore, open_store
 
-BLOCK = 1 << 18
-"""Neighbouring packets share a request, and one sample fetches little more than it needs."""
 _REQUESTS = 16
 
-_blocks: LRUCache[bytes] = LRUCache(64 << 20, len)
+_blocks: MemoryCache[bytes] = MemoryCache(64 << 20, len)
+_downloads: MemoryCache[Download | None] = MemoryCache(
+    8 * LARGEST_IN_MEMORY, lambda last: min(len(last.data), LARGEST_IN_MEMORY) if last else BLOCK
+)
+"""The last requests that could bring several blocks, in case the disk does not keep those."""
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_REQUESTS, "roboreel-fetch")
+    return thread_pool(_REQUESTS, threading.Event())
 
 
 @dataclass(frozen=True)
@@ -44,8 +52,9 @@ class RemoteFile(File):
         return b"".join(blocks)[start : start + size]
 
     def prefetch(self, offset: int, size: int) -> None:
-        for number in self._numbers(offset, min(size, self.size - offset, _REQUESTS * BLOCK)):
-            if not _blocks.knows((self, number)):
+        numbers = self._numbers(offset, min(size, self.size - offset, _REQUESTS * BLOCK))
+        for request, number in {self._request(number): number for number in numbers}.items():
+            if not _blocks.knows((self, number)) and not _downloads.knows((self, request)):
                 _pool(os.getpid()).submit(self._block, number)  # A failure recurs when it is read.
 
     def again(self) -> File:
@@ -58,19 +67,53 @@ class RemoteFile(File):
         return range(offset // BLOCK, -(-(offset + size) // BLOCK)) if size > 0 else range(0)
 
     def _block(self, number: int) -> bytes:
-        def fetch() -> Record:
-            stat, start = Stat(self.size, self.version), number * BLOCK
-            data = self.store.fetch(self.relative, stat, start, min(self.size, start + BLOCK))
-            return Record(None, {"bytes": np.frombuffer(data, np.uint8)})
+        return _blocks.get((self, number), lambda: self._saved(number) or self._fetched(number))
 
-        def load() -> bytes:
-            return (
-                remembered(f"block {number} of {self.path}", f"{self.size} {self.version}", fetch)
-                .arrays["bytes"]
-                .tobytes()
-            )
+    def _request(self, number: int) -> int | None:
+        """Equal for blocks that arrive together, or may."""
+        return None if self.store.may_send_whole else number * BLOCK // self.store.request_size
 
-        return _blocks.get((self, number), load)
+    def _fetched(self, number: int) -> bytes:
+        request = self._request(number)
+        if self.size > BLOCK and (request is None or self.store.request_size > BLOCK):
+            shared = _downloads.get((self, request), lambda: self._download_once(number, request))
+            if block := _cut(shared, number) or self._saved(number):
+                return block
+            _downloads.forget((self, request))
+        return _cut(self._download(number), number)
+
+    def _download_once(self, number: int, request: int | None) -> Download | None:
+        """None if another process has fetched the block meanwhile."""
+        locks, stripe = cache_home() / "locks", zlib.crc32(os.fsencode(self.path)) + (request or 0)
+        with contextlib.suppress(OSError):
+            locks.mkdir(parents=True, exist_ok=True)
+        with claimed(f"{locks}/download-{stripe % STRIPES}"):
+            return None if self._saved(number) else self._download(number)
+
+    def _download(self, number: int) -> Download:
+        """Fetch a block, and save it and all that came with it."""
+        start = number * BLOCK // self.store.request_size * self.store.request_size
+        stop = min(self.size, start + self.store.request_size)
+        download = self.store.fetch(self.relative, Stat(self.size, self.version), start, stop)
+        for each in self._numbers(download.start, len(download.data)):
+            block = np.frombuffer(_cut(download, each), np.uint8)
+            save_record(*self._record(each), Record(None, {"bytes": block}))
+        return download
+
+    def _saved(self, number: int) -> bytes:
+        """Empty if the disk lacks the block."""
+        record = load_record(*self._record(number))
+        return record.arrays["bytes"].tobytes() if record else b""
+
+    def _record(self, number: int) -> tuple[str, str]:
+        return f"block {number} of {self.path}", f"{self.size} {self.version}"
+
+
+def _cut(download: Download | None, number: int) -> bytes:
+    """Empty if the download lacks the block."""
+    if download is None or (start := number * BLOCK - download.start) < 0:
+        return b""
+    return download.data[start : start + BLOCK]
 
 
 @dataclass(frozen=True)
@@ -82,7 +125,7 @@ class RemoteFolder(Folder):
 
     @staticmethod
     def open(url: str, options: Any) -> RemoteFolder:
-        store = ObjectStore(url, options)
+        store = open_store(url, options)
         return RemoteFolder(store.label, store, {} if store.is_web else dict(store.listing()))
 
     def file(self, relative: str) -> File:
@@ -98,7 +141,7 @@ class RemoteFolder(Folder):
 
     def walk(self, relative: str = ".") -> list[str]:
         prefix = "" if (relative := self._relative(relative)) == "." else f"{relative}/"
-        paths = self.store.links(relative) if self.store.is_web else self._known
+        paths = self.store.links(relative) if isinstance(self.store, WebStore) else self._known
         return sorted(
             (p for p in paths if p.startswith(prefix) and "/." not in f"/{p}"), key=natural_key
         )
@@ -114,5 +157,5 @@ class RemoteFolder(Folder):
 
 def _file(store: ObjectStore, relative: str, stat: Stat | None) -> File:
     if stat is None:
-        raise DataError(f"{store.locate(relative)} is missing. Upload it again.", "missing-file")
+        raise store.missing(relative)
     return RemoteFile(store.locate(relative), *stat, store, relative)

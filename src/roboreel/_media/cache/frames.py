@@ -18,16 +18,12 @@ from roboreel._media.cache.slots import SlotFile
 from roboreel._media.cache.usage import DiskUsage
 from roboreel._media.resize import PIXEL_VERSION
 from roboreel._storage.cache_home import cache_home, digest
+from roboreel._storage.claims import STRIPES, BusyError, claimed
 from roboreel._storage.locks import FileLock
 
-_STRIPES = 251
-_PATIENCE_SECONDS = 60.0
-"""How long to wait for another process's decode before doing it too: it may be suspended."""
+__all__ = ["BusyError", "FrameCache"]
+
 _RETRY_SECONDS = 5.0
-
-
-class BusyError(Exception):
-    """Another thread or process is decoding the same group."""
 
 
 class FrameCache:
@@ -68,7 +64,18 @@ class FrameCache:
         """
         if time.monotonic() < self._retry_at:
             return False
-        lock, descriptor = self._claim(slots, group, wait=wait), None
+        stripe = (zlib.crc32(os.fsencode(slots.path)) + group.start) % STRIPES
+        with claimed(f"{self._home}/locks/{stripe}", wait=wait):
+            return self._store(slots, group, targets, images)
+
+    def _store(
+        self,
+        slots: SlotFile,
+        group: range,
+        targets: dict[int, Array],
+        images: Iterator[tuple[int, Array]],
+    ) -> bool:
+        descriptor = None
         try:
             descriptor = self._open(slots)
             vacant = slots.vacant(descriptor, group)
@@ -87,23 +94,7 @@ class FrameCache:
         finally:
             if descriptor is not None:
                 os.close(descriptor)
-            if lock is not None:
-                lock.release()
         return True
-
-    def _claim(self, slots: SlotFile, group: range, *, wait: bool) -> FileLock | None:
-        stripe = (zlib.crc32(os.fsencode(slots.path)) + group.start) % _STRIPES
-        path, deadline = f"{self._home}/locks/{stripe}", time.monotonic() + _PATIENCE_SECONDS
-        with contextlib.suppress(OSError):
-            while (lock := FileLock.take(path, create=True)) is None:
-                if not wait:
-                    raise BusyError
-                if time.monotonic() > deadline:
-                    break
-                checkpoint()
-                time.sleep(0.001)
-            return lock
-        return None
 
     def _open(self, slots: SlotFile) -> int:
         try:

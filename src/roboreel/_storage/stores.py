@@ -1,0 +1,153 @@
+"""Where S3, web servers and the Hub differ from any other store."""
+
+from __future__ import annotations
+
+import mmap
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import fsspec.asyn
+
+from roboreel._core.errors import DataError
+from roboreel._storage.failures import ForbiddenError
+from roboreel._storage.object_store import BLOCK, ObjectStore, Stat
+
+LARGEST_IN_MEMORY = 32 * BLOCK
+"""A larger download lies in a nameless file."""
+
+
+def open_store(url: str, options: Mapping[str, Any] | None) -> ObjectStore:
+    kinds = {"s3": S3Store, "s3a": S3Store, "http": WebStore, "https": WebStore, "hf": HubStore}
+    return kinds.get(urlsplit(url).scheme, ObjectStore)(url, options)
+
+
+class S3Store(ObjectStore):
+    """The server itself refuses a request for an object that has another version by now.
+
+    s3fs's `open` sends If-Match too, but only with an ETag that it has looked up itself, which
+    would cost each worker a second request for every block.
+    """
+
+    is_pinned = True
+
+    def _read(self, system: Any, relative: str, stat: Stat, start: int, stop: int) -> bytes:
+        async def get() -> bytes:
+            bucket, key, _ = system.split_path(self._path(relative))
+            client, span = await system.get_s3(bucket), f"bytes={start}-{stop - 1}"
+            reply = await client.get_object(
+                Bucket=bucket, Key=key, Range=span, IfMatch=stat.version, **system.req_kw
+            )
+            async with reply["Body"]:
+                return bytes(await reply["Body"].read())
+
+        return bytes(fsspec.asyn.sync(system.loop, get))
+
+
+class WebStore(ObjectStore):
+    """It may have no index pages, know no ranges, and answer 403 for a file that it lacks."""
+
+    is_web = True
+
+    def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
+        super().__init__(url, options)
+        self._query = f"?{query}" if (query := urlsplit(url).query) else ""
+        self._forbidden: set[str] = set()
+        self._has_answered = False
+        self.may_send_whole = True
+
+    def stat(self, relative: str) -> Stat | None:
+        try:
+            stat = super().stat(relative)
+        except ForbiddenError:
+            self._forbidden.add(relative)
+            return None
+        self._has_answered |= stat is not None
+        return stat
+
+    def links(self, relative: str) -> list[str]:
+        """The files that the index pages lead to, if there are any."""
+        root = self._root + "/"
+        try:
+            found = self._request(
+                self.locate(relative), lambda system: system.find(self._path(relative) + "/")
+            )
+        except DataError:
+            found = []
+        if not found and self._forbidden and not self._has_answered:
+            raise self.missing(min(self._forbidden))
+        return [
+            unquote(path.removeprefix(root))
+            for path in found
+            if path.startswith(root) and not path.endswith("/")
+        ]
+
+    def missing(self, relative: str) -> DataError:
+        if relative not in self._forbidden:
+            return super().missing(relative)
+        return DataError(
+            f"{self.locate(relative)} is missing, or may not be read (HTTP 403). Check the URL,"
+            " your credentials and storage_options.",
+            "missing-file",
+        )
+
+    def _read(
+        self, system: Any, relative: str, stat: Stat, start: int, stop: int
+    ) -> bytes | mmap.mmap:
+        headers = {**self._options.get("headers", {}), "Range": f"bytes={start}-{stop - 1}"}
+        with tempfile.SpooledTemporaryFile(LARGEST_IN_MEMORY) as reply:
+            system.get_file(self._path(relative), reply, headers=headers)
+            if (size := reply.tell()) == stop - start < stat.size:
+                self.may_send_whole = False
+            reply.seek(0)
+            if size <= LARGEST_IN_MEMORY:
+                return reply.read()
+            return mmap.mmap(reply.fileno(), size, access=mmap.ACCESS_READ)
+
+    def _path(self, relative: str) -> str:
+        return super()._path(relative) + self._query
+
+
+class HubStore(ObjectStore):
+    """Read at the commit that the revision names on opening, so that no file can change.
+
+    The Hub limits the number of requests, so they are large. They bypass its file system, which
+    looks up the repository and the folder again for each thread.
+    """
+
+    is_pinned = True
+    request_size = LARGEST_IN_MEMORY
+
+    def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
+        super().__init__(url, options)
+        self._request(self.label, self._pin)
+
+    def _pin(self, system: Any) -> None:
+        from huggingface_hub import HfApi
+
+        place = system.resolve_path(self._root)
+        api = HfApi(system.endpoint, system.token)
+        commit = api.repo_info(
+            place.repo_id, repo_type=place.repo_type, revision=place.revision
+        ).sha
+        self._repo = place.repo_id, place.repo_type, commit
+        self._folder = place.path_in_repo
+        self._root = f"{place.repo_type}s/{place.repo_id}@{commit}/{self._folder}".rstrip("/")
+
+    def _read(self, system: Any, relative: str, stat: Stat, start: int, stop: int) -> bytes:
+        from huggingface_hub import constants, get_session, hf_hub_url
+        from huggingface_hub.utils import (  # type: ignore[attr-defined, unused-ignore]
+            build_hf_headers,
+            hf_raise_for_status,
+        )
+
+        repo, kind, commit = self._repo
+        name = self._folder if relative == "." else f"{self._folder}/{relative}".lstrip("/")
+        reply = get_session().get(
+            hf_hub_url(repo, name, repo_type=kind, revision=commit, endpoint=system.endpoint),
+            headers=build_hf_headers(token=system.token) | {"Range": f"bytes={start}-{stop - 1}"},
+            timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
+        )
+        hf_raise_for_status(reply)
+        return bytes(reply.content)
