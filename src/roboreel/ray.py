@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.errors import require_whole
-from roboreel._integrations.ray import import_ray, received
+from roboreel._integrations.ray import import_ray, initialize, received
 from roboreel._sampling.base import BaseDataset, flatten
 from roboreel._sampling.order import shuffled
 
@@ -32,7 +32,9 @@ def dataset(
             Ray keeps that order only if its `preserve_order` option is set.
         block_size: Samples in each of Ray's blocks.
     """
-    wrapped, count = [import_ray().put(samples)], len(samples)
+    if not (ray := import_ray()).is_initialized():
+        initialize()
+    wrapped, count = [ray.put(samples)], len(samples)
     blocks = max(1, -(-count // require_whole("block_size", block_size, 1)))
 
     def read(places: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 import json
 import os
+import subprocess
+import sys
+import tempfile
 
 import numpy as np
 import pytest
@@ -89,3 +92,49 @@ def test_ray_data(tmp_path, address):
     batch = roboreel.ray.dataset(dataset, shuffle=True, block_size=5).take_batch(100)
     assert sorted(batch["index"]) == list(range(12))
     assert_rows(batch, batch["index"].tolist())
+
+
+STARTING = """
+import sys
+from unittest import mock
+
+import requests
+from ray._private import services
+from ray._private.accelerators.tpu import TPUAcceleratorManager
+
+import roboreel
+from roboreel._integrations.ray import connect
+
+start, started = services.start_ray_process, []
+
+def all_but_the_api_server(command, kind, *arguments, **options):
+    started.append(kind)
+    assert kind != "dashboard"
+    return start(command, kind, *arguments, **options)
+
+services.start_ray_process = all_but_the_api_server
+requests.Session.send = send = mock.Mock(side_effect=requests.ConnectionError)
+TPUAcceleratorManager.get_current_node_num_accelerators = staticmethod(lambda: 1)
+source = roboreel.open(sys.argv[1])
+if sys.argv[2] == "command":
+    with connect("local"):
+        assert roboreel.statistics(source, cameras=True)["index"]["q50"] == [5.5]
+else:
+    assert roboreel.ray.dataset(roboreel.Dataset(source)).count() == 12
+assert "raylet" in started and "dashboard" not in started and not send.called, started
+"""
+
+
+@pytest.mark.parametrize("starter", ["command", "dataset"])
+def test_a_cluster_that_we_start_asks_no_metadata_service(tmp_path, starter):
+    """Ray's API server would ask, and so would its node on a TPU host. Mocks stop both here."""
+    with tempfile.TemporaryDirectory() as sessions:  # Short, since sockets lie in it.
+        result = subprocess.run(
+            [sys.executable, "-c", STARTING, build(tmp_path / "set"), starter],
+            env=os.environ | {"HOME": str(tmp_path), "RAY_TMPDIR": sessions},
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+    assert result.returncode == 0, result.stderr[-3000:]

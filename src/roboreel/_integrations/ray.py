@@ -10,6 +10,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
+from unittest import mock
 
 from roboreel._core.errors import RoboreelError, UsageError
 from roboreel._core.executor import chosen_executor
@@ -34,6 +35,20 @@ def received(wrapped: list[Any]) -> Any:
     return _received.get(wrapped[0].hex(), lambda: import_ray().get(wrapped[0]))
 
 
+def initialize(address: str | None = None, **options: Any) -> None:
+    """`ray.init`, such that a cluster that it starts asks no cloud's metadata service.
+
+    Ray has no setting for that. Its API server asks where it runs even with the dashboard and
+    usage reports off, and only a dashboard needs that server. On a TPU host its node asks too.
+    """
+    ray = import_ray()
+    with (
+        mock.patch("ray._private.node.Node.start_api_server"),
+        mock.patch("ray._private.accelerators.tpu._get_tpu_metadata", return_value=None),
+    ):
+        ray.init(address, **options)
+
+
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[None]:
     """Within this, jobs run on the cluster at `address`, or on a new one if it is "local"."""
@@ -44,7 +59,7 @@ def connect(address: str) -> Iterator[None]:
         {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
     )
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
+        initialize(address, logging_level=logging.ERROR, log_to_driver=False, **local)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(
             f"No Ray cluster answers at {address} ({error}). Start one, or pass --ray local."
