@@ -16,6 +16,7 @@ Clock = Literal["log", "publish", "header"]
 CLOCKS = ("log", "publish", "header")
 SECOND = 1_000_000_000
 
+_FORMAT = 2
 _SECONDS = ("sec", "secs", "seconds")
 _NANOSECONDS = ("nanosec", "nsec", "nsecs", "nanos")
 
@@ -24,7 +25,9 @@ def stamps_of(topic: Topic, clock: Clock) -> Ints:
     if clock != "header" or not topic.count:
         return topic.publish_times if clock == "publish" else topic.log_times
     record = remembered(
-        f"header stamps of {topic.identity}", topic.version, lambda: _header_stamps(topic)
+        f"header stamps of {topic.identity}",
+        f"{_FORMAT} {topic.version}",
+        lambda: _header_stamps(topic),
     )
     return record.arrays["stamps"]
 

@@ -7,6 +7,7 @@ telling where in the bytes a number lies.
 from __future__ import annotations
 
 import functools
+import re
 from typing import Any, NamedTuple
 
 from roboreel._core.errors import DataError
@@ -21,6 +22,8 @@ _CODES = {
     "float32": "f", "float64": "d",
 }  # fmt: skip
 _HEADER = Number("H", ">")
+_OPTIONAL = re.compile(rb"@optional\b(?!\s*\(\s*FALSE)", re.IGNORECASE)
+_EXTENSIBLE = re.compile(rb"@(appendable|mutable|extensibility\s*\(\s*(?!\s*FINAL))", re.IGNORECASE)
 
 
 class _Dialect(NamedTuple):
@@ -31,6 +34,10 @@ class _Dialect(NamedTuple):
     @property
     def is_cdr(self) -> bool:
         return self.widest_alignment > 1
+
+    @property
+    def is_xcdr2(self) -> bool:
+        return self.widest_alignment == 4
 
 
 _ROS1 = _Dialect("<", 1)
@@ -45,6 +52,11 @@ _ENCAPSULATIONS = {
 class RosDecoder:
     def __init__(self, schema: Schema, *, is_ros1: bool) -> None:
         self._root, self._is_ros1 = parse_ros_schema(schema), is_ros1
+        idl = re.sub(rb'(?s)//[^\n]*|/\*.*?(\*/|$)|"[^"]*"', b"", schema.data)
+        idl = idl if schema.encoding.endswith("idl") else b""
+        if _OPTIONAL.search(idl):
+            raise DataError("its schema has @optional members, which are not read.", "bad-schema")
+        self._is_extensible = _EXTENSIBLE.search(idl) is not None
 
     def __call__(self, reader: Reader) -> Any:
         dialect = _ROS1
@@ -54,10 +66,13 @@ class RosDecoder:
                     f"it should start with a plain CDR header, not {kind:#06x}.", "bad-message"
                 )
             dialect = _ENCAPSULATIONS[kind]
+        if dialect.is_xcdr2 and self._is_extensible:
+            raise DataError("in XCDR2, only @final types are read.", "bad-schema")
         cursor = _Cursor(reader, dialect)
         message = cursor.read(self._root) if self._root.fields else {}
-        padding = 7 if dialect.is_cdr else 0
-        if len(rest := reader.data[cursor.at :]) > padding and any(rest):
+        rest = reader.data[cursor.at :]
+        # In XCDR2, four bytes more are the length of a type that is not final.
+        if len(rest) >= dialect.widest_alignment and (dialect.is_xcdr2 or any(rest)):
             raise DataError(
                 f"it has {len(rest):,} bytes more than its schema describes.", "bad-message"
             )
@@ -83,6 +98,19 @@ class _Cursor:
         return self._text(kind)
 
     def _repeated(self, kind: Repeated) -> Any:
+        if not self._dialect.is_xcdr2 or kind.element in self._numbers:
+            return self._elements(kind)
+        size = self._length()  # The DHEADER of DDS-XTypes 7.4.3.5.
+        start, elements = self.at, self._elements(kind)
+        if self.at - start != size:
+            raise DataError(
+                f"XCDR2 gives the list at byte {start:,} a size of {size:,} bytes, but its schema"
+                f" {self.at - start:,}.",
+                "bad-message",
+            )
+        return elements
+
+    def _elements(self, kind: Repeated) -> Any:
         count = self._length() if kind.count is None else kind.count
         if isinstance(kind.element, str) and (number := self._numbers.get(kind.element)):
             return self._reader.array(number, self._advance(number, count), count)
@@ -90,7 +118,7 @@ class _Cursor:
         return [self.read(kind.element) for _ in range(count)]
 
     def _text(self, kind: str) -> str:
-        if kind not in ("string", "wstring"):
+        if kind != "string" and (kind != "wstring" or self._dialect.is_xcdr2):
             raise DataError(f"its schema uses {kind}, which cannot be decoded.", "bad-schema")
         size = self._length() * (4 if kind == "wstring" else 1)
         self.at += size
@@ -116,4 +144,5 @@ class _Cursor:
 @functools.cache
 def _numbers(dialect: _Dialect) -> dict[str, Number]:
     codes = _CODES if dialect.is_cdr else _CODES | {"byte": "b"}
+    codes = codes | {"wchar": "H"} if dialect.is_xcdr2 else codes
     return {name: Number(code, dialect.order) for name, code in codes.items()}
