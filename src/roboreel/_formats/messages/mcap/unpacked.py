@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 import tempfile
 import weakref
 from dataclasses import dataclass
@@ -43,9 +44,14 @@ class _Copy:
         weakref.finalize(self, os.close, self.descriptor)
 
 
-_copies: LRUCache[_Copy] = LRUCache(
-    _KEPT_BYTES, lambda copy: max(copy.size, _KEPT_BYTES // _KEPT_FILES)
-)
+def _weight(copy: _Copy) -> int:
+    """Each copy holds a descriptor, and together they take at most a quarter of those allowed."""
+    allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    files = _KEPT_FILES if allowed == resource.RLIM_INFINITY else min(_KEPT_FILES, allowed // 4)
+    return max(copy.size, _KEPT_BYTES // files)
+
+
+_copies: LRUCache[_Copy] = LRUCache(_KEPT_BYTES, _weight)
 
 
 @dataclass(frozen=True)
