@@ -333,10 +333,10 @@ def test_a_lock_step_episode_at_another_rate(tmp_path):
     assert resampled["action"].tolist() == [time // 125 * 125 for time in range(0, 1001, 100)]
 
 
-def test_a_clock_that_goes_back_warns(read):
+def test_a_header_clock_that_goes_back_is_an_error(read):
     stamps = [START + 40 * MS * (n if n < 10 else n - 6) + n for n in range(20)]
     entries = [joints("/j", START + 40 * MS * n, [n], stamp=s) for n, s in enumerate(stamps)]
-    with pytest.warns(RoboreelWarning, match="goes back by 0.200 s on the header clock"):
+    with pytest.raises(DataError, match=r"header clock goes back by 0.200 s.*message 10 of /j"):
         read(entries, states=["/j.position"], clock="header", fps=25)
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from roboreel._core.errors import UsageError, require_choice
-from roboreel._core.progress import Progress, no_progress
+from roboreel._core.errors import UsageError, require_choice, require_mapping, require_path
+from roboreel._core.notices import Notices
+from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._formats.messages.episodes import is_mcap
+from roboreel._formats.messages.file_names import is_mcap
 from roboreel._formats.messages.mcap.records import MAGIC
 from roboreel._formats.misplaced import no_dataset
 from roboreel._media.depth import UNITS
@@ -24,22 +25,23 @@ Paths = PathLike | Sequence[PathLike]
 def open(
     path: Paths,
     *,
-    episodes: Iterable[int] | None = None,
-    exclude_episodes: Iterable[int] | None = None,
+    episodes: Iterable[int | str] | None = None,
+    exclude_episodes: Iterable[int | str] | None = None,
     mcap: Mapping[str, Any] | PathLike | None = None,
     join: Paths | None = None,
     on_mismatch: Literal["error", "trim"] = "error",
     depth_unit: Literal["mm", "m"] | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    progress: Progress = no_progress,
+    progress: Progress | None = no_progress,
 ) -> Source:
     """Open a dataset where it lies. Nothing is ever written into it.
 
     Args:
         path: A LeRobot dataset (v2.0, v2.1 or v3.0), or MCAP: a file, a rosbag2 folder, or a
             folder of them. A list concatenates episodes.
-        episodes: The `episode_index` values to keep. They stay in the dataset's order.
-        exclude_episodes: The `episode_index` values to leave out.
+        episodes: The `episode_index` values to keep, or names of MCAP episodes, such as
+            "pick_3" for pick_3.mcap. They stay in the dataset's order.
+        exclude_episodes: The values or names to leave out.
         mcap: Which topics become which features, or the path of a YAML file that says so.
         join: MCAP folders that add topics to the episodes of the same name.
         on_mismatch: "trim" keeps the common prefix of a LeRobot episode whose rows and frames
@@ -56,7 +58,7 @@ def open(
         on_mismatch=on_mismatch,
         depth_unit=depth_unit,
         storage_options=storage_options,
-        progress=progress,
+        progress=require_progress(progress),
     )
     whole = concatenated(members)
     source = whole if episodes is None else select(whole, episodes)
@@ -110,6 +112,8 @@ def folders_of(path: Paths, storage_options: Mapping[str, Any] | None = None) ->
     paths: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not paths:
         raise UsageError("The list of dataset paths is empty.")
+    if storage_options is not None:
+        require_mapping("storage_options", storage_options, '{"anon": True}')
     folders = [_folder(each, storage_options) for each in paths]
     for folder in folders:
         if not folder.has("."):
@@ -121,7 +125,7 @@ def _folder(path: PathLike | Folder, storage_options: Mapping[str, Any] | None) 
     if isinstance(path, Folder):
         return path
     if not is_url(path):
-        return Folder.at(path)
+        return Folder.at(require_path("A dataset", path))
     from roboreel._storage.remote import RemoteFolder
 
     return RemoteFolder.open(str(path), storage_options)
@@ -164,6 +168,6 @@ def _open_mcap(
     from roboreel._formats.messages.source import McapSource
 
     parsed = parse_mapping(mapping)
-    return McapSource(
-        list_episodes(folders, joined), parsed, depth_unit=depth_unit, progress=progress
-    )
+    notices = Notices()
+    episodes = list_episodes(folders, joined, notices)
+    return McapSource(episodes, parsed, notices=notices, depth_unit=depth_unit, progress=progress)

@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from roboreel._core.arrays import Array, Ints
-from roboreel._core.casting import cast
 from roboreel._core.errors import DataError
 from roboreel._formats.messages import timing
 from roboreel._formats.messages.clocks import SECOND
+from roboreel._formats.messages.dtypes import as_dtype, describe_rounding
+from roboreel._formats.messages.jumps import JITTER
 from roboreel._formats.messages.mapping import Images, Numbers
+from roboreel._formats.messages.quaternions import find_quaternions
 from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.survey import Plan
 from roboreel._formats.messages.timing import Timeline
-from roboreel._formats.messages.vectors import Dimensions, read_vectors
+from roboreel._formats.messages.vectors import Dimensions, read_publishers
 from roboreel._storage.records import Record
 
 STEPS = "/steps"
 """The array of the steps' times. Beside it, each vector's values and each camera's frames."""
 
-_JITTER = SECOND // 10
-_Track = tuple[Timeline, Array]
+
+class _Track(NamedTuple):
+    """What one publisher gives to a stream of numbers."""
+
+    timeline: Timeline
+    values: Array
+    columns: list[int]
 
 
 class Aligner:
     def __init__(self, streams: Streams, plan: Plan) -> None:
         self._streams, self._plan, self._mapping = streams, plan, streams.mapping
         self._notes: list[tuple[str, str, str | None]] = [
-            ("cut-off", loss, None) for loss in streams.recording.losses()
+            (code, loss, None) for code, loss in streams.recording.losses()
         ]
         self._report: dict[str, dict[str, Any]] = {}
         self._is_paired = False
@@ -43,15 +50,15 @@ class Aligner:
             for key, each in mapping.vectors.items()
         }
         cameras = {key: self._camera(key, camera) for key, camera in mapping.cameras.items()}
-        timelines = [timeline for each in tracks.values() for timeline, _ in each]
+        timelines = [track.timeline for each in tracks.values() for own in each for track in own]
         timelines += cameras.values()
-        self._set_steps([timeline for timeline in timelines if not timeline.is_held])
+        self._set_steps([timeline for timeline in timelines if not timeline.is_held], cameras)
 
         arrays = {STEPS: self._steps}
         for key, each in tracks.items():
             parts = [
-                _as_float32(numbers, self._sample(numbers, *track))
-                for numbers, track in zip(mapping.vectors[key], each, strict=True)
+                self._vector(*stream, mapping.dtype(key))
+                for stream in zip(mapping.vectors[key], self._plan.vectors[key], each, strict=True)
             ]
             arrays[key] = np.concatenate(parts, axis=1)
         for key, timeline in cameras.items():
@@ -61,7 +68,7 @@ class Aligner:
         facts = {"task": self._streams.task(), "notes": list(dict.fromkeys(self._notes))}
         return Record(facts | {"is_paired": self._is_paired, "streams": self._report}, arrays)
 
-    def _read(self, numbers: Numbers, dimensions: Dimensions) -> _Track:
+    def _read(self, numbers: Numbers, dimensions: Dimensions) -> list[_Track]:
         width = len(dimensions.names)
         if numbers.initial and len(numbers.initial) not in (1, width):
             raise DataError(
@@ -71,13 +78,15 @@ class Aligner:
             )
         if (field := self._streams.field(numbers)) is None:
             silence = Timeline.of(numbers.selector, "", np.empty(0, np.int64), is_held=True)
-            return silence, np.empty((0, width))
+            return [_Track(silence, np.empty((0, width), bool), list(range(width)))]
         field.topic.require_messages()
         note = functools.partial(self._note, "changing-names", field.topic.name)
-        messages, values = read_vectors(*field, dimensions, note)
-        timeline = self._streams.timeline(numbers, messages)
-        self._note_setback(timeline, self._streams.setback(numbers, messages))
-        return timeline, values
+        tracks = []
+        for columns, messages, values in read_publishers(*field, dimensions, note):
+            timeline = self._streams.timeline(numbers, messages)
+            self._note_setback(timeline, self._streams.setback(numbers, messages))
+            tracks.append(_Track(timeline, values, columns))
+        return tracks
 
     def _camera(self, key: str, camera: Images) -> Timeline:
         stream = self._streams.camera(camera)
@@ -103,11 +112,12 @@ class Aligner:
             )
         return timeline
 
-    def _set_steps(self, timelines: list[Timeline]) -> None:
+    def _set_steps(self, timelines: list[Timeline], cameras: dict[str, Timeline]) -> None:
         fps, anchor = self._plan.fps, None
         if self._mapping.anchor is not None:
             anchor = self._streams.paced()
             timelines = [anchor, *timelines]
+        timing.refuse_leap(timelines)
         if self._plan.is_own_rate and timing.is_lock_step(timelines, fps):
             other_rate = timing.other_rate(timelines[0], fps)
             if other_rate is None or self._mapping.fps is None:
@@ -118,6 +128,8 @@ class Aligner:
             ("short-stream", text, stream) for stream, text in timing.lost_to_bounds(timelines)
         ]
         if anchor is None:
+            if self._mapping.phase == "camera" and cameras:
+                start = timing.in_phase(next(iter(cameras.values())), start, end, fps)
             self._steps = timing.grid(start, end, fps)
             return
         self._steps = anchor.stamps[(anchor.stamps >= start) & (anchor.stamps <= end)]
@@ -135,12 +147,35 @@ class Aligner:
             text = f"runs at {other_rate:.1f} Hz, but the dataset at {fps:g}. Set fps to resample."
             self._note("episode-rate", timeline.stream, text)
 
-    def _sample(self, numbers: Numbers, timeline: Timeline, values: Array) -> Array:
-        if not numbers.hold:
-            chosen = self._choose(timeline, numbers.align, is_camera=False)
-            if numbers.align == "linear" and not self._is_paired:
-                return timing.interpolate(timeline.stamps, values[timeline.items], self._steps)
+    def _vector(
+        self, numbers: Numbers, dimensions: Dimensions, tracks: list[_Track], dtype: str
+    ) -> Array:
+        vector = np.empty((len(self._steps), len(dimensions.names)), dtype)
+        for track in tracks:
+            names = [dimensions.names[column] for column in track.columns]
+            values = (
+                self._held(numbers, track) if numbers.hold else self._sample(numbers, track, names)
+            )
+            first = len(self._steps) - len(values)
+            vector[first:, track.columns] = result = as_dtype(numbers, values, dtype)
+            if first:
+                initial = np.broadcast_to(numbers.initial, vector.shape[1])[track.columns]
+                vector[:first, track.columns] = as_dtype(numbers, initial, dtype)
+            if rounding := describe_rounding(names, values, result):
+                self._note("rounded-integers", numbers.selector, rounding)
+        return vector
+
+    def _sample(self, numbers: Numbers, track: _Track, names: list[str]) -> Array:
+        timeline, values, _ = track
+        chosen = self._choose(timeline, numbers.align, is_camera=False)
+        if numbers.align != "linear" or self._is_paired:
             return values[timeline.items[chosen]]
+        quaternions = find_quaternions(numbers.selector, names, values)
+        return timing.interpolate(timeline.stamps, values[timeline.items], self._steps, quaternions)
+
+    def _held(self, numbers: Numbers, track: _Track) -> Array:
+        """The values of the steps from its first message on."""
+        timeline, values, _ = track
         chosen = timing.choose(timeline.stamps, self._steps, "previous")
         if chosen[0] < 0 and not numbers.initial:
             late = (timeline.stamps[0] - self._steps[0]) / SECOND
@@ -149,8 +184,7 @@ class Aligner:
                 " Give it initial.",
                 "no-initial",
             )
-        initial = np.broadcast_to(numbers.initial or 0.0, (1, values.shape[1]))
-        return np.concatenate([values[timeline.items], initial])[chosen]
+        return values[timeline.items[chosen[chosen >= 0]]]
 
     def _choose(self, timeline: Timeline, align: str, *, is_camera: bool) -> Ints:
         """Which of a stream's stamps each step takes; and what there is to say about that."""
@@ -179,10 +213,25 @@ class Aligner:
                 else "Its values there are stale"
             )
             self._note("gap", timeline.stream, f"has {gaps}. {effect}; nothing later shifts.")
+        elif is_camera and repeated + skipped:
+            self._note_uneven(timeline, repeated, skipped)
         return chosen
 
+    def _note_uneven(self, camera: Timeline, repeated: int, skipped: int) -> None:
+        mapping, fps = self._mapping, self._plan.fps
+        if (rate := timing.other_rate(camera, fps)) is not None:
+            if mapping.fps is not None or mapping.anchor is not None:
+                return  # The mapping asks for another rate than the camera's.
+            remedy = f"It runs at {rate:.1f} Hz. Set fps in the mapping to say which rate is meant."
+        elif mapping.phase == "start" and mapping.anchor is None:
+            remedy = "Set phase: camera in the mapping, or make the camera its anchor."
+        else:
+            remedy = "Only the camera that is the mapping's anchor shows every frame once."
+        text = f"has {repeated} frames repeated and {skipped} skipped in {len(self._steps)} steps"
+        self._note("repeated-frames", camera.stream, f"{text} at {fps:g} fps. {remedy}")
+
     def _note_setback(self, timeline: Timeline, setback: int) -> None:
-        if setback > max(_JITTER, 2 * timeline.median_interval):
+        if setback > max(JITTER, 2 * timeline.median_interval):
             self._note(
                 "clock",
                 timeline.stream,
@@ -192,10 +241,3 @@ class Aligner:
 
     def _note(self, code: str, stream: str, text: str) -> None:
         self._notes.append((code, f"{stream} {text}", stream))
-
-
-def _as_float32(numbers: Numbers, values: Array) -> Array:
-    try:
-        return cast(values, "float32")
-    except DataError as error:
-        raise error.at(numbers.selector, "Choose a field or slice without that value.") from error

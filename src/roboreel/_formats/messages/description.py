@@ -13,10 +13,9 @@ from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.messages import is_image
 from roboreel._formats.messages.cameras.streams import camera_stream
 from roboreel._formats.messages.clocks import SECOND, header_path, stamps_of
-from roboreel._formats.messages.columns import read_one
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.topic import Topic
-from roboreel._formats.messages.vectors import first_dimensions, read_vectors
+from roboreel._formats.messages.vectors import all_labels, first_dimensions, read_publishers
 
 _WIDEST = 256
 
@@ -32,6 +31,8 @@ class StreamSummary:
     is_camera: bool = False
     selector: str | None = None
     """What to write in a mapping, if it can be read."""
+    names: list[str] | None = None
+    """Those that the messages give to the selector's values."""
     clocks: dict[str, float] = field(default_factory=dict)
     """Each clock's usual distance from the log clock, in seconds."""
     problem: str | None = None
@@ -74,10 +75,14 @@ def _describe_topic(recording: Recording, summary: StreamSummary, topic: Topic) 
     ]
     for path in [(name,) for name in fields] + [()]:
         try:
-            summary.shape = [read_one(topic, topic.first(), path).values.shape[1]]
-            if 0 < summary.shape[0] <= _WIDEST:
-                _, values = read_vectors(topic, path, first_dimensions(topic, path, None))
-                cast(values, "float32")
+            dimensions = first_dimensions(topic, path, None)
+            if dimensions.are_labels:
+                dimensions = first_dimensions(topic, path, all_labels(topic, path))
+            summary.shape = [len(dimensions.names)]
+            if summary.shape[0] <= _WIDEST:
+                for published in read_publishers(topic, path, dimensions):
+                    cast(published.values, "float32")
+                summary.names = dimensions.names if dimensions.are_labels else None
                 summary.selector = ".".join([topic.name, *path])
                 return
         except DataError:

@@ -19,6 +19,10 @@ from roboreel._storage.files import PathLike
 STATE, ACTION, IMAGES = "observation.state", "action", "observation.images."
 
 _Seconds = Annotated[float, Field(gt=-4e9, lt=4e9)]
+_Dtype = Literal[
+    "float32", "float64", "bool",
+    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
 
 
 def _listed(value: Any) -> Any:
@@ -60,6 +64,7 @@ class Numbers(Stream):
     align: Literal["previous", "nearest", "linear"] = "previous"
     hold: bool = False
     initial: Annotated[list[float], BeforeValidator(_listed)] = Field(default=[])
+    dtype: _Dtype | None = None
 
     @property
     def selector(self) -> str:
@@ -98,6 +103,7 @@ class McapMapping(Settings):
 
     fps: Annotated[float, Field(gt=1e-6, lt=1e6)] | None = None
     anchor: str | None = None
+    phase: Literal["start", "camera"] = "start"
     clock: Clock = "log"
     max_age: Annotated[_Seconds, Field(ge=0)] | None = None
 
@@ -123,6 +129,22 @@ class McapMapping(Settings):
     @property
     def cameras(self) -> dict[str, Images]:
         return {camera.key: camera for camera in self.images}
+
+    def dtype(self, key: str) -> str:
+        """That of a numeric feature. Any one of its streams may state it."""
+        return next((stream.dtype for stream in self.vectors[key] if stream.dtype), "float32")
+
+    @pydantic.model_validator(mode="after")
+    def _check_dtypes(self) -> McapMapping:
+        for key, streams in self.vectors.items():
+            dtype = self.dtype(key)
+            if other := next((s.dtype for s in streams if s.dtype not in (None, dtype)), None):
+                raise ValueError(f"{key} has one dtype, not both {dtype} and {other}. Keep one.")
+            if key in (STATE, ACTION) and dtype != "float32":
+                raise ValueError(f"{key} is always float32. List {dtype} values under features.")
+            if not dtype.startswith("float") and any(s.align == "linear" for s in streams):
+                raise ValueError(f"{key} is {dtype}, which cannot hold what align: linear gives.")
+        return self
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> McapMapping:

@@ -16,10 +16,11 @@ from roboreel._formats.messages.attachment import Attachment
 from roboreel._formats.messages.clocks import CLOCKS, SECOND, Clock, stamps_of
 from roboreel._formats.messages.episodes import EpisodeFiles
 from roboreel._formats.messages.fields import FieldPath, parse_path
+from roboreel._formats.messages.jumps import describe_steps_back
 from roboreel._formats.messages.mcap.index import FileIndex, Places
 from roboreel._formats.messages.mcap.indexing import index_of
 from roboreel._formats.messages.topic import Channel, Topic
-from roboreel._formats.messages.vectors import first_dimensions, read_vectors
+from roboreel._formats.messages.vectors import first_dimensions, read_publishers
 
 _MESSAGES_AT_ONCE = 1 << 16
 
@@ -116,9 +117,17 @@ class Recording:
         name, path = self.resolve(selector)
         topic = self.topic(name)
         dimensions = first_dimensions(topic, path, names)
-        messages, values = read_vectors(
+        (columns, messages, values), *others = read_publishers(
             topic, path, dimensions, lambda text: warn(f"{topic.identity} {text}")
         )
+        if others:
+            own = [dimensions.names[column] for column in columns]
+            raise DataError(
+                f"{topic.identity} sends {own} in other messages than the rest of those names. Read"
+                " a column for each publisher, or let a mapping align them.",
+                "missing-name",
+            )
+        _warn_if_woven(topic, clock, messages)
         stamps = stamps_of(topic, clock)[messages]
         if (stamps[1:] < stamps[:-1]).any():
             order = np.argsort(stamps, kind="stable")
@@ -131,6 +140,8 @@ class Recording:
         asked = map(self.topic, self.topics if names is None else names)
         if not (chosen := [topic for topic in asked if topic.count]):
             return
+        for topic in chosen:
+            _warn_if_woven(topic, "log")
         owners = np.repeat(np.arange(len(chosen)), [topic.count for topic in chosen])
         numbers = np.concatenate([np.arange(topic.count) for topic in chosen])
         order = self._by_log_time([channel for topic in chosen for channel in topic.channels])
@@ -176,14 +187,13 @@ class Recording:
             if stream in r.attachments or (stream in r.topics and r.topics[stream].count)
         ]
 
-    def losses(self) -> list[str]:
-        """A sentence for each file that was cut off."""
+    def losses(self) -> list[tuple[str, str]]:
+        """A code and a sentence for each cut-off file, and each count that is not as declared."""
+        indexes = iter(self._indexes)
         return [
-            f"{index.file.path} is cut off: its whole records end at byte {index.cut_at:,} of "
-            f"{index.file.size:,}. Its {sum(len(p.size) for p in index.places.values()):,} whole "
-            "messages are read; whatever came later is lost."
-            for index in self._indexes
-            if index.cut_at is not None
+            loss
+            for file_set in self.file_sets
+            for loss in file_set.losses([next(indexes) for _ in file_set.files])
         ]
 
     def _by_log_time(self, channels: list[Channel]) -> Ints:
@@ -197,14 +207,20 @@ class Recording:
     @functools.cached_property
     def _indexes(self) -> list[FileIndex]:
         for file_set in self.file_sets:
-            file_set.require_all_splits()
+            file_set.require_whole()
         indexes = vars(self)["_indexes"] = [
             index_of(file) for file_set in self.file_sets for file in file_set.files
         ]
         if not self._quiet:
-            for loss in self.losses():
+            for _, loss in self.losses():
                 warn(loss)
         return indexes
 
     def __repr__(self) -> str:
         return f"<Recording {self.file_sets[0].path}>"
+
+
+def _warn_if_woven(topic: Topic, clock: Clock, messages: Ints | None = None) -> None:
+    """Raw access is how such a file is examined, so here it is no error."""
+    if fault := describe_steps_back(topic, clock, messages):
+        warn(f"{topic.name} comes sorted by time, which mixes its runs: {fault}")

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from roboreel._core.errors import DataError, UsageError
-from roboreel._formats.messages.episodes import EpisodeFiles, find_episodes
+from roboreel._core.notices import Notices
+from roboreel._formats.messages.episodes import EpisodeFiles
+from roboreel._formats.messages.finding import find_episodes
 from roboreel._formats.misplaced import no_dataset
 from roboreel._storage.files import Folder
 
@@ -23,8 +25,12 @@ class Joined(NamedTuple):
             raise _no_partner(self.file_sets[0], self.lacking)
 
 
-def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[Joined]:
-    episodes = [Joined((episode,)) for root in roots for episode in _found_in(root)]
+def list_episodes(
+    roots: Sequence[Folder], join: Sequence[Folder] = (), notices: Notices | None = None
+) -> list[Joined]:
+    """`notices` hears of files that are skipped, or taken together."""
+    notices = notices or Notices()
+    episodes = [Joined((episode,)) for root in roots for episode in _found_in(root, notices)]
     names = {episode.file_sets[0].name for episode in episodes}
     if join and len(names) < len(episodes):
         raise UsageError(
@@ -32,7 +38,7 @@ def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[
             " own join."
         )
     for root in join:
-        partners = {partner.name: partner for partner in _found_in(root)}
+        partners = {partner.name: partner for partner in _found_in(root, notices)}
         if strays := partners.keys() - names:
             raise _no_partner(partners[min(strays)], " or ".join(each.path for each in roots))
         episodes = [
@@ -46,8 +52,8 @@ def list_episodes(roots: Sequence[Folder], join: Sequence[Folder] = ()) -> list[
     return episodes
 
 
-def _found_in(root: Folder) -> list[EpisodeFiles]:
-    if not (episodes := find_episodes(root)):
+def _found_in(root: Folder, notices: Notices) -> list[EpisodeFiles]:
+    if not (episodes := find_episodes(root, notices)):
         raise no_dataset(root)
     return episodes
 

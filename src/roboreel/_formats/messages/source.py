@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -31,6 +30,9 @@ from roboreel._storage.records import Record, remembered
 
 T = TypeVar("T")
 
+_RECORD_FORMAT = 2
+"""Raise it when a cached survey or alignment would say something else. Conversions go on."""
+
 
 class McapSource(Source):
     """Opening aligns every episode and caches the result, so the next opening reads no message.
@@ -43,6 +45,7 @@ class McapSource(Source):
         episodes: Sequence[Joined],
         mapping: McapMapping,
         *,
+        notices: Notices,
         depth_unit: str | None = None,
         progress: Progress = no_progress,
     ) -> None:
@@ -52,7 +55,7 @@ class McapSource(Source):
         self._mapping_key = mapping_digest(mapping)
         self.roots = list(dict.fromkeys(episode.file_sets[0].root for episode in episodes))
         self.name = " + ".join(self.roots)
-        self.notices = Notices()
+        self.notices = notices
         self.absent = {}
         self.tasks = {}
         self.episode_indices = np.arange(len(episodes))
@@ -111,7 +114,7 @@ class McapSource(Source):
     def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
         self.scan([position])
         if refresh:
-            self._look_again(position)
+            self._require_unchanged(position)
         return self._clip_frames.get(position, lambda: self._open_cameras(position))[key]
 
     def images(self, key: str, position: int) -> Array:
@@ -129,6 +132,9 @@ class McapSource(Source):
 
     def label(self, position: int) -> str:
         return f"episode {position} ({self._episodes[position].file_sets[0].path})"
+
+    def episode_names(self, position: int) -> tuple[str, ...]:
+        return self._episodes[position].file_sets[0].names
 
     def recording(self, position: int) -> Recording:
         self._episodes[position].require_whole()
@@ -171,17 +177,11 @@ class McapSource(Source):
         )
         return clip_frames
 
-    def _look_again(self, position: int) -> None:
-        parts = [
-            dataclasses.replace(part, files=tuple(file.again() for file in part.files))
-            for part in self._episodes[position].file_sets
-        ]
-        self._episodes[position] = Joined(tuple(parts))
-        self._clip_frames.forget(position)
-        if len(self.aligned(position).arrays[STEPS]) != self._lengths[position]:
-            raise DataError(
-                f"{self.label(position)} has changed in length. Open the dataset again."
-            )
+    def _require_unchanged(self, position: int) -> None:
+        """Numbers of the old file may be in use, so a new one's images must not join them."""
+        for part in self._episodes[position].file_sets:
+            for file in part.files:
+                file.read(0, min(file.size, 1))
 
     def _rate(self, position: int) -> Facts:
         record = self._remembered(
@@ -224,7 +224,7 @@ class McapSource(Source):
     ) -> Record:
         paths = [part.files[0].path for part in self._episodes[position].file_sets]
         data = f"{what} of {paths} under {self._mapping_key}"
-        version = given + self._version(position)
+        version = f"{_RECORD_FORMAT} {given} {self._version(position)}"
         return remembered(
             data, version, lambda: make(Streams(self.recording(position), self.mapping))
         )

@@ -12,13 +12,14 @@ import numpy as np
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError, UsageError
 from roboreel._formats.messages.cameras.streams import CameraStream, camera_stream
-from roboreel._formats.messages.clocks import SECOND, require_set, stamps_of
+from roboreel._formats.messages.clocks import SECOND, Clock, require_set, stamps_of
 from roboreel._formats.messages.fields import FieldPath
+from roboreel._formats.messages.jumps import describe_steps_back
 from roboreel._formats.messages.mapping import ACTION, Images, McapMapping, Numbers, Stream
 from roboreel._formats.messages.recording import NoSuchStreamError, Recording
 from roboreel._formats.messages.timing import Timeline
 from roboreel._formats.messages.topic import Topic
-from roboreel._formats.messages.vectors import first_dimensions, read_vectors
+from roboreel._formats.messages.vectors import first_dimensions, read_publishers
 
 
 class Field(NamedTuple):
@@ -58,7 +59,8 @@ class Streams:
         """The stamps of a stream; with `messages`, of those alone."""
         stream, _ = self._resolve(spec)
         clock = spec.clock or self.mapping.clock
-        if isinstance(spec, Images) or stream not in self.recording.topics:
+        is_camera = isinstance(spec, Images) or stream not in self.recording.topics
+        if is_camera:
             stamps = self.camera(spec).stamps(clock)
         else:
             topic = self.recording.topics[stream]
@@ -71,14 +73,23 @@ class Streams:
         is_held = isinstance(spec, Numbers) and spec.hold
         if not is_held:
             require_set(stream, clock, np.sort(stamps))
+            if stream in self.recording.topics:
+                is_video = is_camera and self.camera(spec).is_video
+                _require_forward(self.recording.topics[stream], clock, messages, is_video)
         label = clock if stream in self.recording.topics else "video's own"
         return Timeline.of(stream, label, stamps + round(spec.offset * SECOND), is_held=is_held)
 
     def paced(self) -> Timeline:
         """The timeline of `pace`, without the messages of other publishers on its topic."""
         pace, messages = self.pace, None
-        if isinstance(pace, Numbers) and pace.names and (field := self.field(pace)):
-            messages, _ = read_vectors(*field, first_dimensions(*field, pace.names))
+        if isinstance(pace, Numbers) and (field := self.field(pace)):
+            try:
+                dimensions = first_dimensions(*field, pace.names)
+                if dimensions.are_labels and (pace.names or field.topic.varies_in_size):
+                    messages = read_publishers(*field, dimensions)[0].messages
+            except DataError:  # Aligning reports it. The episode still counts towards the rate.
+                if pace.names:
+                    raise
         return self.timeline(pace, messages)
 
     def setback(self, spec: Stream, messages: Ints | None = None) -> int:
@@ -86,9 +97,10 @@ class Streams:
         topic = self.recording.topics.get(self._resolve(spec)[0])
         if topic is None or (clock := spec.clock or self.mapping.clock) == "log":
             return 0
-        chosen = slice(None) if messages is None else messages
-        stamps = stamps_of(topic, clock)[chosen][np.argsort(topic.log_times[chosen], kind="stable")]
-        return int(-np.diff(stamps).min(initial=0))
+        recorded = topic.recorded_order(messages)
+        logged = recorded[np.argsort(topic.log_times[recorded], kind="stable")]
+        stamps = stamps_of(topic, clock)
+        return min(int(-np.diff(stamps[order]).min(initial=0)) for order in (recorded, logged))
 
     @functools.cached_property
     def pace(self) -> Stream:
@@ -138,3 +150,12 @@ class Streams:
         if stream in self.recording.topics and attachment is not None and attachment.is_video:
             raise DataError(f"{stream} is both a topic and a video attachment.", "ambiguous-topic")
         return stream, path
+
+
+def _require_forward(topic: Topic, clock: Clock, messages: Ints | None, is_video: bool) -> None:
+    if fault := describe_steps_back(topic, clock, messages, is_video=is_video):
+        raise DataError(
+            f"{fault} Its runs cannot be put in one order. Choose a clock that runs on, or cut the"
+            " file there.",
+            "clock-jump",
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -26,24 +27,38 @@ def suggest_mapping(streams: Sequence[StreamSummary]) -> dict[str, Any] | None:
         usable = [s for s in usable if s in joints or s.is_camera or _COMMANDING.search(s.name)]
     vectors = [s for s in usable if not s.is_camera]
     cameras = [s for s in usable if s.is_camera]
-    actions = [s.selector for s in vectors if _COMMANDING.search(s.name)][:_MOST_SUGGESTED]
-    states = [s.selector for s in vectors if not _COMMANDING.search(s.name)][:_MOST_SUGGESTED]
+    actions = [s for s in vectors if _COMMANDING.search(s.name)][:_MOST_SUGGESTED]
+    states = [s for s in vectors if not _COMMANDING.search(s.name)][:_MOST_SUGGESTED]
     firsts = [s.name.strip("/").split("/")[0] for s in cameras]
     images = [
         s.name if firsts.count(first) == 1 else {re.sub(r"\W+", "_", s.name).strip("_"): s.name}
         for s, first in zip(cameras, firsts, strict=True)
     ]
     mapping: dict[str, Any] = {
-        "states": states,
-        "actions": actions or list(states),
+        "states": list(map(_entry, states)),
+        "actions": [_entry(_in_order_of(states, action)) for action in actions or states],
         "images": images,
+        "phase": "camera" if cameras else None,
     }
-    pace = next(
-        s for s in [*cameras, *vectors] if s.is_camera or s.selector == (actions or states)[0]
-    )
+    pace = (cameras or actions or states)[0]
     if not 0.5 < (pace.rate or 0) < 1e5:
         mapping["fps"] = 1
     return {key: value for key, value in mapping.items() if value}
+
+
+def _entry(stream: StreamSummary) -> Any:
+    """Names are written out, or each folder's first message would decide their order."""
+    if stream.names is None:
+        return stream.selector
+    field = str(stream.selector).removeprefix(stream.name).lstrip(".")
+    return {"topic": stream.name, **({"field": field} if field else {}), "names": [*stream.names]}
+
+
+def _in_order_of(states: Sequence[StreamSummary], action: StreamSummary) -> StreamSummary:
+    known = list(dict.fromkeys(name for state in states for name in state.names or ()))
+    if action.names is None or not set(action.names) <= set(known):
+        return action
+    return dataclasses.replace(action, names=sorted(action.names, key=known.index))
 
 
 def _runs_beside(stream: StreamSummary, lead: StreamSummary) -> bool:

@@ -15,6 +15,7 @@ from roboreel._core.notices import Notices
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.mapping import McapMapping, Numbers
 from roboreel._formats.messages.streams import Streams
+from roboreel._formats.messages.timing import refuse_leap
 from roboreel._formats.messages.vectors import Dimensions, first_dimensions
 
 _SUSPECT_RATE = 0.2
@@ -26,6 +27,8 @@ Facts = dict[str, Any]
 def survey_rate(streams: Streams) -> Facts:
     """It needs the pacing stream alone, so an episode that lacks another still counts."""
     pace = streams.paced()
+    if streams.mapping.fps is None:  # A leap would spoil the rate of the whole dataset.
+        refuse_leap([pace])
     duration = int(pace.stamps[-1] - pace.stamps[0])
     return {
         "stream": pace.stream,
@@ -66,7 +69,7 @@ class Plan:
         features = {}
         for key, parts in self.vectors.items():
             names = _names(mapping.vectors[key], parts)
-            features[key] = Feature("float32", (len(names),), names)
+            features[key] = Feature(mapping.dtype(key), (len(names),), names)
         for key, (found, unit, is_video) in self.cameras.items():
             axes = ["height", "width", "channels"]
             features[key] = Feature(

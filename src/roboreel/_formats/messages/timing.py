@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -12,6 +12,8 @@ from roboreel._core import limits
 from roboreel._core.arrays import Array, Ints, run_at
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.clocks import SECOND
+from roboreel._formats.messages.jumps import leap
+from roboreel._formats.messages.quaternions import slerp
 
 GAP_PERIODS = 1.5
 
@@ -71,6 +73,41 @@ def common_span(timelines: Sequence[Timeline]) -> tuple[int, int]:
     return int(late.stamps[0]), int(early.stamps[-1])
 
 
+def refuse_leap(timelines: Sequence[Timeline]) -> None:
+    """Refuse a long silence of all streams, which steps would fill with one stale value."""
+    densest = max(timelines, key=lambda each: len(each.stamps))
+    if (ends := leap(densest.stamps)) is None:
+        return
+    before, after = ends
+    margin = (after - before) // 100
+    for each in timelines:
+        first, stop = each.stamps.searchsorted([before + margin, after - margin])
+        if first != stop or first in (0, len(each.stamps)):
+            return
+    raise DataError(
+        f"{densest.stream} jumps forward by {(after - before) / SECOND:,.0f} s on the"
+        f" {densest.clock} clock, from {before / SECOND:,.3f} to {after / SECOND:,.3f} s, after"
+        f" {densest.stamps.searchsorted(before, side='right'):,} messages. Choose a clock that runs"
+        " on, or cut the file there.",
+        "clock-jump",
+    )
+
+
+def in_phase(camera: Timeline, start: int, end: int, fps: float) -> int:
+    """The first time from `start` on at which a grid meets the camera's frames."""
+    stamps = camera.stamps[(camera.stamps >= start) & (camera.stamps <= end)]
+    if not len(stamps):
+        return start
+    if other_rate(camera, fps) is not None:
+        return int(stamps[0])
+    period = SECOND / fps
+    turns = np.exp(2j * np.pi * ((stamps - start) / period))
+    shift = float(np.angle(turns.mean())) / (2 * np.pi) * period
+    first = start + round(shift % period if shift < -period / 8 else max(0.0, shift))
+    # Rounding must not move the steps off the stamps of a camera without jitter.
+    return int(stamps[0]) if abs(first - stamps[0]) < 1000 else min(first, end)
+
+
 def grid(start: int, end: int, fps: float) -> Ints:
     period = SECOND / Fraction(fps).limit_denominator(1_000_000)
     count = int((end - start) / period) + 2
@@ -98,13 +135,16 @@ def choose(stamps: Ints, steps: Ints, align: str) -> Ints:
     return np.where(stamps[following] - steps < steps - stamps[previous], following, previous)
 
 
-def interpolate(stamps: Ints, values: Array, steps: Ints) -> Array:
+def interpolate(stamps: Ints, values: Array, steps: Ints, quaternions: Iterable[slice]) -> Array:
     before = choose(stamps, steps, "previous")
     after = np.minimum(before + 1, len(stamps) - 1)
     share = ((steps - stamps[before]) / np.maximum(1, stamps[after] - stamps[before]))[:, None]
     low = values[before].astype(np.float64)
     high = values[after].astype(np.float64)
-    return np.where(share > 0, low + share * (high - low), low)
+    between = np.where(share > 0, low + share * (high - low), low)
+    for four in quaternions:
+        between[:, four] = slerp(low[:, four], high[:, four], share)
+    return between
 
 
 def lost_to_bounds(timelines: Sequence[Timeline]) -> Iterator[tuple[str, str]]:

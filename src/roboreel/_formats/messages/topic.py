@@ -70,6 +70,10 @@ class Topic:
     def publish_times(self) -> Ints:
         return np.concatenate([channel.places.publish_time for channel in self.channels])
 
+    @property
+    def varies_in_size(self) -> bool:
+        return bool(np.ptp(np.concatenate([channel.places.size for channel in self.channels])))
+
     def decoder(self, channel: Channel) -> Decoder:
         try:
             return decoder_for(channel.encoding, channel.schema)
@@ -93,6 +97,17 @@ class Topic:
         """The earliest message."""
         self.require_messages()
         return int(self.log_times.argmin())
+
+    def recorded_order(self, messages: Ints | None = None) -> Ints:
+        """All messages, or these rising ones, as they lie in the files."""
+        messages = np.arange(self.count) if messages is None else messages
+        files = [channel.file_index for channel in self.channels]
+        if len(set(files)) == len(files):
+            return messages
+        blocks = np.concatenate([channel.places.block for channel in self.channels])
+        offsets = np.concatenate([channel.places.offset for channel in self.channels])
+        numbers = np.repeat([files.index(file) for file in files], np.diff(self.starts))
+        return messages[np.lexsort((offsets[messages], blocks[messages], numbers[messages]))]
 
     def require_messages(self) -> None:
         if not self.count:

@@ -14,7 +14,7 @@ from roboreel._formats.messages.source import McapSource
 from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.timing import Timeline
 from roboreel._formats.messages.topic import Topic
-from roboreel._formats.messages.vectors import read_vectors
+from roboreel._formats.messages.vectors import read_publishers
 from roboreel._tools.check.findings import Problem
 
 RATE_TOLERANCE = 0.05
@@ -34,9 +34,9 @@ def examine_streams(source: McapSource, position: int) -> Timing:
     for key, listed in mapping.vectors.items():
         for numbers, dimensions in zip(listed, source.plan.vectors[key], strict=True):
             if not numbers.hold and (field := streams.field(numbers)) is not None:
-                messages, values = read_vectors(*field, dimensions)
-                timelines.append(timeline := streams.timeline(numbers, messages))
-                problems[timeline.stream] += _stale(timeline, values[timeline.items])
+                for _, messages, values in read_publishers(*field, dimensions):
+                    timelines.append(timeline := streams.timeline(numbers, messages))
+                    problems[timeline.stream] += _stale(timeline, values[timeline.items])
     stamps = {timeline.stream: timeline.stamps for timeline in timelines}
     for stream, own in stamps.items():
         problems[stream] += _drift(stream, own)

@@ -44,6 +44,12 @@ class FileIndex:
     attachments: list[AttachmentPlace]
     metadata: dict[str, dict[str, str]]
     cut_at: int | None
+    declared_count: int | None
+    """Of messages, by the file's summary."""
+
+    @property
+    def count(self) -> int:
+        return sum(len(places.size) for places in self.places.values())
 
     def block(self, number: int) -> Block:
         return Block(*self.blocks[number].tolist())

@@ -30,7 +30,7 @@ from roboreel._storage.lru import LRUCache
 from roboreel._storage.records import Record, load_record, save_record
 
 T = TypeVar("T")
-_FORMAT = 1
+_FORMAT = 2
 _SMALL_MESSAGE = 4096
 _BLOCKS_AT_ONCE = 4
 _indexes: LRUCache[FileIndex] = LRUCache(128 << 20, lambda index: index.nbytes)
@@ -49,7 +49,7 @@ def index_of(file: File) -> FileIndex:
 
 
 def _content(file: File, size: int | None = None) -> File:
-    return UnpackedFile.of(file, size) if file.path.endswith((".zstd", ".zst")) else file
+    return UnpackedFile.of(file, size) if file.path.lower().endswith((".zstd", ".zst")) else file
 
 
 def _build(file: File) -> FileIndex:
@@ -89,6 +89,7 @@ def _build(file: File) -> FileIndex:
         c: Places(*map(np.concatenate, zip(*pieces.get(c, none), strict=True))) for c in channels
     }
     blocks = np.array([pending.block for pending in outline.blocks], np.int64).reshape(-1, 4)
+    outline.require_count(sum(len(places.size) for places in places_of.values()))
     return FileIndex(
         file,
         schemas,
@@ -98,6 +99,7 @@ def _build(file: File) -> FileIndex:
         outline.attachments,
         outline.metadata,
         outline.cut_at,
+        outline.declared_count,
     )
 
 
@@ -142,6 +144,7 @@ def _to_record(index: FileIndex) -> Record:
         "attachments": index.attachments,
         "metadata": index.metadata,
         "cut_at": index.cut_at,
+        "declared_count": index.declared_count,
     }
     arrays = {
         f"{c} {name}": v
@@ -166,4 +169,5 @@ def _from_record(file: File, record: Record) -> FileIndex:
         [AttachmentPlace(*fields) for fields in facts["attachments"]],
         facts["metadata"],
         facts["cut_at"],
+        facts["declared_count"],
     )

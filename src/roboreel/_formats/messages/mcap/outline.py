@@ -1,10 +1,11 @@
 """One pass over a file's top-level records, which reads no chunk and no attachment.
 
-The summary section is not relied on, so files with and without one take the same path.
+The summary section only confirms what is found, so files with and without one take the same path.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,6 +22,15 @@ _WINDOW = 1 << 14
 _LOOSE_BLOCK = 1 << 20
 """Records outside chunks are taken together, up to about this many bytes."""
 _LOOSE = (Opcode.MESSAGE, Opcode.SCHEMA, Opcode.CHANNEL)
+_UNKNOWN = 2**64 - 1
+"""The sizes of a chunk that the Rust writer has begun and not closed."""
+_PADDING = 16
+_COUNTED = {Opcode.CHUNK: "chunks", Opcode.ATTACHMENT: "attachments", Opcode.METADATA: "metadata"}
+_INDEXED: dict[int, int] = {
+    Opcode.CHUNK_INDEX: Opcode.CHUNK,
+    Opcode.ATTACHMENT_INDEX: Opcode.ATTACHMENT,
+    Opcode.METADATA_INDEX: Opcode.METADATA,
+}
 
 
 class AttachmentPlace(NamedTuple):
@@ -50,6 +60,10 @@ class Outline:
         self.metadata: dict[str, dict[str, str]] = {}
         self.cut_at: int | None = None
         """Where the whole records end, if the file has no proper end."""
+        self.declared_count: int | None = None
+        """Of messages, by the summary."""
+        self._declared = Counter[int]()
+        self._found = Counter[int]()
         file.require_content()
         if self._read(0, len(MAGIC)) != MAGIC:
             raise DataError(
@@ -57,11 +71,26 @@ class Outline:
             )
         self._walk()
 
+    def require_count(self, messages: int) -> None:
+        """Refuse a file that holds less than its own summary counts."""
+        counts = {kind: (self._declared[op], self._found[op]) for op, kind in _COUNTED.items()}
+        for kind, (declared, found) in {
+            "messages": (self.declared_count or 0, messages),
+            **counts,
+        }.items():
+            if found < declared:
+                raise DataError(
+                    f"{self._file.path}: its summary counts {declared:,} {kind}, but it holds"
+                    f' {found:,}. Copy it again, or keep what is left with "mcap recover".',
+                    "damaged",
+                )
+
     def _walk(self) -> None:
         at, size = len(MAGIC), self._file.size
         while at + PREFIX.size <= size:
             opcode, length = PREFIX.unpack(self._read(at, PREFIX.size))
             if opcode == Opcode.FOOTER and length >= 20:
+                self._require_end(at, at + PREFIX.size + length)
                 return
             if not opcode or at + PREFIX.size + length > size:
                 self._require_cut_off(at)
@@ -77,6 +106,17 @@ class Outline:
             self._require_cut_off(at)
         self.cut_at = at
 
+    def _require_end(self, footer: int, at: int) -> None:
+        rest = self._read(min(at, self._file.size), 2 * len(MAGIC))
+        if at > self._file.size:
+            self._require_cut_off(footer)
+        elif rest == 2 * MAGIC or not MAGIC.startswith(rest[: len(MAGIC)].rstrip(b"\0")):
+            raise DataError(
+                f"{self._file.path} ends at byte {footer:,}, but has {self._file.size:,}. It is"
+                ' damaged, or several files end to end: join those with "mcap merge".',
+                "damaged",
+            )
+
     def _require_cut_off(self, at: int) -> None:
         if (
             min(at, self._file.size) > len(MAGIC)
@@ -91,6 +131,12 @@ class Outline:
     def _record(self, opcode: int, at: int, length: int) -> None:
         if opcode in _LOOSE:
             self._loose(at - PREFIX.size, PREFIX.size + length)
+            return
+        self._found[opcode] += 1
+        if opcode in _INDEXED:
+            self._declared[_INDEXED[opcode]] += 1
+        elif opcode == Opcode.STATISTICS:
+            self.declared_count = Fields(self._read(at, min(length, 8))).integer(8)
         elif opcode == Opcode.CHUNK:
             self._chunk(at, length, is_cut=False)
         elif (
@@ -133,9 +179,13 @@ class Outline:
                 f"a chunk is compressed with {compression!r}; only zstd and lz4 are known.",
                 "damaged",
             )
-        if stored > length - fields.at and not is_cut:
+        is_blank = not stored and length - fields.at > _PADDING
+        if (stored > length - fields.at or is_blank) and not is_cut:
             raise DataError(f"a chunk of {length:,} bytes claims to hold {stored:,}.", "damaged")
         stored = min(stored, length - fields.at)
+        if is_cut and size == _UNKNOWN:
+            most = min(stored * limits.COMPRESSION_RATIO, limits.BLOCK_BYTES)
+            size = most if compression else stored
         block = Block(at + fields.at, stored, size, COMPRESSIONS.index(compression))
         self.blocks.append(PendingBlock(block, crc, is_chunk=True, is_cut=is_cut))
 

@@ -34,8 +34,12 @@ class Opcode(IntEnum):
     MESSAGE = 0x05
     CHUNK = 0x06
     MESSAGE_INDEX = 0x07
+    CHUNK_INDEX = 0x08
     ATTACHMENT = 0x09
+    ATTACHMENT_INDEX = 0x0A
+    STATISTICS = 0x0B
     METADATA = 0x0C
+    METADATA_INDEX = 0x0D
 
 
 class Schema(NamedTuple):
