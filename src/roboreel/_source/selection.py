@@ -29,6 +29,10 @@ class Selection(Source):
     def lengths(self) -> Ints:
         return self._whole.lengths[self._positions]
 
+    @property
+    def subtasks(self) -> dict[int, str]:
+        return self._whole.subtasks
+
     def scan(self, positions: Sequence[int]) -> None:
         self._whole.scan(self._outer(positions))
 

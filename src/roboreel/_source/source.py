@@ -26,8 +26,8 @@ class Source(ABC):
         features: What each step holds, by key.
         tasks: The text of each `task_index`.
 
-    `episodes` and `num_frames` are public too. The rest is the contract between formats and the
-    layers above, where an episode is named by its position in this source.
+    `episodes`, `num_frames` and `subtasks` are public too. The rest is the contract between formats
+    and the layers above, where an episode is named by its position in this source.
     """
 
     fps: float
@@ -53,6 +53,11 @@ class Source(ABC):
     @property
     def camera_keys(self) -> list[str]:
         return [key for key, feature in self.features.items() if feature.is_camera]
+
+    @property
+    def subtasks(self) -> dict[int, str]:
+        """The text of each `subtask_index`. Empty where the dataset has no such table."""
+        return {}
 
     @property
     @abstractmethod

@@ -8,11 +8,11 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from roboreel._core import limits
-from roboreel._core.errors import DataError, UsageError
+from roboreel._core.errors import DataError, UsageError, require_path
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -33,6 +33,9 @@ class File:
     path: str
     size: int
     version: str
+    """What caches know it by. It also moves when only the permissions do."""
+    inode: int | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """None unless the file is local."""
 
     @staticmethod
     def at(path: str) -> File:
@@ -42,7 +45,24 @@ class File:
             raise _unreadable(path, error) from error
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{path} should be a file, but is not.")
-        return File(path, status.st_size, _version(status))
+        return File(path, status.st_size, _version(status), inode=status.st_ino)
+
+    def require_unchanged(self) -> None:
+        """Raise if a local file is no longer this one. A remote one tells when it is read."""
+        if self.inode is None:
+            return
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise FileChangedError(
+                f"{self.path} is missing, though it was there when the dataset was opened. Put it"
+                " back, or open the dataset again.",
+                "missing-file",
+            ) from error
+        except OSError as error:
+            raise _unreadable(self.path, error) from error
+        if not self._matches(status):
+            raise self._changed()
 
     def read(self, offset: int, size: int) -> bytes:
         """Exactly `size` bytes from `offset`."""
@@ -64,13 +84,13 @@ class File:
                     more := os.pread(descriptor, size - len(data), offset + len(data))
                 ):
                     data += more
-                unchanged = _version(os.fstat(descriptor)) == self.version
+                unchanged = self._matches(os.fstat(descriptor))
             finally:
                 os.close(descriptor)
         except OSError as error:
             raise _unreadable(self.path, error) from error
         if not unchanged or len(data) != size:
-            raise FileChangedError(f"{self.path} changed while it was read. Open it again.")
+            raise self._changed()
         return data
 
     def prefetch(self, offset: int, size: int) -> None:
@@ -88,8 +108,7 @@ class File:
         """The file in the form that pyarrow reads fastest."""
         import pyarrow
 
-        if File.at(self.path) != self:
-            raise FileChangedError(f"{self.path} changed while it was read. Open it again.")
+        self.require_unchanged()
         return pyarrow.OSFile(self.path)
 
     def text(self) -> str:
@@ -112,6 +131,17 @@ class File:
                 "lfs-pointer",
             )
 
+    def _matches(self, status: os.stat_result) -> bool:
+        """chmod, chown and a new hard link move the change time of an inode, and nothing else."""
+        version = _version(status)
+        return version == self.version or (
+            status.st_ino == self.inode
+            and version.rpartition("-")[0] == self.version.rpartition("-")[0]
+        )
+
+    def _changed(self) -> FileChangedError:
+        return FileChangedError(f"{self.path} changed while it was read. Open it again.")
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -126,7 +156,7 @@ class Folder:
             raise UsageError(f"Expected the path of a dataset, found {path!r}.")
         if is_url(path):
             raise UsageError("Only a local folder can be written to. Upload it afterwards.")
-        return Folder(os.path.abspath(os.path.expanduser(path)))
+        return Folder(os.path.abspath(require_path("The folder", path)))
 
     def locate(self, relative: str) -> str:
         clean = posixpath.normpath(relative)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.info import Info
+from roboreel._formats.lerobot.misnamed import renaming
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.values import plain
 from roboreel._storage.documents import read_json_lines, to_number
@@ -39,6 +40,8 @@ class Catalog:
     """The numeric columns as float64, with NaN where an episode has no value."""
     tasks: Array
     """Each episode's task texts, as a tuple."""
+    paths: tuple[str, ...] = ()
+    """The files that it was read from."""
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -75,12 +78,19 @@ def listing_files(folder: Folder, info: Info) -> list[str]:
 def read_catalog(folder: Folder, info: Info, notices: Notices) -> Catalog:
     if paths := listing_files(folder, info):
         read = _from_json_lines if paths == [EPISODES_JSONL] else _from_parquet
-        return _merge(folder, {path: read(folder.file(path)) for path in paths}, notices)
+        tables = {path: read(folder.file(path)) for path in paths}
+        return replace(_merge(folder, tables, notices), paths=tuple(paths))
     if info.total("total_episodes") == 0:
         return Catalog({}, np.empty(0, object))
+    expected = EPISODES_FOLDER if info.is_v3 else EPISODES_JSONL
+    usual = f"{EPISODES_FOLDER}/chunk-000/file-000.parquet" if info.is_v3 else EPISODES_JSONL
+    others = [path for path in folder.walk("meta") if "chunk-" in path]
     raise DataError(
-        f"{folder.locate(EPISODES_FOLDER if info.is_v3 else EPISODES_JSONL)} is missing, so the "
-        "episodes are unknown. The recording was not finalised, or the download is incomplete.",
+        f"{folder.locate(expected)} is missing, so the episodes are unknown. "
+        + (
+            renaming(usual, others)
+            or "The recording was not finalised, or the download is incomplete."
+        ),
         "missing-file",
     )
 

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from roboreel._core.arrays import Ints, starts_of
 from roboreel._core.errors import DataError
-from roboreel._storage.files import File, FileChangedError
-from roboreel._storage.lru import LRUCache
+from roboreel._storage.files import File
+from roboreel._storage.lru import MemoryCache
 
 
 class _Footer:
@@ -23,15 +23,20 @@ class _Footer:
         self.group_starts = starts_of(np.array(sizes, np.int64))
 
 
-_footers: LRUCache[_Footer] = LRUCache(1 << 20, lambda footer: footer.metadata.serialized_size)
+_footers: MemoryCache[_Footer] = MemoryCache(
+    15 << 20, lambda footer: 15 * footer.metadata.serialized_size
+)
 """Parsed, a footer takes some fifteen times its stored size."""
 
 
 class Parquet:
     """An open file, for one thread."""
 
-    def __init__(self, stream: Any, footer: _Footer) -> None:
-        self._reader = pq.ParquetFile(stream, metadata=footer.metadata, pre_buffer=False)
+    def __init__(self, path: str, stream: Any, footer: _Footer) -> None:
+        self._path = path
+        self._reader = pq.ParquetFile(
+            stream, metadata=footer.metadata, pre_buffer=False, page_checksum_verification=True
+        )
         self.names: list[str] = self._reader.schema_arrow.names
         self.num_rows: int = footer.metadata.num_rows
         self.group_starts: Ints = footer.group_starts
@@ -44,20 +49,44 @@ class Parquet:
             n for n, path in enumerate(reader.column_paths) if names is None or path[0] in names
         ]
         if groups is None:
-            return reader.read_all(column_indices=leaves, use_threads=False)
-        return reader.read_row_groups(list(groups), column_indices=leaves, use_threads=False)
+            table = reader.read_all(column_indices=leaves, use_threads=False)
+        else:
+            table = reader.read_row_groups(list(groups), column_indices=leaves, use_threads=False)
+        return table if len(set(self.names)) == len(self.names) else self._each_name_once(table)
+
+    def _each_name_once(self, table: pa.Table) -> pa.Table:
+        columns: dict[str, pa.ChunkedArray] = {}
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if columns.setdefault(name, column) is not column and not column.equals(columns[name]):
+                raise DataError(
+                    f"{self._path} has two columns named {name}, with different values. Remove the"
+                    " wrong one.",
+                    "bad-metadata",
+                )
+        return pa.table(columns)
 
 
 @contextlib.contextmanager
 def open_parquet(file: File) -> Iterator[Parquet]:
+    """Pages that carry a checksum are verified as they are read."""
     file.require_content()
     try:
         with file.open_for_arrow() as stream:
-            yield Parquet(stream, _footers.get(file, lambda: _Footer(pq.read_metadata(stream))))
-    except FileChangedError:
-        raise
+            footer = _footers.get(file, lambda: _Footer(pq.read_metadata(stream)))
+            yield Parquet(file.path, stream, footer)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise DataError(
-            f"{file.path} is not a readable parquet file ({str(error).strip()}). It may be cut "
-            "off, as when a recording dies before it is finalised."
-        ) from error
+        file.require_unchanged()
+        raise _unreadable(file, str(error).strip()) from error
+    file.require_unchanged()
+
+
+def _unreadable(file: File, why: str) -> DataError:
+    if "CRC checksum" in why:
+        return DataError(
+            f"{file.path} is damaged: a page does not match its checksum. Copy it again.",
+            "checksum",
+        )
+    return DataError(
+        f"{file.path} is not a readable parquet file ({why}). It may be cut off, as when a "
+        "recording dies before it is finalised."
+    )

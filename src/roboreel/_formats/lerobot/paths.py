@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections import defaultdict
@@ -10,10 +11,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from roboreel._core.arrays import Ints
+from roboreel._core.errors import DataError
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.info import Info
-from roboreel._storage.files import Folder
+from roboreel._storage.files import File, Folder
 
 V3_DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 V3_VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
@@ -52,7 +54,22 @@ class EpisodeFiles:
         usual = (V3_DATA, V3_VIDEO) if info.is_v3 else (V2_DATA, V2_VIDEO)
         self._usual = usual[key is not None]
         self._template = str(info.raw.get(self._setting) or self._usual)
+        self._seen: dict[str, File] = {}
         folder.locate(fill(self._template, video_key=key))
+
+    def file(self, path: str) -> File:
+        """A file as it was first seen, which for those of `layout` is when that was worked out."""
+        if (seen := self._seen.get(path)) is None:
+            return self._seen.setdefault(path, self._folder.file(path))
+        seen.require_unchanged()
+        return seen
+
+    def exists(self, path: str) -> bool:
+        """Whether a file is there, or was when it was first seen."""
+        if path not in self._seen:
+            with contextlib.suppress(DataError):  # It recurs for whoever reads the file.
+                self.file(path)
+        return path in self._seen or self._folder.has(path)
 
     def any_exist(self) -> bool:
         first = self._by_template(self._template, self._catalog.take(np.arange(1)))[0]
@@ -139,7 +156,7 @@ class EpisodeFiles:
 
     def _worth(self, layout: Paths) -> int:
         """The episodes whose file exists and is not also another's, at the same time in it."""
-        exists = {path: bool(path) and self._folder.has(path) for path in set(layout)}
+        exists = {path: bool(path) and self.exists(path) for path in set(layout)}
         starts = self._catalog.column(f"{self._prefix}/from_timestamp")
         starts = np.where(np.isnan(starts), -1.0 - np.arange(len(starts)), starts)
         return len(

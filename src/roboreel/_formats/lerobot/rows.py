@@ -21,7 +21,7 @@ from roboreel._formats.lerobot.scan import (
     Scan,
     scan_file,
 )
-from roboreel._storage.files import Folder
+from roboreel._storage.files import FileChangedError, Folder
 
 
 class RowMap:
@@ -53,7 +53,7 @@ class RowMap:
     def locate(self, positions: Sequence[int]) -> None:
         pending = [position for position in positions if position not in self.pieces]
         layout = self._files.layout if pending else []
-        self._scan(list(filter(self._folder.has, dict.fromkeys(layout[p] for p in pending))))
+        self._scan(list(filter(self._files.exists, dict.fromkeys(layout[p] for p in pending))))
         for position in pending:
             scan = self._scans.get(layout[position], NO_ROWS)
             piece = scan.pieces.get(self._indices[position])
@@ -61,13 +61,6 @@ class RowMap:
                 self._accept(position, [piece])
             else:
                 self._accept(position, self._search(position, scan))
-
-    def relocate(self, position: int) -> list[Piece]:
-        """Find an episode again, after its files have changed."""
-        for piece in self.pieces.pop(position, []):
-            self._scans.pop(self._relative(piece), None)
-        self.locate([position])
-        return self.pieces[position]
 
     def _accept(self, position: int, pieces: list[Piece]) -> None:
         episode, declared = self._indices[position], self._declared[position]
@@ -163,7 +156,9 @@ class RowMap:
 
         def scan(path: str) -> Scan:
             try:
-                return scan_file(self._folder.file(path))
+                return scan_file(self._files.file(path))
+            except FileChangedError:
+                raise
             except DataError as error:
                 if tolerant:
                     self._notices.add("unreadable-data-file", f"{error} It is skipped.")

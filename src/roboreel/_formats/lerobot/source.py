@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -23,8 +24,9 @@ from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._formats.lerobot.read_groups import cut_into_groups
 from roboreel._formats.lerobot.rows import RowMap
 from roboreel._formats.lerobot.scan import Piece
-from roboreel._formats.lerobot.tasks import TaskTable
+from roboreel._formats.lerobot.tasks import TaskTable, read_subtasks
 from roboreel._formats.lerobot.video_camera import VideoCamera
+from roboreel._formats.lerobot.watch import MetadataWatch
 from roboreel._source.camera import read_episode
 from roboreel._source.source import READ_GROUP_BYTES, Source
 from roboreel._storage.cache_home import digest
@@ -49,6 +51,7 @@ class LeRobotSource(Source):
         self.episode_indices = self.catalog.whole("episode_index")
         self._tasks = TaskTable(folder, self.info, self.catalog, self.notices)
         self.tasks = self._tasks.texts
+        self._watch = MetadataWatch(folder, self.info, self.catalog, self.tasks)
         self.data_files = EpisodeFiles(folder, self.info, self.catalog, self.notices)
         self.rows = RowMap(folder, self.catalog, self.data_files, self._tasks.tabled, self.notices)
         self._is_scanned = bytearray(len(self.catalog))
@@ -77,6 +80,10 @@ class LeRobotSource(Source):
         return self._lengths
 
     @property
+    def subtasks(self) -> dict[int, str]:
+        return self._subtasks
+
+    @property
     def needs_scan(self) -> bool:
         """Whether the metadata alone cannot tell the lengths."""
         return self._trims or self.rows.lacks_lengths
@@ -84,6 +91,7 @@ class LeRobotSource(Source):
     def scan(self, positions: Sequence[int]) -> None:
         if not (pending := [position for position in positions if not self._is_scanned[position]]):
             return
+        self._watch.require_valid()
         self.rows.locate(pending)
         self._lengths[pending] = self.rows.lengths[pending]
         if not self._has_scanned_any:
@@ -121,8 +129,10 @@ class LeRobotSource(Source):
     def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
         self.scan([position])
         length = int(self._lengths[position])
+        for piece in self.rows.pieces[position]:  # Its rows may have been read long ago.
+            piece.file.require_unchanged()
         if key not in self.videos:
-            return ClipFrames(self._images(key, position, refresh=refresh), range(length))
+            return ClipFrames(self._images(key, position), range(length))
         clip, frames = self._match(key, position, refresh=refresh)
         if len(frames) != length and not (self._trims and len(frames) > length):
             raise DataError(
@@ -174,6 +184,15 @@ class LeRobotSource(Source):
     def episode_files(self) -> list[EpisodeFiles]:
         return [self.data_files, *(camera.files for camera in self.videos.values())]
 
+    def task_contradiction(self, position: int) -> str | None:
+        """What is wrong if an episode's rows name another task than its listing."""
+        indices = np.unique(self.read([position], ["task_index"])["task_index"])
+        return self._tasks.contradiction(position, [self.tasks[i] for i in indices.tolist()])
+
+    @functools.cached_property
+    def _subtasks(self) -> dict[int, str]:
+        return read_subtasks(self.folder)
+
     def _unit(self, key: str) -> str:
         return self._depth_unit or self.info.features[key].unit or "mm"
 
@@ -187,8 +206,8 @@ class LeRobotSource(Source):
         else:
             self.videos[key] = camera
 
-    def _images(self, key: str, position: int, *, refresh: bool) -> ImageClip:
-        pieces = self.rows.relocate(position) if refresh else self.rows.pieces[position]
+    def _images(self, key: str, position: int) -> ImageClip:
+        pieces = self.rows.pieces[position]
         clip = ImageClip(self.folder, pieces, key, self.info.features[key], self._unit(key))
         if key not in self._are_outside:
             self._are_outside[key] = clip.refers_to_files()

@@ -1,9 +1,8 @@
-"""The task table: meta/tasks.parquet or meta/tasks.jsonl."""
+"""The tables of tasks and of subtasks in meta/, as parquet or JSON lines."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,7 @@ from roboreel._storage.files import File, Folder
 
 TASKS_PARQUET = "meta/tasks.parquet"
 TASKS_JSONL = "meta/tasks.jsonl"
-
-_TEXT_KEYS = ("task", "__index_level_0__")
+SUBTASK_TABLES = ("meta/subtasks.parquet", "meta/subtasks.jsonl")
 
 
 class TaskTable:
@@ -41,6 +39,17 @@ class TaskTable:
             self._indices[text] = max(self.texts, default=-1) + 1
             self.texts[self._indices[text]] = text
         return self._indices[text]
+
+    def contradiction(self, position: int, used: list[str]) -> str | None:
+        """What is wrong if an episode's rows use a task that its listing does not name."""
+        listed = self._catalog.tasks[position]
+        named = {text.strip() for text in listed} - {""}
+        if not named or not (others := [text for text in used if text.strip() not in named]):
+            return None
+        return (
+            f"it is listed with {' and '.join(map(repr, listed))}, but the task_index of its rows"
+            f" stands for {others[0]!r}."
+        )
 
     def confirm(self, task_indices: Array, positions: list[int], lengths: Ints) -> None:
         """Make sure that each of these episodes' task indices has a text."""
@@ -69,40 +78,48 @@ class TaskTable:
         return {text: index for index, text in sorted(self.texts.items(), reverse=True)}
 
 
+def tasks_path(folder: Folder, info: Info) -> str | None:
+    paths = (TASKS_PARQUET, TASKS_JSONL) if info.is_v3 else (TASKS_JSONL, TASKS_PARQUET)
+    return next(filter(folder.has, paths), None)
+
+
 def read_tasks(folder: Folder, info: Info) -> dict[int, str]:
     """The text of each task_index. Empty if the dataset has no task table."""
-    for path in (TASKS_PARQUET, TASKS_JSONL) if info.is_v3 else (TASKS_JSONL, TASKS_PARQUET):
-        if folder.has(path):
-            file = folder.file(path)
-            return _collect(read_json_lines(file) if path == TASKS_JSONL else _parquet_rows(file))
-    return {}
+    path = tasks_path(folder, info)
+    return _read_texts(folder.file(path), "task") if path else {}
 
 
-def _parquet_rows(file: File) -> list[tuple[str, dict[str, Any]]]:
+def read_subtasks(folder: Folder) -> dict[int, str]:
+    path = next(filter(folder.has, SUBTASK_TABLES), None)
+    return _read_texts(folder.file(path), "subtask") if path else {}
+
+
+def _read_texts(file: File, kind: str) -> dict[int, str]:
+    texts: dict[int, str] = {}
+    rows = read_json_lines(file) if file.path.endswith(".jsonl") else _parquet_rows(file, kind)
+    for place, row in rows:
+        index = to_whole(row.get(f"{kind}_index"), f"{place}: {kind}_index")
+        text = _text(place, row, kind)
+        if texts.setdefault(index, text) != text:
+            raise DataError(
+                f"{place}: {kind} {index} is both {texts[index]!r} and {text!r}. Remove one.",
+                "bad-metadata",
+            )
+    return texts
+
+
+def _parquet_rows(file: File, kind: str) -> list[tuple[str, dict[str, Any]]]:
     with open_parquet(file) as parquet:
         rows = parquet.read().to_pylist()
     # pandas leaves an index of 0, 1, 2, ... out of the file.
-    return [(f"{file.path}, row {n}", {"task_index": n} | row) for n, row in enumerate(rows)]
+    return [(f"{file.path}, row {n}", {f"{kind}_index": n} | row) for n, row in enumerate(rows)]
 
 
-def _collect(rows: Iterable[tuple[str, dict[str, Any]]]) -> dict[int, str]:
-    tasks: dict[int, str] = {}
-    for place, row in rows:
-        index = to_whole(row.get("task_index"), f"{place}: task_index")
-        text = _text(place, row)
-        if tasks.setdefault(index, text) != text:
-            raise DataError(
-                f"{place}: task {index} is both {tasks[index]!r} and {text!r}. Remove one.",
-                "bad-metadata",
-            )
-    return tasks
-
-
-def _text(place: str, row: dict[str, Any]) -> str:
-    named = [row[key] for key in _TEXT_KEYS if isinstance(row.get(key), str)]
-    others = [value for key, value in row.items() if isinstance(value, str) and key != "task_index"]
+def _text(place: str, row: dict[str, Any], kind: str) -> str:
+    named = [row[key] for key in (kind, "__index_level_0__") if isinstance(row.get(key), str)]
+    others = [v for key, v in row.items() if isinstance(v, str) and key != f"{kind}_index"]
     if not named and len(others) != 1:
         raise DataError(
-            f'{place} should have its text under "task", but is {row!r:.120}.', "bad-metadata"
+            f'{place} should have its text under "{kind}", but is {row!r:.120}.', "bad-metadata"
         )
     return str((named or others)[0])

@@ -74,5 +74,10 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     """Dictionaries only for scalars: on lists of measurements they cost time and save nothing."""
     scalars = [field.name for field in schema if not pa.types.is_nested(field.type)]
     return pq.ParquetWriter(
-        path, schema, compression="snappy", use_dictionary=scalars, write_statistics=scalars
+        path,
+        schema,
+        compression="snappy",
+        use_dictionary=scalars,
+        write_statistics=scalars,
+        write_page_checksum=True,
     )
