@@ -14,6 +14,7 @@ from tests.fixtures.configs import write_config
 from tests.fixtures.lerobot import (
     DATA,
     FRONT,
+    TASKS,
     add_column,
     build,
     set_columns,
@@ -39,10 +40,12 @@ def test_healthy_data_gives_no_noise(tmp_path):
     assert findings(airbot(tmp_path / "c.mcap"), AIRBOT) == {("constant-dimension", None)}
 
 
-def test_real_recordings_have_no_errors_and_no_false_alarms(shared):
+def test_real_recordings_give_no_false_alarms(shared):
     for root in (shared / "lerobot").iterdir():
         report = check_path(str(root), None, None, None, lambda *_: None)
-        assert not report.errors
+        errors = [finding.code for finding in report.findings if finding.severity == "error"]
+        lacks_a_camera = root.name in ("v20-gr00t-gr1-sim", "v30-rerun-apple-novideo")
+        assert errors == ["absent-feature"] * lacks_a_camera
         assert not {finding.code for finding in report.findings} & {
             "frozen-camera",
             "black-frames",
@@ -71,7 +74,10 @@ def test_every_finding_is_reported_and_the_rest_loads(tmp_path):
     )
     write_lines(
         tmp_path / "meta/tasks.jsonl",
-        [{"task_index": n, "task": text} for n, text in enumerate("ab ")],
+        [{"task_index": n, "task": text} for n, text in enumerate([*TASKS, " "])],
+    )
+    write_lines(
+        tmp_path / "meta/episodes.jsonl", [{"episode_index": n, "length": 20} for n in range(8)]
     )
     (tmp_path / "meta/stats.json").write_text(json.dumps({"action": {"q99": [1, 2, 3]}}))
     set_info(tmp_path, total_frames=1)
@@ -153,6 +159,7 @@ def test_the_report_draws_itself_and_text_stays_text(tmp_path):
     write_lines(
         root / "meta/tasks.jsonl", [{"task_index": n, "task": HOSTILE + "!" * n} for n in (0, 1)]
     )
+    write_lines(root / "meta/episodes.jsonl", [{"episode_index": n} for n in range(3)])
     assert command("check", root, "--html", page).returncode == 0
     quiet = [
         "--disable-background-networking",

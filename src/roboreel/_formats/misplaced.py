@@ -7,6 +7,7 @@ from pathlib import Path
 
 from roboreel._core.errors import DataError
 from roboreel._formats.lerobot.info import INFO_PATH
+from roboreel._formats.lerobot.misnamed import renaming
 from roboreel._storage.files import Folder, is_url, is_yaml
 
 
@@ -26,6 +27,8 @@ def _remedy(folder: Folder) -> str:
     paths = folder.walk()
     if below := next((path for path in paths if path.endswith(f"/{INFO_PATH}")), None):
         return f"Give one dataset, such as {folder.locate(below.removesuffix(INFO_PATH))}."
+    if "info.json" in map(os.path.basename, paths) and any(p.endswith(".parquet") for p in paths):
+        return renaming(INFO_PATH, paths)
     if any(path.endswith(".db3") for path in paths):
         return 'Convert its SQLite bags with "ros2 bag convert".'
     return "Give the folder that holds the recordings, or meta/ and data/."

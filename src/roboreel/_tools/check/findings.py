@@ -20,8 +20,9 @@ _REMEDIES = {
     ),
     "Correct the metadata.": (
         "bad-metadata path-escapes column-shape column-type missing-column unknown-task"
-        " absent-feature"
+        " absent-feature wrong-task"
     ),
+    "Rename the folder.": "misnamed-folder",
     _CONVERT: (
         "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index"
         " wrong-picture-size unlisted-rows duplicate-listing video-rate trimmed"

@@ -21,6 +21,7 @@ from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._statistics.summary import Statistics
 from roboreel._tools.check import overall
+from roboreel._tools.check.absent import graded, misnamed_folders
 from roboreel._tools.check.episode import EpisodeCheck, EpisodeReport
 from roboreel._tools.check.findings import Finding
 from roboreel._tools.check.images import THUMBNAIL_HEIGHT
@@ -98,6 +99,9 @@ def check_source(
                 *_measure(source, report, with_preview),
             ]
     found += [Finding.of(notice) for notice in source.notices.about(None)]
+    dataset = source.origin(0)[0] if positions else source
+    if isinstance(dataset, LeRobotSource):
+        found = [*(graded(finding, dataset) for finding in found), *misnamed_folders(dataset)]
     report.findings = sorted(
         set(found),
         key=lambda f: (f.severity, -1 if f.episode is None else f.episode, f.code, f.message),

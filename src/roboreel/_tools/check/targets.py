@@ -93,8 +93,11 @@ def _guessed_mapping(path: str, progress: Progress) -> Any:
 def _narrowed(directory: Directory) -> Source:
     meta, source = directory.entry.settings.shape_meta, directory.source
     used = meta.numeric_columns + [image.column for image in directory.images if image.column]
-    for key in source.features.keys() - {*map(directory.column, used), *STANDARD_FEATURES}:
+    kept = {*map(directory.column, used), *STANDARD_FEATURES}
+    for key in source.features.keys() - kept:
         del source.features[key]
+    for key in source.absent.keys() - kept:
+        del source.absent[key]
     return source
 
 
