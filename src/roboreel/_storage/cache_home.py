@@ -56,6 +56,11 @@ def is_on_network(path: Path, mounts: Path = Path("/proc/mounts")) -> bool:
     return kind.startswith(_NETWORK)
 
 
+def is_digest(name: str) -> bool:
+    """Whether a file or folder is named as the cache names its own."""
+    return re.fullmatch(r"[0-9a-f]{32}", name) is not None
+
+
 def digest(*parts: object) -> str:
     """A name that is the same for equal parts, in every process and run.
 

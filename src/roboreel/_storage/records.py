@@ -18,11 +18,13 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_digest
 
 from roboreel._core.arrays import Array
-from roboreel._storage.cache_home import cache_budget, cache_home, digest
+from roboreel._storage.cache_home import cache_budget, cache_home, digest, is_digest
 from roboreel._storage.durable import replacing
 
 RECORDS = "records"
 _PRUNE_EVERY = 64 << 20
+_HEAD = b'{"of": ['
+"""What follows the checksum and the length in every record."""
 
 
 class Record(NamedTuple):
@@ -78,20 +80,42 @@ class _Pruner:
         if self._allowance > 0:
             return
         self._allowance = _PRUNE_EVERY
-        files = sorted(
-            (e.stat().st_mtime, e.stat().st_size, e.path)
-            for e in os.scandir(cache_home() / RECORDS)
-        )
+        files = sorted((e.stat().st_mtime, e.stat().st_size, e.path) for e in _files())
         used = sum(size for _, size, _ in files)
         room = max(_PRUNE_EVERY, cache_budget(cache_home(), used) // 8)
         self._allowance = max(_PRUNE_EVERY, room // 10)
         for _, size, path in files:
-            if used > room:
+            if used > room and _is_record(path):
                 used -= size
                 os.unlink(path)
 
 
 _pruner = _Pruner()
+
+
+def clear_records() -> None:
+    """Delete every record, and nothing else that may lie among them."""
+    for file in _files():
+        with contextlib.suppress(FileNotFoundError):
+            if _is_record(file.path):
+                os.unlink(file.path)
+
+
+def _files() -> list[os.DirEntry[str]]:
+    """Those that are named like a record, or like one that was never finished."""
+    with contextlib.suppress(FileNotFoundError), os.scandir(cache_home() / RECORDS) as files:
+        return [
+            file
+            for file in files
+            if is_digest(file.name.removeprefix(".").removesuffix(".part"))
+            and file.is_file(follow_symlinks=False)
+        ]
+    return []
+
+
+def _is_record(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(16 + len(_HEAD)).endswith(_HEAD)
 
 
 def remembered(subject: str, version: str, make: Callable[[], Record]) -> Record:

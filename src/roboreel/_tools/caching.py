@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from roboreel._sampling.loader import Loader
 from roboreel._storage.cache_home import cache_budget, cache_home
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, is_url
-from roboreel._storage.records import RECORDS
+from roboreel._storage.records import clear_records
 from roboreel._tools.timing import time_pass
 
 
@@ -57,7 +56,7 @@ def clear_cache(dataset: str | None = None) -> Cleared:
         sizes = {s: s.size() for s in list_entries(home) if wanted in (None, s.dataset)}
         in_use = [entry for entry in sizes if not entry.remove()]
         if dataset is None:
-            shutil.rmtree(home / RECORDS, ignore_errors=True)
+            clear_records()
         if sizes:
             DiskUsage(home, 0).recount()
     return Cleared(sum(size for entry, size in sizes.items() if entry not in in_use), in_use)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.errors import DataError, UsageError, require_choice
+from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress
-from roboreel._formats.messages.float_arrays import write_float_arrays
+from roboreel._formats.messages.float_arrays import is_float_array, write_float_arrays
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
 from roboreel._formats.opening import folders_of
 from roboreel._storage.durable import replacing, writing
+from roboreel._storage.files import Folder
 from roboreel._tools.pose_topics import (
     PoseTopics,
 )
@@ -34,7 +37,7 @@ def derive_poses(
     (root,) = folders_of(path)
     source = Path(root.path)
     out = (
-        Path(out_dir).expanduser()
+        Path(Folder.at(out_dir).path)
         if out_dir
         else source.with_name(f"{source.name.partition('.mcap')[0]}_processed")
     )
@@ -47,7 +50,14 @@ def derive_poses(
         for episode in list_episodes([root])
     }
     for file, recording in outputs.items():
-        if file.exists() and (not overwrite or file.samefile(recording.files[0])):
+        if not os.path.lexists(file):
+            continue
+        if not _is_derived(file) or file.samefile(recording.files[0]):
+            raise UsageError(
+                f'{file} exists, and is not what "roboreel poses" derives, so it is never'
+                " replaced. Give another --out_dir."
+            )
+        if not overwrite:
             raise UsageError(
                 f"{file} exists. Pass --overwrite to replace derived files, or give another"
                 " --out_dir."
@@ -64,3 +74,24 @@ def derive_poses(
         topics |= dict.fromkeys(series)
         progress(done, len(outputs))
     return out, list(topics)
+
+
+def _is_derived(file: Path) -> bool:
+    """Whether a file holds derived topics and nothing else, so that it can be made again."""
+    if not file.is_file():
+        return False
+    try:
+        with without_warnings():
+            (episode,) = list_episodes(folders_of(file))
+            recording = Recording(episode.file_sets)
+            topics, attachments = recording.topics, recording.attachments
+    except DataError:
+        return False
+    return (
+        bool(topics)
+        and attachments.keys() <= {"log_stamps", "topic_statistics"}
+        and recording.metadata.keys() <= {"task_info"}
+        and all(
+            n.endswith(("_rela", "rotation_6d")) and is_float_array(t) for n, t in topics.items()
+        )
+    )

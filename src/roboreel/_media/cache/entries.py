@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from roboreel._storage.cache_home import digest
+from roboreel._storage.cache_home import digest, is_digest
 from roboreel._storage.locks import FileLock
 
 _LABEL = "shelf.json"
@@ -40,7 +39,7 @@ class CacheEntry:
         """Bytes on disk."""
         total = 0
         with contextlib.suppress(FileNotFoundError), os.scandir(self.path) as files:
-            for file in files:
+            for file in filter(_is_ours, files):
                 with contextlib.suppress(FileNotFoundError):
                     total += file.stat().st_blocks * 512
         return total
@@ -62,15 +61,25 @@ class CacheEntry:
         with contextlib.suppress(FileNotFoundError):
             if (lock := FileLock.take(self.path)) is None:
                 return False
-            shutil.rmtree(self.path)
+            for file in list(filter(_is_ours, os.scandir(self.path))):
+                if file.name != _LABEL:
+                    os.unlink(file.path)
+            (self.path / _LABEL).unlink(missing_ok=True)  # Last, so that a kill leaves an entry.
+            with contextlib.suppress(OSError):  # Someone else has put a file there.
+                self.path.rmdir()
             lock.release()
         return True
 
 
 def list_entries(home: Path) -> list[CacheEntry]:
-    """Every entry, the longest unused first."""
-    folders = (path for path in (home / "frames").glob("*") if path.is_dir())
+    """Every entry, the longest unused first. The cache's folder may hold others' files too."""
+    labels = (home / "frames").glob(f"*/{_LABEL}")
+    folders = (label.parent for label in labels if is_digest(label.parent.name))
     return sorted(map(_read_label, folders), key=CacheEntry.last_used)
+
+
+def _is_ours(file: os.DirEntry[str]) -> bool:
+    return (file.name == _LABEL or is_digest(file.name)) and file.is_file(follow_symlinks=False)
 
 
 def _read_label(path: Path) -> CacheEntry:
