@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import roboreel
-from roboreel import DataError, Dataset, Mixture, RoboreelWarning, UsageError
-from tests.fixtures.lerobot import add_column, build, set_info, write_lines
+from roboreel import Dataset, Mixture, RoboreelWarning, UsageError
+from tests.fixtures.lerobot import add_column, build, set_info, state
 from tests.fixtures.reading import everything
 from tests.fixtures.video import still
 
@@ -19,8 +19,9 @@ def pair(tmp_path):
 def test_joints_in_another_order(pair, form):
     for root, names in zip(pair, ("xyz", "zyx"), strict=True):
         set_info(root, {"action": {"dtype": "float32", "shape": [3], "names": form(names)}})
-    with pytest.raises(DataError, match="the order of action"):
-        roboreel.open(pair)
+    with pytest.warns(RoboreelWarning, match="matched by name"):
+        second = roboreel.open(pair).episodes[1]["action"]
+    np.testing.assert_array_equal(second, -state(range(2))[:, ::-1])
     with pytest.warns(RoboreelWarning, match="does not reorder"):
         Mixture([Dataset(roboreel.open(root)) for root in pair])
 
@@ -32,15 +33,6 @@ def test_standard_columns_are_wide_enough_for_all(tmp_path):
     batch = everything(roboreel.open([first, second]))
     assert batch["index"].tolist() == list(range(200))
     np.testing.assert_array_equal(batch["timestamp"][100:], times)
-
-
-def test_columns_of_task_numbers_are_not_renumbered_in_silence(pair):
-    for root in pair:
-        add_column(root, "annotation.human.validity", "int64", [1], [0, 0])
-    (pair[1] / "meta/tasks.parquet").unlink()
-    write_lines(pair[1] / "meta/tasks.jsonl", [{"task_index": 0, "task": "valid"}])
-    with pytest.warns(RoboreelWarning, match="annotation.human.validity is kept as it is"):
-        roboreel.open(pair)
 
 
 def test_a_mixture_knows_cameras_of_any_name(tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -86,12 +85,3 @@ def is_reordered(one: Feature, other: Feature) -> bool:
     """Whether two vectors name the same values in different orders."""
     ours, theirs = flat_names(one.names), flat_names(other.names)
     return one.is_numeric and ours != theirs and sorted(ours) == sorted(theirs)
-
-
-def task_references(features: Mapping[str, Feature]) -> list[str]:
-    """Further columns that, by GR00T's or Galaxea's convention, hold numbers of the task table."""
-    return [
-        key
-        for key, feature in features.items()
-        if "int" in feature.dtype and re.fullmatch(r"annotation\..*|coarse_task_index", key)
-    ]

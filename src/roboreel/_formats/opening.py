@@ -82,7 +82,7 @@ def open_members(
 ) -> list[Source]:
     """The sources that `open` concatenates, with no episode scanned yet.
 
-    With `keep_units`, a LeRobot dataset that is opened alone gives depth as it is stored.
+    With `keep_units`, LeRobot datasets that store depth in the same unit give it in that.
     """
     require_choice("on_mismatch", on_mismatch, ("error", "trim"))
     require_choice("depth_unit", depth_unit, (*UNITS, None))
@@ -95,13 +95,20 @@ def open_members(
         )
     if recordings == folders:
         return [_open_mcap(folders, joined, mcap, depth_unit, progress)]
-    unit = depth_unit or (None if keep_units and len(folders) == 1 else "mm")
+    unit = depth_unit or (
+        None if keep_units and not recordings and _agree_in_units(folders) else "mm"
+    )
     return [
         _open_mcap([folder], joined, mcap, depth_unit, progress)
         if folder in recordings
         else LeRobotSource(folder, trim=on_mismatch == "trim", depth_unit=unit)
         for folder in folders
     ]
+
+
+def _agree_in_units(folders: list[Folder]) -> bool:
+    units = {(key, f.unit) for each in folders for key, f in read_info(each).features.items()}
+    return len(units) == len(dict(units))
 
 
 def concatenated(members: Sequence[Source]) -> Source:

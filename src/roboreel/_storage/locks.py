@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import weakref
 from pathlib import Path
 
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+
 
 class FileLock:
-    """A lock on a file or folder, held until `release` or garbage collection."""
+    """A lock on a file or folder, held until `release` or garbage collection.
+
+    Where the file system has no locks, as Lustre without its flock option, everyone gets one that
+    is not `is_real`.
+    """
 
     def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
+        self.descriptor, self.is_real = descriptor, True
         self.release = weakref.finalize(self, _release, descriptor, os.getpid())
 
     @staticmethod
@@ -28,6 +35,10 @@ class FileLock:
         except BlockingIOError:
             lock.release()
             return None
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+            lock.is_real = False
         return lock
 
 
@@ -37,5 +48,8 @@ def _release(descriptor: int, owner: int) -> None:
     try:
         if os.getpid() == owner:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
     finally:
         os.close(descriptor)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 from pathlib import Path
 
 from roboreel._core.errors import DataError, UsageError
@@ -12,6 +11,7 @@ from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
+from roboreel._formats.lerobot.writing.ownership import first_content
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import replacing, writing
@@ -72,9 +72,7 @@ def require_free(folder: Path, source: Source, marker: ResumeMarker) -> None:
                 f"{folder} holds an unfinished conversion of other episodes or with other options. "
                 "Repeat its command, or delete the folder to start anew."
             )
-    elif folder.exists() and (
-        not folder.is_dir() or any(not name.endswith(".part") for name in os.listdir(folder))
-    ):
+    elif folder.exists() and (not folder.is_dir() or first_content(folder)):
         raise UsageError(f"{folder} is not empty, and convert never overwrites. Give a new folder.")
 
 

@@ -9,12 +9,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from roboreel._core.feature import task_references
+from roboreel._core.arrays import Columns
 from roboreel._core.notices import warn
 from roboreel._formats.lerobot.extras import episode_extras, side_files, undeclared_columns
+from roboreel._formats.lerobot.features import depth_coding
 from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.tasks import SUBTASK_TABLES
+from roboreel._formats.lerobot.writing.task_tables import write_texts
 from roboreel._formats.messages.source import McapSource
-from roboreel._source.concatenation import stale_references
+from roboreel._source.references import (
+    Numbering,
+    is_identity,
+    renumbered,
+    task_references,
+)
 from roboreel._source.source import Source
 from roboreel._storage.durable import replacing
 from roboreel._storage.files import File
@@ -34,6 +42,16 @@ class SourceMetadata:
                     f"{dataset.name} has columns that meta/info.json does not declare:"
                     f" {sorted(columns)}. Declare them to have them converted."
                 )
+        self._warn_of_depth_ranges()
+        self._tasks = Numbering()
+        self._task_numbers = self._tasks.add(source.tasks)
+        self._references = (
+            [] if is_identity(self._task_numbers) else task_references(source.features)
+        )
+        has_merged_subtasks = len(source.roots) > 1 and bool(source.subtasks)
+        self._has_new_subtasks = has_merged_subtasks and any(
+            dataset.subtasks != source.subtasks for dataset in self._datasets
+        )
 
     def details(self) -> dict[str, Any]:
         """The keys of every source's info.json; where they disagree, the first's."""
@@ -50,16 +68,27 @@ class SourceMetadata:
                 f"The splits {splits} of {self._source.name} name other episodes, and are dropped."
             )
             del details["splits"]
+        if self._has_new_subtasks and "total_subtasks" in details:
+            details["total_subtasks"] = len(self._source.subtasks)
         return details
 
     def tasks(self) -> list[str]:
-        """In an order that keeps their numbers where it can, since other columns may hold them."""
-        source = self._source
-        texts = list(dict.fromkeys(text for _, text in sorted(source.tasks.items())))
-        if any(texts[index : index + 1] != [text] for index, text in source.tasks.items()):
-            for key in task_references(source.features):
-                warn(stale_references(source.name, key))
-        return texts
+        """Each text once, in an order that keeps their numbers where it can."""
+        return list(self._tasks.texts.values())
+
+    def renumber(self, columns: Columns) -> None:
+        """Let the further columns that hold task numbers follow `tasks`."""
+        name, notices = self._source.name, self._source.notices
+        for key in self._references:
+            columns[key] = renumbered(columns[key], self._task_numbers, key, name, notices)
+
+    def note_wrong_task(self, position: int) -> None:
+        origin, inner = self._origins[position]
+        if isinstance(origin, LeRobotSource) and (fault := origin.task_contradiction(inner)):
+            origin.notices.add(
+                "wrong-task",
+                f"{origin.name}: {origin.label(inner)}: {fault} The rows are believed.",
+            )
 
     def episodes(self, *, as_arrow: bool) -> list[dict[str, Any]]:
         """Each episode's further entries. For parquet, every column gets one type."""
@@ -87,7 +116,7 @@ class SourceMetadata:
 
     def copy_side_files(self, root: Path) -> None:
         """A later source's file that clashes with an earlier one's goes to meta/merged/<n>/."""
-        taken: dict[str, File] = {}
+        taken = self._write_subtasks(root)
         for number, dataset in enumerate(self._datasets):
             for path in side_files(dataset):
                 file = dataset.folder.file(path)
@@ -103,6 +132,27 @@ class SourceMetadata:
                     staged.open("wb") as copy,
                 ):
                     shutil.copyfileobj(original, copy, 1 << 20)
+
+    def _write_subtasks(self, root: Path) -> dict[str, File]:
+        """The table of a merge, in each form that a source has it in."""
+        written = {}
+        for path in SUBTASK_TABLES if self._has_new_subtasks else ():
+            if any(dataset.folder.has(path) for dataset in self._datasets):
+                with replacing(root / path) as staged:
+                    write_texts(staged, root / path, [*self._source.subtasks.values()], "subtask")
+                written[path] = File.at(str(root / path))
+        return written
+
+    def _warn_of_depth_ranges(self) -> None:
+        for key, feature in self._source.features.items():
+            if feature.dtype != "video" or not feature.unit:
+                continue
+            codings = [depth_coding(key, each.info.features[key]) for each in self._datasets]
+            if len(ranges := dict.fromkeys(f"{c.near:g} to {c.far:g} m" for c in codings)) > 1:
+                warn(
+                    f"{key} is coded for {' and for '.join(ranges)} in {self._source.name}. A"
+                    " dataset has one range, so depths outside the first are clamped to it."
+                )
 
 
 def _speaks_of_episodes(path: str, file: File) -> bool:

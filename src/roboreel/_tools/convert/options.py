@@ -104,7 +104,8 @@ class Conversion:
 
     def _narrow(self, members: Sequence[Source]) -> None:
         for key in [*(self.keys or ()), *self.drop_keys]:
-            if not any(key in member.features for member in members):
+            is_gone = key in self.drop_keys and any(key in member.absent for member in members)
+            if not is_gone and not any(key in member.features for member in members):
                 members[0].feature(key)
         for member in members:
             for key in member.features.keys() - STANDARD_FEATURES:

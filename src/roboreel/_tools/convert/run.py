@@ -153,6 +153,8 @@ class _Converter:
     ) -> None:
         source = self._source
         columns = source.read([position], self._keys)
+        self._metadata.renumber(columns)
+        self._metadata.note_wrong_task(position)
         tasks = [source.tasks[index] for index in columns["task_index"].tolist()]
         if self._moves_times:
             columns.setdefault(RECORDED_TIME, columns.pop("timestamp"))

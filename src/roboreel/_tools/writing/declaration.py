@@ -8,12 +8,14 @@ from typing import Any
 
 from roboreel._core.errors import UsageError, require_choice
 from roboreel._core.feature import STANDARD_FEATURES, Feature, is_reordered
+from roboreel._core.notices import warn
 from roboreel._formats.lerobot.features import parse_feature
-from roboreel._formats.lerobot.info import INFO_PATH, read_info
+from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
 from roboreel._formats.lerobot.writing.features import (
     writable_features,
 )
 from roboreel._formats.lerobot.writing.layout import VERSIONS, Layout
+from roboreel._source.agreement import value_names
 from roboreel._storage.files import Folder
 
 
@@ -22,6 +24,11 @@ def agreed_layout(
 ) -> Layout:
     require_choice("version", version, (*VERSIONS, None))
     features = None if declared is None else writable_features(declared)
+    if folder.has(UNFINISHED):
+        raise UsageError(
+            f'{folder.path} is an unfinished conversion. Repeat its "roboreel convert" command'
+            " first, or record into a new folder."
+        )
     if not folder.has(INFO_PATH):
         if fps is None or features is None:
             raise UsageError(f"{folder.path} is a new dataset, so give fps and features.")
@@ -40,7 +47,9 @@ def agreed_layout(
         for key in sorted({*features, *info.features} - {*STANDARD_FEATURES}):
             asked[key] = _kind(features.get(key))
             found[key] = _kind(info.features.get(key))
-            if asked[key] == found[key] and is_reordered(features[key], info.features[key]):
+            if asked[key] == found[key] and _is_out_of_order(
+                folder, key, features[key], info.features[key]
+            ):
                 asked[key], found[key] = features[key].names, info.features[key].names
     for key, value in asked.items():
         if value != found[key]:
@@ -55,6 +64,16 @@ def unitless_depth(declared: Mapping[str, Any]) -> list[str]:
     """The depth cameras that state no unit."""
     plain = {k: parse_feature(k, e) for k, e in declared.items() if not isinstance(e, Feature)}
     return [key for key, f in plain.items() if f.unit and "depth_unit" not in f.info]
+
+
+def _is_out_of_order(folder: Folder, key: str, declared: Feature, stored: Feature) -> bool:
+    """Names that are not the stored ones at all may be another way to say the same, and warn."""
+    ours, theirs = value_names(declared), value_names(stored)
+    if not ours or not theirs:
+        return is_reordered(declared, stored)
+    if set(ours) != set(theirs):
+        warn(f"{folder.path} holds {key} as {theirs}, not {ours}. It is added to by position.")
+    return ours != theirs and set(ours) == set(theirs)
 
 
 def _kind(feature: Feature | None) -> str:

@@ -12,35 +12,32 @@ import pyarrow as pa
 from roboreel._core.feature import Feature
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
-_TASK_INDEX_METADATA = {
-    "index_columns": ["task"],
-    "column_indexes": [],
-    "columns": [
-        {
-            "name": name,
-            "field_name": name,
-            "pandas_type": kind,
-            "numpy_type": stored,
-            "metadata": None,
-        }
-        for name, kind, stored in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
-    ],
-}
-"""Tells pandas that the text is the table's index, which is where LeRobot looks for it."""
 
 
 def rows_table(columns: Mapping[str, Any], features: Mapping[str, Feature]) -> pa.Table:
     """Numbers are arrays; text is lists of cells; an image column is a list of encoded bytes."""
     stored = {key: feature for key, feature in features.items() if feature.dtype != "video"}
-    return pa.table({key: _column(key, columns[key], feature) for key, feature in stored.items()})
+    # LeRobot 0.3 opens the tables without info.json, so they must say which columns are images.
+    images = {key: {"_type": "Image"} for key, f in stored.items() if f.dtype == "image"}
+    return pa.table(
+        {key: _column(key, columns[key], feature) for key, feature in stored.items()},
+        metadata={"huggingface": json.dumps({"info": {"features": images}})} if images else None,
+    )
 
 
-def tasks_table(tasks: Sequence[str]) -> pa.Table:
+def tasks_table(texts: Sequence[str], kind: str = "task") -> pa.Table:
+    """It tells pandas that the text is the table's index, which is where LeRobot looks for it."""
+    types = ((f"{kind}_index", "int64", "int64"), (kind, "unicode", "object"))
+    described = [
+        {"name": n, "field_name": n, "pandas_type": shown, "numpy_type": stored, "metadata": None}
+        for n, shown, stored in types
+    ]
+    pandas = {"index_columns": [kind], "column_indexes": [], "columns": described}
     columns = {
-        "task_index": pa.array(range(len(tasks)), pa.int64()),
-        "task": pa.array(tasks, pa.string()),
+        f"{kind}_index": pa.array(range(len(texts)), pa.int64()),
+        kind: pa.array(texts, pa.string()),
     }
-    return pa.table(columns, metadata={"pandas": json.dumps(_TASK_INDEX_METADATA)})
+    return pa.table(columns, metadata={"pandas": json.dumps(pandas)})
 
 
 def language_column(key: str, cells: Sequence[Any]) -> pa.Array:

@@ -89,6 +89,11 @@ class Layout:
         return {key: info[key] for key in info if key not in (_V2_ONLY if self.is_v3 else _V3_ONLY)}
 
 
+def loose_pointer(number: int) -> tuple[int, int]:
+    """The chunk and file of an episode that is saved after `number` other unpacked ones."""
+    return LOOSE_CHUNK + number // 1000, number % 1000
+
+
 def _splits(details: Mapping[str, Any], episodes: int) -> Any:
     """A dataset's own splits hold once it has the episodes that they were made for."""
     splits, total = details.get("splits"), details.get("total_episodes")

@@ -42,6 +42,23 @@ def v2_entry(draft: Draft, extra: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def v2_statistics(draft: Draft, statistics: FeatureStatistics) -> dict[str, Any]:
+    """LeRobot 0.3 refuses a dataset unless every key with "image" in it has three channels here.
+
+    So depth is stated three times, and other such keys have their statistics in stats.json only.
+    """
+    fitting = {}
+    for key, named in statistics.items():
+        if "image" not in key:
+            fitting[key] = named
+        elif named["min"].shape in ((1, 1, 1), (3, 1, 1)):
+            fitting[key] = {
+                name: values if name == "count" else np.broadcast_to(values, (3, 1, 1))
+                for name, values in named.items()
+            }
+    return {"episode_index": draft.episode, "stats": stats_as_lists(fitting)}
+
+
 def v3_entry(
     draft: Draft,
     layout: Layout,

@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from roboreel._core.threads import core_count, map_ahead
 from roboreel._formats.lerobot.catalog import EPISODES_FOLDER
+from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.paths import fill
 from roboreel._formats.lerobot.writing.draft import parquet_writer
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, V3_EPISODES, Layout
@@ -32,6 +32,8 @@ from roboreel._storage.files import File, Folder
 
 _NUMBERS = re.compile(r"chunk-(\d+)/file-(\d+)\.\w+$")
 _ROW_GROUP_BYTES = 8 << 20
+_PLACED = "placed"
+"""In the staging folder, a second link to each joined video: the proof that it is ours."""
 _Pointer = tuple[int, int]
 
 log = logging.getLogger("roboreel")
@@ -44,9 +46,7 @@ def pack(root: Path, layout: Layout) -> None:
     if not _can_swap(staging):
         log.warning("%s keeps a file for each episode: its file system cannot swap folders.", root)
         return
-    entries = pa.concat_tables(
-        pq.ParquetFile(root / path).read(use_threads=False) for path in loose
-    )
+    entries = pa.concat_tables(_read(root / path) for path in loose)
     pointers = [tables[path] for path in loose]
     changes = _pack_rows(root, layout, pointers)
     cameras = map_ahead(
@@ -65,14 +65,14 @@ def pack(root: Path, layout: Layout) -> None:
             entries = entries.set_column(
                 entries.column_names.index(name), field, pa.array(values).cast(field.type)
             )
-    _link_packed(root, EPISODES_FOLDER)
+    _link_all_but(root, EPISODES_FOLDER, [root / path for path in loose])
     _write(
         staging / fill(V3_EPISODES, chunk_index=table_pointer[0], file_index=table_pointer[1]),
         [entries],
     )
     exchange(staging / "data", root / "data")
     finish_packing(root)
-    remove_loose_files(root, keep=())
+    _remove_loose_videos(root, layout, pointers, keep=())
 
 
 def finish_packing(root: Path) -> None:
@@ -85,19 +85,31 @@ def finish_packing(root: Path) -> None:
         exchange(root / STAGING / EPISODES_FOLDER, root / EPISODES_FOLDER)
 
 
-def remove_loose_files(root: Path, keep: Collection[str]) -> None:
-    for top in ("data", "videos"):
-        for path, (chunk, _) in _files(root, top).items():
-            if chunk >= LOOSE_CHUNK and path not in keep:
-                (root / path).unlink()
-                with contextlib.suppress(OSError):
-                    (root / path).parent.rmdir()
+def remove_packing_leftovers(root: Path, layout: Layout, keep: Collection[str]) -> None:
+    """After a kill: joined videos that were not listed yet, or else the ones they were made of."""
+    staging = root / STAGING
+    for path in Folder(str(staging / _PLACED)).walk():
+        target = root / path
+        if path not in keep and target.exists() and target.samefile(staging / _PLACED / path):
+            target.unlink()
+    swapped_out = _files(staging, EPISODES_FOLDER).values()
+    _remove_loose_videos(root, layout, [p for p in swapped_out if p[0] >= LOOSE_CHUNK], keep)
+
+
+def _remove_loose_videos(
+    root: Path, layout: Layout, pointers: list[_Pointer], keep: Collection[str]
+) -> None:
+    for key in layout.video_keys:
+        for path in {layout.path(key, 0, pointer) for pointer in pointers}.difference(keep):
+            (root / path).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                (root / path).parent.rmdir()
 
 
 def _pack_rows(root: Path, layout: Layout, pointers: list[_Pointer]) -> dict[str, Sequence[Any]]:
     paths = [root / layout.path(None, 0, pointer) for pointer in pointers]
     free, packed = _free_pointers(_files(root, "data").values(), layout), []
-    _link_packed(root, "data")
+    _link_all_but(root, "data", paths)
     for group in _groups([path.stat().st_size for path in paths], layout.file_bytes("data")):
         pointer = next(free)
         _write(
@@ -112,10 +124,9 @@ def _pack_videos(
 ) -> dict[str, Sequence[Any]]:
     prefix = f"videos/{key}"
     names = [f"{prefix}/chunk_index", f"{prefix}/file_index"]
-    listed = (pq.ParquetFile(root / path).read(names).to_pydict() for path in packed_tables)
-    free = _free_pointers(
-        [p for table in listed for p in zip(*table.values(), strict=True)], layout
-    )
+    listed = (_read(root / path, names).select(names).to_pydict() for path in packed_tables)
+    used = [pointer for table in listed for pointer in zip(*table.values(), strict=True)]
+    free = _free_pointers([*used, *_files(root, prefix).values()], layout)
     videos = [VideoFile.whole(File.at(str(root / layout.path(key, 0, p)))) for p in pointers]
     packed: list[_Pointer] = []
     starts: list[float] = []
@@ -126,7 +137,10 @@ def _pack_videos(
         staged = root / STAGING / f"packed-{layout.video_keys.index(key)}.mp4"
         cuts = [Cut(videos[i], range(len(videos[i].index))) for i in group]
         join(staged, cuts, layout.fps)
-        place(staged, root / layout.path(key, 0, pointer))
+        path = layout.path(key, 0, pointer)
+        (proof := root / STAGING / _PLACED / path).parent.mkdir(parents=True, exist_ok=True)
+        os.link(staged, proof)
+        place(staged, root / path)
         times = (np.cumsum([0, *(len(each.packets) for each in cuts)]) / layout.fps).tolist()
         packed = packed + [pointer] * len(group)
         starts = starts + times[:-1]
@@ -152,15 +166,20 @@ def _row_groups(paths: list[Path]) -> Iterator[pa.Table]:
     """The files' rows, in tables large enough to read back quickly and small enough to hold."""
     waiting, size = [], 0
     for path in paths:
-        with pq.ParquetFile(path) as file:
-            for group in range(file.num_row_groups):
-                waiting.append(file.read_row_group(group, use_threads=False))
+        with open_parquet(File.at(str(path))) as parquet:
+            for group in range(len(parquet.group_starts) - 1):
+                waiting.append(parquet.read(groups=range(group, group + 1)))
                 size += waiting[-1].nbytes
                 if size >= _ROW_GROUP_BYTES:
                     yield pa.concat_tables(waiting)
                     waiting, size = [], 0
     if waiting:
         yield pa.concat_tables(waiting)
+
+
+def _read(path: Path, names: list[str] | None = None) -> pa.Table:
+    with open_parquet(File.at(str(path))) as parquet:
+        return parquet.read(names)
 
 
 def _write(path: Path, tables: Iterable[pa.Table]) -> None:
@@ -192,21 +211,20 @@ def _pointer_columns(prefix: str, pointers: list[_Pointer]) -> dict[str, Sequenc
     return {f"{prefix}/chunk_index": chunks, f"{prefix}/file_index": files}
 
 
-def _link_packed(root: Path, folder: str) -> None:
-    """Start a folder's new version with hard links to all in it that is not loose."""
-
-    def is_loose(_: str, names: list[str]) -> list[str]:
-        return [
-            name
-            for name in names
-            if re.fullmatch(r"chunk-\d+", name) and int(name[6:]) >= LOOSE_CHUNK
-        ]
-
+def _link_all_but(root: Path, folder: str, loose: Iterable[Path]) -> None:
+    """Start a folder's new version with hard links to all in it but the `loose` files."""
+    left_out = set(loose)
+    emptied = {
+        parent
+        for parent in {path.parent for path in left_out}
+        if left_out.issuperset(parent.iterdir())
+    }
+    left_out |= emptied
     shutil.copytree(
         root / folder,
         root / STAGING / folder,
         symlinks=True,
-        ignore=is_loose,
+        ignore=lambda at, names: [name for name in names if Path(at, name) in left_out],
         copy_function=os.link,
     )
 

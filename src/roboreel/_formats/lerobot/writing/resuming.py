@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,17 +12,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from roboreel._core.errors import UsageError
+from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.catalog import EPISODES_FOLDER
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing import listing
 from roboreel._formats.lerobot.writing.draft import Draft
-from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, Layout
-from roboreel._formats.lerobot.writing.packing import finish_packing, remove_loose_files
-from roboreel._storage.documents import read_json_lines
+from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, Layout, loose_pointer
+from roboreel._formats.lerobot.writing.ownership import require_all_listed
+from roboreel._formats.lerobot.writing.packing import finish_packing, remove_packing_leftovers
+from roboreel._storage.documents import read_json, read_json_lines
 from roboreel._storage.durable import replacing
 from roboreel._storage.files import Folder
+
+NEXT_INFO = "info"
+"""In the staging folder from before an episode's first file is placed until after its last."""
 
 
 @dataclass
@@ -56,14 +61,16 @@ def take_stock(root: Path, layout: Layout) -> Totals:
     schema = pq.read_schema(root / tables[0]) if tables and layout.is_v3 else None
     _require_regular(source, layout, schema)
     count = len(source.episodes)
+    loose = int((source.catalog.whole("data/chunk_index") >= LOOSE_CHUNK).sum())
     if was_killed and layout.is_v3:
-        remove_loose_files(root, keep=in_use)
-    elif was_killed:
-        _remove_unlisted_v2(source.folder, layout, count)
+        remove_packing_leftovers(root, layout, keep=in_use)
+    if _was_saving(source.folder, count):
+        _remove_unsaved(source.folder, layout, count, loose, keep=in_use)
+    require_all_listed(root, in_use)
     return Totals(
         episodes=count,
         frames=source.num_frames,
-        loose=int((source.catalog.whole("data/chunk_index") >= LOOSE_CHUNK).sum()),
+        loose=loose,
         tasks={text: index for index, text in sorted(source.tasks.items())},
         schema=schema,
     )
@@ -111,10 +118,20 @@ def _listing_faults(
             yield f"Its episodes have no {name} that is stored as a float."
 
 
-def _remove_unlisted_v2(folder: Folder, layout: Layout, count: int) -> None:
+def _was_saving(folder: Folder, episode: int) -> bool:
+    """Whether a writer was killed while it placed this episode's files."""
+    with contextlib.suppress(DataError):  # It was killed before that, if the note is not whole.
+        return read_json(folder.file(f"{STAGING}/{NEXT_INFO}")).get("total_episodes") == episode + 1
+    return False
+
+
+def _remove_unsaved(
+    folder: Folder, layout: Layout, count: int, loose: int, keep: Collection[str]
+) -> None:
     for key in (None, *layout.video_keys):
-        Path(folder.locate(layout.path(key, count, (0, 0)))).unlink(missing_ok=True)
-    if folder.has(listing.EPISODE_STATS_JSONL):
+        if (path := layout.path(key, count, loose_pointer(loose))) not in keep:
+            Path(folder.locate(path)).unlink(missing_ok=True)
+    if not layout.is_v3 and folder.has(listing.EPISODE_STATS_JSONL):
         rows = [row for _, row in read_json_lines(folder.file(listing.EPISODE_STATS_JSONL))]
         with replacing(Path(folder.locate(listing.EPISODE_STATS_JSONL))) as staged:
             staged.write_bytes(

@@ -16,16 +16,22 @@ from typing import Any
 import pyarrow as pa
 
 from roboreel._core.errors import UsageError, WriteError
+from roboreel._core.notices import warn
 from roboreel._formats.lerobot.catalog import EPISODES_JSONL
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.lerobot.paths import fill
 from roboreel._formats.lerobot.tasks import TASKS_JSONL, TASKS_PARQUET
 from roboreel._formats.lerobot.writing import listing
-from roboreel._formats.lerobot.writing.arrow import tasks_table
 from roboreel._formats.lerobot.writing.draft import Draft, parquet_writer
-from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, V3_EPISODES, Layout
+from roboreel._formats.lerobot.writing.layout import STAGING, V3_EPISODES, Layout, loose_pointer
+from roboreel._formats.lerobot.writing.ownership import (
+    detach,
+    first_content,
+    require_no_linked_folders,
+)
 from roboreel._formats.lerobot.writing.packing import pack
-from roboreel._formats.lerobot.writing.resuming import Totals, take_stock
+from roboreel._formats.lerobot.writing.resuming import NEXT_INFO, Totals, take_stock
+from roboreel._formats.lerobot.writing.task_tables import write_texts
 from roboreel._storage.durable import flush, place, writing
 from roboreel._storage.locks import FileLock
 
@@ -39,6 +45,8 @@ def lock_folder(root: Path) -> FileLock:
         lock = FileLock.take(root)
     if lock is None:
         raise WriteError(f"{root} is being written by another writer. Close that one first.")
+    if not lock.is_real:
+        warn(f"The file system of {root} has no locks, so nothing keeps a second writer out.")
     return lock
 
 
@@ -49,6 +57,7 @@ class Store:
         self.root, self.layout, self._sync = root, layout, sync
         self._staging = root / STAGING
         with writing(root):
+            require_no_linked_folders(root)
             if (root / INFO_PATH).exists():
                 self.totals = take_stock(root, layout)
             else:
@@ -78,7 +87,7 @@ class Store:
     ) -> None:
         """Add a draft with its own `statistics`; `overall` are the dataset's from now on."""
         layout, before = self.layout, self.totals
-        pointer = (LOOSE_CHUNK + before.loose // 1000, before.loose % 1000)
+        pointer = loose_pointer(before.loose)
         after = before.plus(draft)
         with (
             writing(f"Episode {draft.episode} of {self.root}", UNHARMED),
@@ -86,7 +95,7 @@ class Store:
         ):
             draft.finish()
             stats = self._stage("stats", listing.json_bytes(listing.stats_as_lists(overall)))
-            info = self._stage("info", self._info(after))
+            info = self._stage(NEXT_INFO, self._info(after))
             for key in layout.video_keys:
                 self._add(draft.video_path(key), layout.path(key, draft.episode, pointer), undo)
             if draft.new_tasks:
@@ -101,7 +110,7 @@ class Store:
                     staged, fill(V3_EPISODES, chunk_index=pointer[0], file_index=pointer[1]), undo
                 )
             else:
-                own = {"episode_index": draft.episode, "stats": listing.stats_as_lists(statistics)}
+                own = listing.v2_statistics(draft, statistics)
                 self._append(listing.EPISODE_STATS_JSONL, own, undo)
                 self._add(draft.rows_path, rows_path, undo)
                 self._append(EPISODES_JSONL, listing.v2_entry(draft, extra), undo)
@@ -134,15 +143,9 @@ class Store:
         )
 
     def _put_tasks(self, tasks: list[str]) -> None:
-        if self.layout.is_v3:
-            place(
-                self._stage_table("tasks", tasks_table(tasks)),
-                self.root / TASKS_PARQUET,
-                sync=self._sync,
-            )
-        else:
-            rows = [{"task_index": index, "task": task} for index, task in enumerate(tasks)]
-            self._put(TASKS_JSONL, listing.json_lines(rows))
+        target = self.root / (TASKS_PARQUET if self.layout.is_v3 else TASKS_JSONL)
+        write_texts(self._staging / "tasks", target, tasks)
+        place(self._staging / "tasks", target, sync=self._sync)
 
     def _stage(self, name: str, content: bytes) -> Path:
         (self._staging / name).write_bytes(content)
@@ -158,7 +161,7 @@ class Store:
 
     def _add(self, staged: Path, path: str, undo: contextlib.ExitStack) -> None:
         target = self.root / path
-        if target.exists():
+        if os.path.lexists(target):
             raise WriteError(f"{target} is in the way, though no listed episode uses it. Move it.")
         undo.callback(target.unlink, missing_ok=True)
         place(staged, target, sync=self._sync)
@@ -166,6 +169,7 @@ class Store:
     def _append(self, path: str, row: Mapping[str, Any], undo: contextlib.ExitStack) -> None:
         """One write call, which a kill cannot split."""
         target = self.root / path
+        detach(target)
         with target.open("a+b", buffering=0) as file:
             size = file.seek(0, os.SEEK_END)
             undo.callback(os.truncate, target, size)
@@ -178,8 +182,7 @@ class Store:
 
 
 def _require_empty(root: Path) -> None:
-    found = (path for path in root.iterdir() if not path.name.startswith("."))
-    if other := next((p for p in found if p.name != "meta" or any(p.iterdir())), None):
+    if other := first_content(root):
         raise UsageError(
-            f"{root} holds {other.name} but is no LeRobot dataset. Give a new or empty folder."
+            f"{root} holds {other} but is no LeRobot dataset. Give a new or empty folder."
         )
