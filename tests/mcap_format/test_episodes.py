@@ -1,5 +1,6 @@
 """No episode vanishes, doubles, splits or changes without a word."""
 
+import json
 import os
 import pickle
 import resource
@@ -13,8 +14,11 @@ from mcap.writer import CompressionType
 import roboreel
 from roboreel import DataError, RoboreelWarning, UsageError
 from roboreel._formats.messages.mcap import unpacked
+from roboreel._integrations.lerobot.arguments import parse_arguments
+from roboreel._integrations.lerobot.recipe import Recipe
 from roboreel._tools.check.targets import check_path
 from tests.fixtures.mcap import MS, START, TELEOP, as_json, teleop, write_mcap
+from tests.fixtures.reading import command
 
 COUNTING = {"actions": ["/n"]}
 TIME = "2026_06_01-10_00_0"
@@ -202,6 +206,28 @@ def test_episodes_by_name(tmp_path):
         firsts(episodes=["1"])
     with pytest.raises(UsageError, match="Did you mean 'wipe table'"):
         firsts(exclude_episodes=["wipe tabel"])
+
+
+def test_commands_take_names(tmp_path):
+    for count, name in enumerate(["10", "2026-06-01", "wipe table"], 3):
+        counting(tmp_path / f"bags/{name}.mcap", count=count)
+    (tmp_path / "m.yaml").write_text("mcap: {actions: [/n]}")
+    shown = command("inspect", "bags", "--episodes", "10.mcap, wipe table", "--json", cwd=tmp_path)
+    assert json.loads(shown.stdout)["topics"]["/n"]["count"] == 3 + 5
+    choice = ["--drop", "2026-06-01", "--split", "a=0-1", "--split", "b=wipe table"]
+    command("convert", "bags", "out", "-c", "m.yaml", *choice, cwd=tmp_path)
+    assert [roboreel.open(tmp_path / "out" / name).num_frames for name in "ab"] == [3, 5]
+
+
+def test_train_takes_names(tmp_path):
+    for count, name in enumerate("abc", 3):
+        counting(tmp_path / f"{name}.mcap", count=count)
+    arguments = parse_arguments(["--dataset.episodes=[0, b, c]", "--dataset.exclude_episodes=[c]"])
+    named = arguments.take_named_episodes()
+    assert not arguments.argv()
+    recipe = Recipe.parse({"paths": [str(tmp_path)], "mcap": COUNTING}, "recipe")
+    source = recipe.open(named["episodes"], exclude=named["exclude_episodes"])
+    assert source.lengths.tolist() == [3, 4]
 
 
 def test_a_file_that_is_replaced_under_an_open_dataset(tmp_path):

@@ -34,7 +34,7 @@ def stepping(by, count=200, at=100):
     return [10 * n + by * (n >= at) for n in range(count)]
 
 
-@pytest.mark.parametrize("back", [35, 60, 995, 1000, 1500, 3_600_000])
+@pytest.mark.parametrize("back", [15, 35, 60, 995, 1000, 1500, 3_600_000])
 def test_a_clock_that_steps_back_is_an_error_that_names_the_place(tmp_path, back):
     with pytest.raises(DataError, match=r"log clock goes back by .* message 100 of /n in .*a.mcap"):
         roboreel.open(counted(tmp_path / "a.mcap", stepping(-back)), mcap=COUNTING)
@@ -89,7 +89,7 @@ def test_messages_that_only_lie_out_of_order_are_sorted(tmp_path, order):
     assert source.episodes[0]["action"].tolist() == list(range(200))
 
 
-@pytest.mark.parametrize("jitter", [0.2, 0.7, 2, 10])
+@pytest.mark.parametrize("jitter", [0.2, 0.3, 0.7, 2, 10])
 def test_jitter_is_no_step(jitter):
     times = np.arange(20_000) + np.random.default_rng(0).normal(0, jitter, 20_000)
     assert not steps_back((times * MS).astype(np.int64)).size

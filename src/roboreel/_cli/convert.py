@@ -96,7 +96,7 @@ def convert(
         )
 
 
-def _parse_splits(given: list[str]) -> dict[str, float | list[int]]:
+def _parse_splits(given: list[str]) -> dict[str, float | list[int | str]]:
     """The episodes that are given for one name add up."""
     by_name: dict[str, list[str]] = {}
     for text in given:
@@ -107,7 +107,7 @@ def _parse_splits(given: list[str]) -> dict[str, float | list[int]]:
     return {name: _parse_share(name, shares) for name, shares in by_name.items()}
 
 
-def _parse_share(name: str, shares: list[str]) -> float | list[int]:
+def _parse_share(name: str, shares: list[str]) -> float | list[int | str]:
     if not any(_FRACTION.fullmatch(share) for share in shares):
         return options.add_episodes(shares)
     if len(set(shares)) > 1:

@@ -55,9 +55,14 @@ class Data:
 
     def recordings(self) -> list[Recording]:
         import roboreel.mcap
+        from roboreel._source.selection import EpisodeNames
 
         found = roboreel.mcap.episodes(self.path, join=self.join)
-        chosen = parse_episodes(self.episodes) or range(len(found))
+        names = EpisodeNames(self.path, [recording.file_sets[0].names for recording in found])
+        chosen = [
+            names.position(episode) if isinstance(episode, str) else episode
+            for episode in parse_episodes(self.episodes) or range(len(found))
+        ]
         if max(chosen) >= len(found):
             raise UsageError(f"{self.path} has no episode {max(chosen)}: it has {len(found)}.")
         return [found[number] for number in chosen]

@@ -29,7 +29,8 @@ Join = Annotated[
     typer.Option(metavar="FOLDER", help="MCAP recordings that add topics to the same episodes."),
 ]
 Episodes = Annotated[
-    list[str] | None, typer.Option(metavar="LIST", help="Only these episodes, such as 0,3,10-19.")
+    list[str] | None,
+    typer.Option(metavar="LIST", help="Only these episodes: 0,3,10-19, or for MCAP names too."),
 ]
 Keys = Annotated[
     list[str] | None, typer.Option(metavar="KEYS", help="Only these features, with commas between.")
@@ -67,7 +68,7 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def parse_episodes(given: list[str] | None) -> list[int] | None:
+def parse_episodes(given: list[str] | None) -> list[int | str] | None:
     """The episodes of every use of an option that chooses some."""
     if not given:
         return None
@@ -78,19 +79,27 @@ def parse_episodes(given: list[str] | None) -> list[int] | None:
     return episodes
 
 
-def add_episodes(given: list[str] | None) -> list[int]:
+def add_episodes(given: list[str] | None) -> list[int | str]:
     """In order. A later list does not repeat what an earlier one has."""
-    episodes: list[int] = []
+    episodes: list[int | str] = []
     for text in given or ():
         earlier = set(episodes)
         episodes += [episode for episode in _listed_episodes(text) if episode not in earlier]
     return episodes
 
 
-def _listed_episodes(text: str) -> list[int]:
-    """From 0,3,10-19 or [0, 3]."""
+def _listed_episodes(text: str) -> list[int | str]:
+    """From 0,3,10-19 or [0, 3]. Whatever else stands between commas is a name."""
+    episodes: list[int | str] = []
+    for item in map(str.strip, text.strip("[] ").split(",")):
+        is_numbers = re.fullmatch(r"[0-9\s-]*", item) and not re.search(r"[0-9]-[0-9]+-", item)
+        episodes += _numbered_episodes(item) if is_numbers else [item.strip("'\"")]
+    return episodes
+
+
+def _numbered_episodes(text: str) -> list[int]:
     numbers: list[int] = []
-    for item in text.replace(",", " ").strip("[] ").split():
+    for item in text.split():
         match = re.fullmatch(r"([0-9]{1,15})(?:-([0-9]{1,15}))?", item)
         if match is None or not 0 <= int(match[2] or match[1]) - int(match[1]) < _MOST_EPISODES:
             raise UsageError(f"Episodes are given as 0,3,10-19, not {text!r}.")

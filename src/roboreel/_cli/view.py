@@ -18,9 +18,12 @@ def view(
     join: options.Join = None,
     overrides: options.Overrides = None,
     episode: Annotated[
-        int,
-        typer.Option(min=0, help="Its episode_index; in a config, counted over all directories."),
-    ] = 0,
+        str,
+        typer.Option(
+            metavar="NUMBER",
+            help="Its episode_index, or for MCAP its name. A config counts over all directories.",
+        ),
+    ] = "0",
     save: Annotated[
         Path | None,
         typer.Option(
@@ -34,19 +37,22 @@ def view(
     ] = None,
 ) -> None:
     """Look at an episode's cameras, curves and task in Rerun."""
-    from roboreel._core.errors import OutOfRangeError
+    from roboreel._core.errors import OutOfRangeError, UsageError
     from roboreel._integrations.rerun import view_episode
 
     data = Data(path, config, join, None, overrides)
-    if data.is_config:
+    number, *others = options.add_episodes([episode]) or [""]
+    if others or (data.is_config and isinstance(number, str)):
+        raise UsageError(f"--episode takes the number of one episode, not {episode!r}.")
+    if data.is_config and isinstance(number, int):
         episodes = [each for source in data.sources() for each in source.episodes]
-        if episode >= len(episodes):
+        if number >= len(episodes):
             raise OutOfRangeError(
                 f"{path} has {len(episodes)} episodes, so none numbered {episode}."
             )
-        chosen = episodes[episode]
+        chosen = episodes[number]
     else:
-        chosen = Data(path, config, join, [str(episode)]).source().episodes[0]
+        chosen = Data(path, config, join, [episode]).source().episodes[0]
     with terminal.progress("Sending") as progress:
         view_episode(chosen, save, progress)
     if save is not None:

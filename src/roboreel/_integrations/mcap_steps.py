@@ -13,6 +13,7 @@ from roboreel._formats.messages import timing
 from roboreel._formats.messages.cameras.messages import is_image
 from roboreel._formats.messages.cameras.streams import camera_stream
 from roboreel._formats.messages.float_arrays import is_float_array
+from roboreel._formats.messages.jumps import require_forward
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.topic import Topic
 from roboreel._media.resize import fit, size_of
@@ -75,6 +76,7 @@ class Steps:
         if (topic := recording.topics.get(stream)) is None:
             return self._camera(stream, None, self._video_is_bgr)
         first = topic.decode(topic.first())
+        require_forward(topic, "log")
         order = np.argsort(topic.log_times, kind="stable")
         if is_image(first):
             return self._camera(

@@ -13,6 +13,7 @@ from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.messages import is_image
 from roboreel._formats.messages.cameras.streams import camera_stream
 from roboreel._formats.messages.clocks import SECOND, header_path, stamps_of
+from roboreel._formats.messages.jumps import describe_steps_back
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.topic import Topic
 from roboreel._formats.messages.vectors import all_labels, first_dimensions, read_publishers
@@ -62,6 +63,8 @@ def _guarded(recording: Recording, summary: StreamSummary, topic: Topic | None) 
 
 def _describe_topic(recording: Recording, summary: StreamSummary, topic: Topic) -> None:
     _set_rate(summary, topic.log_times)
+    if fault := describe_steps_back(topic, "log"):
+        summary.problem = f"{topic.name} cannot be aligned on the log clock: {fault}"
     first = topic.decode(topic.first())
     for clock in ("log", "publish", "header") if header_path(first) else ("log", "publish"):
         summary.clocks[clock] = float(np.median(stamps_of(topic, clock) - topic.log_times)) / SECOND

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from roboreel._core.arrays import Array, Ints
+from roboreel._core.errors import DataError
 from roboreel._formats.messages.clocks import SECOND, Clock, stamps_of
 from roboreel._formats.messages.topic import Topic
 
@@ -28,13 +29,17 @@ def steps_back(stamps: Ints, *, is_video: bool = False) -> Ints:
         return backs[:0]
     usual = float(np.median(intervals[intervals > 0]))
     allowed = max(JITTER, (_VIDEO_REORDERING if is_video else 2) * usual)
-    is_large = -intervals[backs] > allowed
+    is_step = -intervals[backs] > allowed
     if (-intervals > (allowed if is_video else JITTER)).sum() > max(2, len(intervals) / 3):
         return backs[:0]  # Shuffled, or two clocks that take turns.
     is_regular = (intervals >= 0) & (intervals <= 1.5 * usual)
-    is_steady = _count(~is_regular, backs - _STEADY, backs + _STEADY + 1) == 1
-    is_steady &= len(backs) <= max(2, len(intervals) / 50)
-    backs = backs[is_large | (is_steady & (-intervals[backs] >= 1.5 * usual))]
+    if len(backs) <= max(2, len(intervals) / 50):
+        # The smaller the step, the steadier the stream around it must be.
+        is_exact = np.abs(intervals - usual) <= usual / 4
+        for is_steady, least in ((is_regular, 1.5 * usual), (is_exact, usual / 4)):
+            is_alone = _count(~is_steady, backs - _STEADY, backs + _STEADY + 1) == 1
+            is_step |= is_alone & (-intervals[backs] >= least)
+    backs = backs[is_step]
     if backs.size:
         backs = backs[_spoil_sorting(stamps, backs, is_regular, allowed)]
     return np.asarray(backs + 1)
@@ -54,6 +59,17 @@ def describe_steps_back(
         f"the {clock} clock goes back by {before - after:,.3f} s, from {before:,.3f} to"
         f" {after:,.3f} s, at {topic.label(int(order[places[0]]))}.{more}"
     )
+
+
+def require_forward(
+    topic: Topic, clock: Clock, messages: Ints | None = None, *, is_video: bool = False
+) -> None:
+    if fault := describe_steps_back(topic, clock, messages, is_video=is_video):
+        raise DataError(
+            f"{fault} Its runs cannot be put in one order. Choose a clock that runs on, or cut the"
+            " file there.",
+            "clock-jump",
+        )
 
 
 def leap(stamps: Ints) -> tuple[int, int] | None:

@@ -231,4 +231,9 @@ class McapSource(Source):
 
     def _version(self, position: int) -> str:
         parts = self._episodes[position].file_sets
-        return " ".join(file.version for part in parts for file in (*part.files, part.bag) if file)
+        return " ".join(
+            file.version
+            for part in parts
+            for file in (*part.files, part.bag, part.empty_split)
+            if file
+        )

@@ -12,9 +12,9 @@ import numpy as np
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError, UsageError
 from roboreel._formats.messages.cameras.streams import CameraStream, camera_stream
-from roboreel._formats.messages.clocks import SECOND, Clock, require_set, stamps_of
+from roboreel._formats.messages.clocks import SECOND, require_set, stamps_of
 from roboreel._formats.messages.fields import FieldPath
-from roboreel._formats.messages.jumps import describe_steps_back
+from roboreel._formats.messages.jumps import require_forward
 from roboreel._formats.messages.mapping import ACTION, Images, McapMapping, Numbers, Stream
 from roboreel._formats.messages.recording import NoSuchStreamError, Recording
 from roboreel._formats.messages.timing import Timeline
@@ -75,7 +75,7 @@ class Streams:
             require_set(stream, clock, np.sort(stamps))
             if stream in self.recording.topics:
                 is_video = is_camera and self.camera(spec).is_video
-                _require_forward(self.recording.topics[stream], clock, messages, is_video)
+                require_forward(self.recording.topics[stream], clock, messages, is_video=is_video)
         label = clock if stream in self.recording.topics else "video's own"
         return Timeline.of(stream, label, stamps + round(spec.offset * SECOND), is_held=is_held)
 
@@ -150,12 +150,3 @@ class Streams:
         if stream in self.recording.topics and attachment is not None and attachment.is_video:
             raise DataError(f"{stream} is both a topic and a video attachment.", "ambiguous-topic")
         return stream, path
-
-
-def _require_forward(topic: Topic, clock: Clock, messages: Ints | None, is_video: bool) -> None:
-    if fault := describe_steps_back(topic, clock, messages, is_video=is_video):
-        raise DataError(
-            f"{fault} Its runs cannot be put in one order. Choose a clock that runs on, or cut the"
-            " file there.",
-            "clock-jump",
-        )

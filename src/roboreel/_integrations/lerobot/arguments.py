@@ -42,6 +42,18 @@ class Arguments:
         """A section as messages name it."""
         return f"{self.config}: {section}" if self.config else section
 
+    def take_named_episodes(self) -> dict[str, list[int | str]]:
+        """Remove the lists of episodes that hold names, since LeRobot takes only numbers."""
+        named = {}
+        for key in ("episodes", "exclude_episodes"):
+            listed = parse_value(self.flags.get(f"dataset.{key}") or "null")
+            if isinstance(listed, list):
+                listed = [int(e) if isinstance(e, str) and e.isdecimal() else e for e in listed]
+                if any(isinstance(episode, str) for episode in listed):
+                    named[key] = listed
+                    del self.flags[f"dataset.{key}"]
+        return named
+
     def argv(self) -> list[str]:
         return [
             f"--{name}" if value is None else f"--{name}={unambiguous(name, value)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,7 +18,7 @@ from roboreel._formats.messages.mapping import McapMapping
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._media.resize import ResizeMode
-from roboreel._source.selection import select
+from roboreel._source.selection import episode_numbers, select
 from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
 from roboreel._storage.files import File, Folder, is_url
@@ -58,9 +59,9 @@ class Recipe(Settings):
 
     def open(
         self,
-        episodes: list[int] | None,
+        episodes: Sequence[int | str] | None,
         *,
-        exclude: list[int] | None = None,
+        exclude: Sequence[int | str] | None = None,
         depth_unit: Any = "mm",
         progress: Progress = no_progress,
     ) -> Source:
@@ -74,8 +75,10 @@ class Recipe(Settings):
                 progress=progress,
             )
         )
-        chosen = whole.episode_indices.tolist() if episodes is None else episodes
-        source = select(whole, sorted({*chosen} - {*(exclude or ())}))
+        chosen = (
+            whole.episode_indices.tolist() if episodes is None else episode_numbers(whole, episodes)
+        )
+        source = select(whole, sorted({*chosen} - {*episode_numbers(whole, exclude or ())}))
         source.scan_all()
         return source
 

@@ -54,8 +54,9 @@ def train(arguments: Arguments, bars: Bars) -> None:
         trainer.main()
         return
 
+    named = arguments.take_named_episodes()
     config = parse_config(trainer, arguments)
-    _point_at_our_data(config, arguments, bars)
+    _point_at_our_data(config, arguments, named, bars)
     if is_legacy:
         trainer.make_dataset = importlib.import_module(f"{__package__}.legacy").TrainingDataset
     else:
@@ -87,7 +88,9 @@ def _has_torchcodec() -> bool:
     return True
 
 
-def _point_at_our_data(config: Any, arguments: Arguments, bars: Bars) -> None:
+def _point_at_our_data(
+    config: Any, arguments: Arguments, named: dict[str, list[int | str]], bars: Bars
+) -> None:
     settings = config.dataset
     with as_usage_error(type(config)):
         (checked := copy.deepcopy(config)).validate()  # Loads the config of a pretrained policy.
@@ -95,8 +98,8 @@ def _point_at_our_data(config: Any, arguments: Arguments, bars: Bars) -> None:
     recipe = make_recipe(arguments, settings.repo_id, settings.root, settings.revision)
     with bars("Indexing") as progress:
         source = recipe.open(
-            settings.episodes,
-            exclude=getattr(settings, "exclude_episodes", None),
+            named.get("episodes", settings.episodes),
+            exclude=named.get("exclude_episodes", getattr(settings, "exclude_episodes", None)),
             progress=progress,
         )
     if not source.num_frames:
@@ -113,7 +116,7 @@ def _point_at_our_data(config: Any, arguments: Arguments, bars: Bars) -> None:
     with bars("Measuring") as progress:
         settings.root = str(write_meta_folder(recipe, source, measured, relative, progress))
     settings.repo_id = re.sub(r"[^\w./-]+", "_", settings.repo_id).strip("_")
-    if source.episode_indices[-1] >= len(source.episodes) or settings.episodes is not None:
+    if source.episode_indices[-1] >= len(source.episodes) or settings.episodes is not None or named:
         settings.episodes = source.episode_indices.tolist()
     if getattr(settings, "exclude_episodes", None):
         settings.exclude_episodes = None

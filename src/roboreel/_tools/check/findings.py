@@ -39,6 +39,12 @@ _REMEDIES = {
         " silent-topic changing-names sources-differ"
     ),
     "Choose another clock or an offset in the mapping.": "clock clock-skew",
+    "Choose another clock, cut the file there, or leave the episode out.": "clock-jump",
+    "Set phase: camera, an anchor or fps in the mapping.": "repeated-frames",
+    "List it under features, with a dtype.": "rounded-integers",
+    "Restore or convert it, or move it out of the folder.": "skipped-file",
+    'Run "ros2 bag reindex" there, if it is one bag.': "split-bag",
+    "Copy it again, unless it was edited on purpose.": "message-count",
     "Set fps in the mapping, or leave the episode out.": "rate uneven-rate episode-rate rate-drift",
     "Set max_age to refuse such steps, or leave the episode out.": "gap stall",
     _LOOK: "jump black-frames frozen-camera stale-values time-order",

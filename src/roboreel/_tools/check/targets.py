@@ -33,7 +33,7 @@ def check_path(
     path: str,
     mcap: Any,
     join: Sequence[str] | None,
-    episodes: Sequence[int] | None,
+    episodes: Sequence[int | str] | None,
     progress: Progress,
     **options: Any,
 ) -> Report:

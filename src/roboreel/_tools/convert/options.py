@@ -18,12 +18,12 @@ from roboreel._formats.lerobot.writing.layout import VERSIONS
 from roboreel._formats.opening import Paths, concatenated, open_members
 from roboreel._media.encoder import ENCODERS
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._source.selection import exclude, select
+from roboreel._source.selection import episode_numbers, exclude, select
 from roboreel._source.source import Source
 from roboreel._storage.files import is_yaml
 
-Share = float | Sequence[int]
-"""A split's fraction of the episodes, or their numbers."""
+Share = float | Sequence[int | str]
+"""A split's fraction of the episodes, or their numbers or names."""
 _SHARES = "A whole number names an episode; write a share as 0.8."
 
 
@@ -34,8 +34,8 @@ class Conversion:
     mcap: Any = None
     join: Paths | None = None
     on_mismatch: str = "error"
-    episodes: Sequence[int] | None = None
-    drop: Sequence[int] = ()
+    episodes: Sequence[int | str] | None = None
+    drop: Sequence[int | str] = ()
     splits: Mapping[str, Share] | None = None
     keys: Sequence[str] | None = None
     drop_keys: Sequence[str] = ()
@@ -72,7 +72,7 @@ class Conversion:
         chosen = whole if self.episodes is None else select(whole, self.episodes)
         numbers = chosen.episode_indices.tolist()
         # Splitting first keeps an episode in its split, whichever others are dropped.
-        splits = {"": numbers} if self.splits is None else _split(numbers, self.splits)
+        splits = {"": numbers} if self.splits is None else _split(whole, numbers, self.splits)
         outputs = {
             name: _with_frames(exclude(select(whole, episodes), self.drop, among=whole))
             for name, episodes in splits.items()
@@ -120,7 +120,7 @@ def _with_frames(source: Source) -> Source:
     return exclude(source, empty, among=source)
 
 
-def _split(episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[int]]:
+def _split(whole: Source, episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[int]]:
     """Fractions cut the episodes in order."""
     for name in splits:
         if not name or name.startswith(".") or "/" in name:
@@ -128,7 +128,9 @@ def _split(episodes: list[int], splits: Mapping[str, Share]) -> dict[str, list[i
     fractions = {name: share for name, share in splits.items() if isinstance(share, float)}
     if not fractions:
         listed = {
-            name: list(share) for name, share in splits.items() if not isinstance(share, float)
+            name: episode_numbers(whole, share)
+            for name, share in splits.items()
+            if not isinstance(share, float)
         }
         counts = Counter(episode for own in listed.values() for episode in own)
         if unknown := counts.keys() - set(episodes):
