@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
 from dataclasses import dataclass
@@ -16,9 +17,9 @@ from av.video.reformatter import ColorRange
 from roboreel._core import limits
 from roboreel._core.errors import DataError
 from roboreel._media.mp4 import index_mp4
-from roboreel._media.packets import Codec, PacketIndex
+from roboreel._media.packets import Codec, PacketIndex, quarter_turns
 from roboreel._storage.files import File
-from roboreel._storage.lru import LRUCache
+from roboreel._storage.lru import MemoryCache
 
 _DEMUXERS = "mov,mp4,matroska,webm,avi,ivf"
 """Playlists and the like stay out: they would open further files."""
@@ -29,7 +30,9 @@ _ANY_TAGS: dict[str, Any] = (
 )
 """Before version 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise."""
 
-_indexes: LRUCache[PacketIndex] = LRUCache(128 << 20, lambda index: 4096 + 64 * len(index.pts))
+_indexes: MemoryCache[PacketIndex] = MemoryCache(
+    128 << 20, lambda index: 4096 + 64 * len(index.pts)
+)
 
 
 @dataclass(frozen=True)
@@ -120,10 +123,23 @@ class VideoFile:
                 context.width,
                 context.colorspace,
                 context.color_range == ColorRange.JPEG,
+                self._turns(),
             )
             time_base = Fraction(stream.time_base or 1)
         offsets, sizes, pts, is_key, is_hidden = np.array(rows, np.int64).T.copy()
-        return PacketIndex(codec, time_base, offsets, sizes, pts, is_key != 0, is_hidden == 0)
+        is_shown = is_hidden == 0
+        start = float(int(pts.min(where=is_shown, initial=pts.max())) * time_base)
+        return PacketIndex(codec, time_base, offsets, sizes, pts, is_key != 0, is_shown, start)
+
+    def _turns(self) -> int:
+        """PyAV tells a stream's rotation only on its frames. Damage is reported when it is met."""
+        with self.open() as container:
+            container.streams.video[0].codec_context.thread_count = 1
+            for packet in container.demux(video=0):
+                with contextlib.suppress(av.FFmpegError):
+                    for frame in packet.decode():
+                        return quarter_turns(frame.rotation)
+        return 0
 
     def _require_no_b_frames(self) -> None:
         """AVI has no presentation times, so only decoding tells whether frames are out of order."""

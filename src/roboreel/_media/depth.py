@@ -24,6 +24,13 @@ def convert_depth(depth: Array, unit: str, to: str) -> Array:
     return values * np.float32(1000) if to == "mm" else values / np.float32(1000)
 
 
+def zero_invalid(depth: Array) -> Array:
+    """ROS marks float depth that was not measured as NaN or infinite, and other depth as 0."""
+    if depth.dtype.kind != "f" or (is_valid := np.isfinite(depth)).all():
+        return depth
+    return np.where(is_valid, depth, depth.dtype.type(0))
+
+
 def natural_unit(depth: Array) -> str:
     """The unit of depth that states none: by ROS's convention, and LeRobot's."""
     return "m" if depth.dtype.kind == "f" else "mm"

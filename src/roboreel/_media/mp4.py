@@ -7,6 +7,8 @@ that hide frames, other codecs, damage) is left to PyAV.
 
 from __future__ import annotations
 
+import dataclasses
+import math
 import struct
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -15,7 +17,7 @@ import numpy as np
 
 from roboreel._core import limits
 from roboreel._core.arrays import Ints, starts_of
-from roboreel._media.packets import Codec, PacketIndex
+from roboreel._media.packets import Codec, PacketIndex, quarter_turns
 
 _CODECS = {
     b"avc1": ("h264", b"avcC"),
@@ -69,9 +71,10 @@ def _index_movie(movie: bytes, size: int) -> PacketIndex:
         if media[b"hdlr"][8:12] == b"vide":
             tables = dict(_children(dict(_children(media[b"minf"]))[b"stbl"]))
             index = _index_track(tables, Fraction(1, _timescale(media[b"mdhd"])), size)
-            if b"edts" in track:
-                _require_all_shown(track[b"edts"], _timescale(dict(children)[b"mvhd"]), index)
-            return index
+            header = dict(children)[b"mvhd"]
+            codec = dataclasses.replace(index.codec, turns=_turns(track[b"tkhd"], header))
+            start = _start_seconds(track.get(b"edts"), _timescale(header), index)
+            return dataclasses.replace(index, codec=codec, start_seconds=start)
     raise _UnusualError
 
 
@@ -119,13 +122,29 @@ def _codec(descriptions: bytes) -> Codec:
     return Codec(name, extras[config], height, width, matrix, colour[10:11] >= b"\x80")
 
 
-def _require_all_shown(edits: bytes, movie_scale: int, index: PacketIndex) -> None:
+def _turns(track_header: bytes, movie_header: bytes) -> int:
+    """From the display matrices, which lie at a fixed distance from the end of both headers."""
+    track, movie = (
+        np.frombuffer(matrix, ">i4").reshape(3, 3)[:2, :2].astype(float)
+        for matrix in (track_header[-44:-8], movie_header[-64:-28])
+    )
+    (a, b), (c, d) = (track @ movie).tolist()
+    return quarter_turns(-math.degrees(math.atan2(b / math.hypot(b, d), a / math.hypot(a, c))))
+
+
+def _start_seconds(edits: bytes | None, movie_scale: int, index: PacketIndex) -> float:
+    """When the first frame is shown. Edits that hide frames are unusual."""
+    first, last = int(index.pts.min()), int(index.pts.max())
+    if edits is None:
+        return float(first * index.time_base)
     listed = dict(_children(edits))[b"elst"]
-    rows = struct.iter_unpack(">Qqi" if listed[0] else ">Iii", listed[8:])
+    rows = list(struct.iter_unpack(">Qqi" if listed[0] else ">Iii", listed[8:]))
     ((duration, start, rate),) = (row for row in rows if row[1] != -1)
     end = start + Fraction(duration, movie_scale) / index.time_base
-    if rate != 1 << 16 or int(index.pts.min()) < start or int(index.pts.max()) + 1 > end:
+    if rate != 1 << 16 or first < start or last + 1 > end:
         raise _UnusualError
+    pause = Fraction(rows[0][0] if rows[0][1] == -1 else 0, movie_scale)
+    return float(pause + (first - start) * index.time_base)
 
 
 def _timescale(header: bytes) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -28,6 +29,17 @@ class Codec:
     width: int
     matrix: int = UNSPECIFIED_MATRIX
     full_range: bool = False
+    turns: int = 0
+    """The quarter turns, anticlockwise, that make a decoded frame upright."""
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return (self.width, self.height) if self.turns % 2 else (self.height, self.width)
+
+
+def quarter_turns(degrees: float) -> int:
+    """The nearest number of them, as torchcodec rounds a rotation tag."""
+    return int(degrees / 90 + math.copysign(0.5, degrees)) % 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +53,10 @@ class PacketIndex:
     pts: Ints
     is_key: NDArray[np.bool_]
     is_shown: NDArray[np.bool_]
+    start_seconds: float = 0.0
+    """When the container shows the first frame."""
+    resumptions: frozenset[int] = frozenset()
+    """The frames that follow lost packets. A decoder must start anew at each."""
 
     @cached_property
     def packet_of(self) -> Ints:

@@ -21,7 +21,7 @@ Interpolation = Literal["bilinear", "area", "lanczos"]
 Size = int | Sequence[int]
 RESIZE_MODES = ("stretch", "pad", "crop", "pad_top_left")
 
-PIXEL_VERSION = (1, av.library_versions["libswscale"], av.library_versions["libavcodec"])
+PIXEL_VERSION = (2, av.library_versions["libswscale"], av.library_versions["libavcodec"])
 """Whatever could make the same frame come out as other bytes."""
 
 INTERPOLATIONS: dict[str, Any] = {"bilinear": 0x2002, "area": 0x2020, "lanczos": 0x2200}
@@ -97,6 +97,21 @@ def letterbox(
     height, width = (max(1, int(side / ratio)) for side in size)
     sides = 2 if centred else 1
     return (outer[0] - height) // sides, (outer[1] - width) // sides, height, width
+
+
+def as_array(image: Frame) -> Array:
+    """[height, width, channels]; RGB, if it is a PyAV frame."""
+    if isinstance(image, np.ndarray):
+        return image
+    out = np.empty((3, *size_of(image)), np.uint8)
+    fit(image, out, "stretch")
+    return out.transpose(1, 2, 0)
+
+
+def swap_red_and_blue(image: Frame) -> Array:
+    """An image that is not in colour stays as it is."""
+    pixels = as_array(image)
+    return pixels[..., ::-1] if pixels.shape[2] == 3 else pixels
 
 
 def fit(

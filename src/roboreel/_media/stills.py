@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 
 import numpy as np
-import simplejpeg
 from PIL import Image, UnidentifiedImageError
+from zlib_ng import zlib_ng
 
 from roboreel._core import limits
 from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError
+from roboreel._media.jpeg import JPEG_START, decode_jpeg, is_faultless
 
+PNG_START = b"\x89PNG"
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "PPM")
 
 
 def decode_still(data: bytes, *, keep_grey: bool = False) -> Array:
     """RGB uint8 [height, width, 3]; or one channel as stored, if deeper than 8 bits."""
-    if data[:2] == b"\xff\xd8" and not keep_grey:
-        # Pillow is slower, but knows more kinds of JPEG, so it gets the last word.
-        with contextlib.suppress(ValueError):
-            height, width, *_ = simplejpeg.decode_jpeg_header(data)
-            limits.enforce("The pixel count of an image", height * width, limits.IMAGE_PIXELS)
-            return np.asarray(simplejpeg.decode_jpeg(data, "RGB"))
+    if data.startswith(JPEG_START):
+        if (pixels := decode_jpeg(data)) is not None and not keep_grey:
+            return pixels
+    elif data.startswith(PNG_START) and not _png_is_whole(data):
+        raise DataError(
+            f"a PNG of {len(data):,} bytes is cut off, or does not match its checksums.",
+            "undecodable",
+        )
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-            pixels = image.height * image.width
-            limits.enforce("The pixel count of an image", pixels, limits.IMAGE_PIXELS)
+            count = image.height * image.width
+            limits.enforce("The pixel count of an image", count, limits.IMAGE_PIXELS)
             if image.mode.startswith(("I", "F")) or (keep_grey and image.mode == "L"):
                 plane = np.asarray(image)
                 return plane.astype(plane.dtype.newbyteorder("="), copy=False)[..., None]
@@ -37,6 +40,24 @@ def decode_still(data: bytes, *, keep_grey: bool = False) -> Array:
         raise DataError(
             f"an image of {len(data):,} bytes cannot be decoded ({why}).", "undecodable"
         ) from error
+
+
+def is_intact(data: bytes) -> bool:
+    """Whether a JPEG or PNG can be handed on as it is."""
+    return is_faultless(data) if data.startswith(JPEG_START) else _png_is_whole(data)
+
+
+def _png_is_whole(data: bytes) -> bool:
+    """Pillow does not compare the chunks that hold the pixels with their checksums."""
+    view, at, has_pixels = memoryview(data), 8, False
+    while at + 8 <= len(data) and (kind := data[at + 4 : at + 8]) != b"IEND":
+        end = at + 8 + int.from_bytes(view[at : at + 4], "big")
+        if kind in (b"IDAT", b"PLTE"):
+            if zlib_ng.crc32(view[at + 4 : end]).to_bytes(4, "big") != data[end : end + 4]:
+                return False
+            has_pixels = True
+        at = end + 4
+    return has_pixels
 
 
 def encode_still(frame: Array) -> bytes:

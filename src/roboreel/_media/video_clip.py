@@ -12,12 +12,16 @@ from roboreel._media.container import VideoFile
 from roboreel._media.decoder import Decoder, Video
 from roboreel._media.depth import DepthCoding
 from roboreel._media.packets import PacketIndex
+from roboreel._media.resize import as_array, swap_red_and_blue
 
 _DECODERS_KEPT = 4
 
 
 class VideoClip(Clip):
-    """With `depth`, frames hold codes, and come out as distances in `unit`."""
+    """Frames come out upright. With `depth` they hold codes, and come out as distances in `unit`.
+
+    `is_bgr` is for video that was encoded with red and blue in each other's place.
+    """
 
     def __init__(
         self,
@@ -28,16 +32,16 @@ class VideoClip(Clip):
         version: str,
         depth: DepthCoding | None = None,
         unit: str = "mm",
+        is_bgr: bool = False,
     ) -> None:
         self.video, self.depth, self._unit = video, depth, unit
+        self.is_bgr = is_bgr
         self.dataset, self.version = dataset, version
-        self.name = f"{name}:{depth}:{unit}" if depth else name
+        self.name = f"{name}:{depth}:{unit}" if depth else name + ":bgr" * is_bgr
 
     def frame_spec(self) -> FrameSpec:
-        codec = self.video.index.codec
-        if self.depth:
-            return FrameSpec(codec.height, codec.width, 1, "float32")
-        return FrameSpec(codec.height, codec.width)
+        size = self.video.index.codec.upright_size
+        return FrameSpec(*size, 1, "float32") if self.depth else FrameSpec(*size)
 
     def group(self, frame: int) -> range:
         index = self.video.index
@@ -67,17 +71,24 @@ class VideoClip(Clip):
                 decoder = workspace[kind] = Decoder(*kind)
             except DataError as error:
                 raise error.at(self.video.label) from error
+        is_plain = not (self.depth or self.is_bgr or index.codec.turns)
         for run in _runs(frames, index):
             for frame, image in decoder.decode(self.video, run):
-                yield frame, self.depth.decode(image, self._unit) if self.depth else image
+                yield frame, image if is_plain else self._corrected(image, index.codec.turns)
+
+    def _corrected(self, image: Frame, turns: int) -> Frame:
+        pixels = self.depth.decode(image, self._unit) if self.depth else as_array(image)
+        return np.rot90(swap_red_and_blue(pixels) if self.is_bgr else pixels, turns)
 
 
 def _runs(frames: Sequence[int], index: PacketIndex) -> Iterator[Sequence[int]]:
-    """`frames`, cut where starting anew at a keyframe saves decoding."""
+    """`frames`, cut where starting anew at a keyframe saves decoding, or is needed."""
     start = 0
     for place in range(1, len(frames)):
         last, frame = frames[place - 1], frames[place]
-        if frame > last + 1 and index.group_number(frame) != index.group_number(last):
+        if frame in index.resumptions or (
+            frame > last + 1 and index.group_number(frame) != index.group_number(last)
+        ):
             yield frames[start:place]
             start = place
     if frames:

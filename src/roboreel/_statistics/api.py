@@ -9,6 +9,7 @@ import numpy as np
 from roboreel._core.errors import DataError, UsageError, require_list, require_whole
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress, no_progress
+from roboreel._media.resize import PIXEL_VERSION
 from roboreel._sampling.base import BaseDataset, Numbers
 from roboreel._source.source import Episode, Source
 from roboreel._statistics.inputs import StatisticsInput, input_of
@@ -131,7 +132,7 @@ def _measure_camera(
         (clip.name, clip.version, digest(np.asarray(frames).tobytes()))
         for clip, frames in clip_frames
     ]
-    name = digest("pixels", measured.version(), versions, camera.images, quantiles)
+    name = digest("pixels", measured.version(), versions, camera.images, quantiles, PIXEL_VERSION)
     if cache and (result := _load(name)) is not None:
         return result[0]["pixels"]
     found = sample_camera(camera, positions).result(quantiles)

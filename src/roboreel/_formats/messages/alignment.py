@@ -103,6 +103,8 @@ class Aligner:
         timeline = self._streams.timeline(camera)
         if not stream.is_video:  # Video may be stamped in decoding order.
             self._note_setback(timeline, self._streams.setback(camera))
+        for code, text in stream.notes():
+            self._note(code, timeline.stream, text)
         if stream.guessed_start:
             self._note(
                 "clock",

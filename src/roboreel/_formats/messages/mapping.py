@@ -85,6 +85,7 @@ class Numbers(Stream):
 class Images(Stream):
     name: Annotated[str, Field(pattern=r"^[^/]+$")] | None = None
     align: Literal["previous", "nearest"] = "nearest"
+    channel_order: Literal["rgb", "bgr"] | None = None
 
     @property
     def key(self) -> str:

@@ -30,7 +30,7 @@ class Field(NamedTuple):
 class Streams:
     def __init__(self, recording: Recording, mapping: McapMapping) -> None:
         self.recording, self.mapping = recording, mapping
-        self._camera_streams: dict[str, CameraStream] = {}
+        self._camera_streams: dict[tuple[str, str | None], CameraStream] = {}
 
     def field(self, numbers: Numbers) -> Field | None:
         """None for a held topic that never spoke, where `initial` can stand in."""
@@ -51,9 +51,10 @@ class Streams:
             raise UsageError(
                 f"A camera is a whole topic, so write {stream}, not {camera.selector}."
             )
-        if stream not in self._camera_streams:
-            self._camera_streams[stream] = camera_stream(self.recording, stream)
-        return self._camera_streams[stream]
+        order = camera.channel_order if isinstance(camera, Images) else None
+        if (stream, order) not in self._camera_streams:
+            self._camera_streams[stream, order] = camera_stream(self.recording, stream, order)
+        return self._camera_streams[stream, order]
 
     def timeline(self, spec: Stream, messages: Ints | None = None) -> Timeline:
         """The stamps of a stream; with `messages`, of those alone."""

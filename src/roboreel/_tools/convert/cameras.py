@@ -25,7 +25,7 @@ from roboreel._media.container import VideoFile
 from roboreel._media.depth import convert_depth
 from roboreel._media.encoder import Encoder
 from roboreel._media.remux import Cut, cut, join
-from roboreel._media.stills import encode_still
+from roboreel._media.stills import encode_still, is_intact
 from roboreel._media.video_clip import VideoClip
 from roboreel._source.camera import Camera
 from roboreel._source.source import Source
@@ -135,7 +135,7 @@ class Transcoder:
         clip, frames = self._source.clip_frames(self.key, position)
         for step in steps:
             stored = None if self._is_resized else clip.encoded(int(frames[step]))
-            if stored and self._is_plain(stored):
+            if stored and self._is_plain(stored) and is_intact(stored):
                 yield stored
             else:
                 yield encode_still(self._compact(*self._images(position, [step])))
@@ -144,7 +144,8 @@ class Transcoder:
         clip, frames = self._source.clip_frames(self.key, position)
         if self.is_asked or not isinstance(clip, VideoClip) or clip.depth != self._encoding.depth:
             return None
-        return cut(clip.video, frames) if clip.video.index.codec.name in _IN_MP4 else None
+        fits = clip.video.index.codec.name in _IN_MP4 and not clip.is_bgr
+        return cut(clip.video, frames) if fits else None
 
     def _measure(self, position: int) -> PixelSummary:
         length, pixels = self._source.length(position), PixelSummary()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 import struct
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,11 +13,20 @@ from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.raw import decode_multi_channel, decode_raw, demosaic
-from roboreel._media.stills import decode_still
+from roboreel._media.stills import PNG_START, decode_still
 
-_VIDEO_CODECS = {"h264": r"[hx]\.?264|\bavc", "hevc": r"[hx]\.?265|hevc", "av1": r"av1"}
+ChannelOrder = Literal["rgb", "bgr"]
+
+_VIDEO_CODECS = {
+    "h264": r"[hx]\.?264|\bavc",
+    "hevc": r"[hx]\.?265|hevc",
+    "av1": r"av0?1",
+    "vp9": r"vp0?9",
+}
 _DEPTH_HEADER = struct.Struct("<iff")
-_PNG = b"\x89PNG"
+_MOSAIC = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)(8|16)(?!.*compressed\s+(mono|bgr|rgb))")
+"""A label that ends in another encoding says that the mosaic was converted to that."""
+_STORED_AS_BGR = re.compile(r"bgra?(8|16)|8UC[34]")
 
 
 def is_image(message: Any) -> bool:
@@ -67,24 +76,38 @@ def decode_image(message: Any) -> Frame:
     stated = str(message["format"])
     if "compresseddepth" in stated.lower():
         return _compressed_depth(stated, data.tobytes())
-    if bayer := re.match(r"bayer_(rggb|bggr|gbrg|grbg)8", stated):
+    if bayer := _MOSAIC.match(stated.lower()):
         image = decode_still(data.tobytes(), keep_grey=True)
         return demosaic(image, bayer[1]) if image.shape[2] == 1 else image
-    image = decode_still(data.tobytes())
-    # Old image_transport gave RGB to an encoder that takes BGR, and said so in this way.
-    return image[..., ::-1] if "compressed rgb" in stated else image
+    return decode_still(data.tobytes())
+
+
+def labelled_order(message: dict[str, Any]) -> ChannelOrder:
+    """The order in which `decode_image` takes a message's colours to be stored."""
+    is_bgr = "format" not in message and _STORED_AS_BGR.fullmatch(str(message.get("encoding")))
+    return "bgr" if is_bgr else "rgb"
+
+
+def ambiguous_label(message: dict[str, Any]) -> str | None:
+    """A label that most publishers put on ordinary images, and a few on swapped ones.
+
+    image_transport means by it that RGB went into an encoder that takes BGR, but has not written
+    it since 2012.
+    """
+    stated = str(message.get("format"))
+    return stated if re.search(r"compressed\s+rgb", stated.lower()) else None
 
 
 def plain_still(message: Any) -> bytes | None:
     """The message's JPEG or PNG, if any program would decode it as we do."""
     stated = str(message.get("format", "compressedDepth")).lower()
-    return None if re.search("depth|bayer|compressed rgb", stated) else data_of(message).tobytes()
+    return None if re.search("depth|bayer", stated) else data_of(message).tobytes()
 
 
 def _compressed_depth(stated: str, data: bytes) -> Array:
     """16UC1 is stored as it is, 32FC1 as inverse depth. In both, 0 stays 0: no measurement."""
-    start = 0 if data.startswith(_PNG) else _DEPTH_HEADER.size
-    if data[start : start + len(_PNG)] != _PNG:
+    start = 0 if data.startswith(PNG_START) else _DEPTH_HEADER.size
+    if not data.startswith(PNG_START, start):
         raise DataError(
             f"its format is {stated!r}, but compressedDepth is read only as PNG.", "picture-format"
         )

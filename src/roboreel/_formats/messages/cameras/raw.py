@@ -30,6 +30,7 @@ _OPENCV_TYPES = {
 }
 _BAYER = re.compile(r"bayer_(rggb|bggr|gbrg|grbg)(8|16)")
 _PACKED_YUV = {"yuv422": "uyvy422", "uyvy": "uyvy422", "yuv422_yuy2": "yuyv422", "yuyv": "yuyv422"}
+_SEMI_PLANAR_YUV = ("nv12", "nv21")
 _MULTI_CHANNEL_TYPES = dict(enumerate(("u1", "i1", "<u2", "<i2", "<f4", "<f8"), 1))
 
 
@@ -45,14 +46,14 @@ def decode_raw(message: Mapping[str, Any], data: Array) -> Frame:
             return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
         return pixels[..., 2::-1] if encoding in ("8UC3", "8UC4") else pixels
     if bayer := _BAYER.fullmatch(encoding):
-        return demosaic(
-            _eight_bit(_pixels(message, data, "u1" if bayer[2] == "8" else "u2", 1)), bayer[1]
-        )
+        return demosaic(_pixels(message, data, "u1" if bayer[2] == "8" else "u2", 1), bayer[1])
+    if encoding.lower() in _SEMI_PLANAR_YUV:
+        return _semi_planar(message, data)
     if encoding in _PACKED_YUV:
         return _frame(_pixels(message, data, "u1", 2), _PACKED_YUV[encoding])
     raise DataError(
         f"its image encoding is {encoding!r}. Known are rgb8, bgr8, rgba8, bgra8, mono8, mono16, "
-        "OpenCV's such as 16UC1, yuv422, yuyv and bayer_*.",
+        "OpenCV's such as 16UC1, yuv422, yuyv, nv12, nv21 and bayer_*.",
         "picture-format",
     )
 
@@ -69,7 +70,21 @@ def decode_multi_channel(message: Mapping[str, Any], data: Array) -> Array:
 
 
 def demosaic(mosaic: Array, pattern: str) -> av.VideoFrame:
-    return _frame(mosaic, f"bayer_{pattern}8").reformat(format="rgb24", **ONE_THREAD)
+    return _frame(_eight_bit(mosaic), f"bayer_{pattern}8").reformat(format="rgb24", **ONE_THREAD)
+
+
+def _semi_planar(message: Mapping[str, Any], data: Array) -> av.VideoFrame:
+    """Rows of brightness, then half as many rows in which the two colour differences alternate."""
+    height, width, layout = _side(message["height"]), _side(message["width"]), message["encoding"]
+    _require_even(layout, height, width, (height, width))
+    rows, step = height * 3 // 2, _side(message.get("step") or width)
+    if step * height == len(data):  # Many drivers give the bytes of both planes over the height.
+        step = len(data) // rows
+    planes = _pixels({**message, "height": rows, "step": step}, data, "u1", 1)
+    frame = av.VideoFrame(width, height, layout.lower())
+    _fill(frame.planes[0], planes[:height])
+    _fill(frame.planes[1], planes[height:])
+    return frame
 
 
 def _pixels(message: Mapping[str, Any], data: Array, kind: str, channels: int) -> Array:
@@ -102,9 +117,17 @@ def _eight_bit(pixels: Array) -> Array:
 
 def _frame(pixels: Array, layout: str) -> av.VideoFrame:
     height, width, depth = pixels.shape
-    if width % 2 or (depth == 1 and height % 2):
-        raise DataError(f"{layout} needs even sides, but it is {height}x{width}.", "picture-format")
+    _require_even(layout, height, width, (height, width) if depth == 1 else (width,))
     frame = av.VideoFrame(width, height, layout)
-    rows = np.frombuffer(memoryview(frame.planes[0]), np.uint8).reshape(height, -1)
-    rows[:, : width * depth] = pixels.reshape(height, -1)
+    _fill(frame.planes[0], pixels)
     return frame
+
+
+def _require_even(layout: str, height: int, width: int, sides: tuple[int, ...]) -> None:
+    if any(side % 2 for side in sides):
+        raise DataError(f"{layout} needs even sides, but it is {height}x{width}.", "picture-format")
+
+
+def _fill(plane: av.video.plane.VideoPlane, pixels: Array) -> None:
+    rows = pixels.reshape(len(pixels), -1)
+    np.frombuffer(memoryview(plane), np.uint8).reshape(len(rows), -1)[:, : rows.shape[1]] = rows

@@ -9,14 +9,22 @@ import numpy as np
 from roboreel._core.arrays import Ints
 from roboreel._core.clip import Clip, Frame, Workspace
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.cameras.messages import decode_image, plain_still
+from roboreel._formats.messages.cameras.messages import (
+    ChannelOrder,
+    decode_image,
+    labelled_order,
+    plain_still,
+)
 from roboreel._formats.messages.topic import Channel, Topic
-from roboreel._media.depth import convert_depth, natural_unit
+from roboreel._media.depth import convert_depth, natural_unit, zero_invalid
+from roboreel._media.resize import swap_red_and_blue
 from roboreel._storage.cache_home import digest
 
 
-def read_image(topic: Topic, message: int) -> tuple[Frame, str | None]:
-    """A message's image, and its unit if it is depth."""
+def read_image(
+    topic: Topic, message: int, order: ChannelOrder | None = None
+) -> tuple[Frame, str | None]:
+    """A message's image, and its unit if it is depth. An `order` overrules its label."""
     decoded = topic.decode(message)
     try:
         image = decode_image(decoded)
@@ -28,7 +36,9 @@ def read_image(topic: Topic, message: int) -> tuple[Frame, str | None]:
         and image.itemsize > 1
         and "shape" not in decoded
     )
-    return image, natural_unit(image) if is_depth else None
+    if is_depth:
+        return zero_invalid(image), natural_unit(image)
+    return swap_red_and_blue(image) if order and order != labelled_order(decoded) else image, None
 
 
 class MessageClip(Clip):
@@ -41,11 +51,13 @@ class MessageClip(Clip):
         dataset: str,
         unit: str | None,
         siblings: Mapping[str, MessageClip],
+        order: ChannelOrder | None,
     ) -> None:
         """`messages` rise. `siblings` are the episode's clips of this kind, by key."""
         self._topic, self._messages, self._unit, self._siblings = topic, messages, unit, siblings
         self.dataset, self.version = dataset, topic.version
-        self.name = f"{topic.identity}:{unit}:{digest(messages.tobytes())}"
+        self._order = order
+        self.name = f"{topic.identity}:{unit}:{order}:{digest(messages.tobytes())}"
         self._chunks = np.concatenate(list(map(_chunk_numbers, topic.channels)))[messages]
         """For each frame a number for its chunk, or -1 if that needs no unpacking."""
 
@@ -58,10 +70,12 @@ class MessageClip(Clip):
 
     def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
         for frame in frames:
-            image, unit = read_image(self._topic, int(self._messages[frame]))
+            image, unit = read_image(self._topic, int(self._messages[frame]), self._order)
             yield frame, convert_depth(image, unit, self._unit or unit) if unit else image
 
     def encoded(self, frame: int) -> bytes | None:
+        if self._order == "bgr":
+            return None
         return plain_still(self._topic.decode(int(self._messages[frame])))
 
     def companions(self, group: range) -> Iterator[tuple[str, Clip, int]]:

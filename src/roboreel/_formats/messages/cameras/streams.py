@@ -12,7 +12,12 @@ from roboreel._core.arrays import Ints
 from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.attachment import Attachment
-from roboreel._formats.messages.cameras.messages import data_of, video_codec
+from roboreel._formats.messages.cameras.messages import (
+    ChannelOrder,
+    ambiguous_label,
+    data_of,
+    video_codec,
+)
 from roboreel._formats.messages.cameras.stills import MessageClip, read_image
 from roboreel._formats.messages.cameras.video import MessageVideo
 from roboreel._formats.messages.clocks import SECOND, Clock, stamps_of
@@ -42,12 +47,20 @@ class CameraStream(ABC):
     @abstractmethod
     def clip_frames(
         self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
-    ) -> ClipFrames: ...
+    ) -> ClipFrames:
+        """`frames` are places among its stamps."""
+
+    def notes(self) -> list[tuple[str, str]]:
+        """What the user should know of how it is read: a code, and words to follow its name."""
+        return []
 
 
-def camera_stream(recording: Recording, stream: str) -> CameraStream:
+def camera_stream(
+    recording: Recording, stream: str, order: ChannelOrder | None = None
+) -> CameraStream:
+    """An `order` says how colours are stored, whatever the messages' labels say."""
     if stream not in recording.topics:
-        return _AttachmentStream(recording, recording.attachments[stream])
+        return _AttachmentStream(recording, recording.attachments[stream], order)
     topic = recording.topics[stream]
     first = topic.decode(topic.first())
     try:
@@ -55,14 +68,14 @@ def camera_stream(recording: Recording, stream: str) -> CameraStream:
     except DataError as error:
         raise error.at(topic.label(topic.first())) from error
     codec = video_codec(first)
-    return _StillStream(topic) if codec is None else _MessageVideoStream(topic, codec)
+    return _StillStream(topic, order) if codec is None else _MessageVideoStream(topic, codec, order)
 
 
 class _StillStream(CameraStream):
     is_video = False
 
-    def __init__(self, topic: Topic) -> None:
-        self._topic = topic
+    def __init__(self, topic: Topic, order: ChannelOrder | None) -> None:
+        self._topic, self._order = topic, order
 
     def stamps(self, clock: Clock) -> Ints:
         return stamps_of(self._topic, clock)
@@ -77,39 +90,75 @@ class _StillStream(CameraStream):
         self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
     ) -> ClipFrames:
         messages, numbers = np.unique(frames, return_inverse=True)
-        return ClipFrames(MessageClip(self._topic, messages, dataset, unit, siblings), numbers)
+        return ClipFrames(
+            MessageClip(self._topic, messages, dataset, unit, siblings, self._order), numbers
+        )
+
+    def notes(self) -> list[tuple[str, str]]:
+        if self._order or not (label := ambiguous_label(self._topic.decode(self._topic.first()))):
+            return []
+        text = (
+            f"has the ambiguous format {label!r}, and is read as ordinary images. If red and blue"
+            " look swapped, give the camera channel_order: bgr in the mapping; if not,"
+            " channel_order: rgb."
+        )
+        return [("channel-order", text)]
 
 
 class _VideoStream(CameraStream):
-    def __init__(self, video: Video, name: str, version: str) -> None:
+    def __init__(self, video: Video, name: str, version: str, order: ChannelOrder | None) -> None:
+        self._is_bgr = order == "bgr"
         self._video, self._name, self._version = video, name, version
 
     def describe(self) -> tuple[FrameSpec, str | None]:
-        codec = self._video.index.codec
-        return FrameSpec(codec.height, codec.width), None
+        return FrameSpec(*self._video.index.codec.upright_size), None
 
     def clip_frames(
         self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
     ) -> ClipFrames:
-        return ClipFrames(
-            VideoClip(self._video, dataset=dataset, name=self._name, version=self._version), frames
+        clip = VideoClip(
+            self._video,
+            dataset=dataset,
+            name=self._name,
+            version=self._version,
+            is_bgr=self._is_bgr,
         )
+        return ClipFrames(clip, frames)
 
 
 class _MessageVideoStream(_VideoStream):
-    def __init__(self, topic: Topic, codec: str) -> None:
+    def __init__(self, topic: Topic, codec: str, order: ChannelOrder | None) -> None:
         self._topic, self._messages = topic, MessageVideo(topic, codec)
-        super().__init__(self._messages, topic.identity, topic.version)
+        super().__init__(self._messages, topic.identity, topic.version, order)
 
     def stamps(self, clock: Clock) -> Ints:
         """The k-th frame shown has the k-th stamp, whichever message carried it."""
-        return np.sort(stamps_of(self._topic, clock)[self._messages.shown_messages])
+        return np.sort(stamps_of(self._topic, clock)[self._messages.stamped])
+
+    def clip_frames(
+        self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
+    ) -> ClipFrames:
+        return super().clip_frames(self._messages.frames[frames], dataset, unit, siblings)
+
+    def notes(self) -> list[tuple[str, str]]:
+        if not (losses := self._messages.losses):
+            return []
+        seconds = (self._topic.log_times[losses[0]] - self._topic.log_times.min()) / SECOND
+        places = "one place," if len(losses) == 1 else f"{len(losses)} places, the first"
+        held = len(self._messages.frames) - len(self._messages.index)
+        text = (
+            f"has lost video messages in {places} at {seconds:.2f} s, so {held} later frames cannot"
+            " be decoded. The last true frame is held until the next keyframe."
+        )
+        return [("lost-frames", text)]
 
 
 class _AttachmentStream(_VideoStream):
-    def __init__(self, recording: Recording, attachment: Attachment) -> None:
+    def __init__(
+        self, recording: Recording, attachment: Attachment, order: ChannelOrder | None
+    ) -> None:
         self._recording = recording
-        super().__init__(attachment.video(), str(attachment), attachment.file.version)
+        super().__init__(attachment.video(), str(attachment), attachment.file.version, order)
 
     def stamps(self, clock: Clock) -> Ints:
         """The video's own, from the `base_stamp` in its comment. It has no other clock."""
