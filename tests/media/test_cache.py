@@ -143,13 +143,6 @@ def test_a_replaced_video_is_decoded_anew(tmp_path):
     assert shown(everything(tmp_path, cache=True)[FRONT]) == list(range(50, 56))
 
 
-def test_a_video_rewritten_in_mid_run(tmp_path):
-    dataset = open_dataset(build(tmp_path, [20]))
-    assert shown(dataset[0][FRONT]) == 0
-    write_video(video_file(tmp_path), range(20), 10, "av1", gop=7)
-    run_epoch(dataset)
-
-
 def flip_bytes(path):
     data = bytearray(path.read_bytes())
     data[7::5003] = bytes(byte ^ 1 for byte in data[7::5003])

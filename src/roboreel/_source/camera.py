@@ -95,29 +95,6 @@ class Camera:
         self, out: Array, rows: Sequence[int], positions: Sequence[int], steps: Sequence[int]
     ) -> None:
         """`read` into these rows of `out`, which is contiguous."""
-        try:
-            self._fill(out, rows, positions, steps)
-        except FileChangedError:
-            self._known.clear()
-            for position in set(positions):
-                self.source.clip_frames(self.key, position, refresh=True)
-            self._fill(out, rows, positions, steps)
-
-    def prepare(self, positions: Sequence[int], steps: Sequence[int]) -> None:
-        """Decode the long groups that these steps need, unless another thread is doing so."""
-        for position, step in zip(positions, steps, strict=True):
-            clip, frames, _ = self._known.get(position) or self._look_up(position)
-            group = clip.group(int(frames[step]))
-            if len(group) < _LONG_GROUP or (held := holder_of(group)) is None:
-                continue
-            if (position, step) >= self._kept_until:
-                held.prepare(self.key, self._decoder, clip, group)
-            elif held.is_new(self.key, clip, group):
-                self._keep_ahead(clip, group.start)
-
-    def _fill(
-        self, out: Array, rows: Sequence[int], positions: Sequence[int], steps: Sequence[int]
-    ) -> None:
         requests: dict[str, _Request] = {}
         repeats, jobs = [], list[_Job]()
         for place, position in enumerate(positions):
@@ -138,6 +115,18 @@ class Camera:
             self._produce(job, wait=True)
         for place, first in repeats:
             out[rows[place]] = out[rows[first]]
+
+    def prepare(self, positions: Sequence[int], steps: Sequence[int]) -> None:
+        """Decode the long groups that these steps need, unless another thread is doing so."""
+        for position, step in zip(positions, steps, strict=True):
+            clip, frames, _ = self._known.get(position) or self._look_up(position)
+            group = clip.group(int(frames[step]))
+            if len(group) < _LONG_GROUP or (held := holder_of(group)) is None:
+                continue
+            if (position, step) >= self._kept_until:
+                held.prepare(self.key, self._decoder, clip, group)
+            elif held.is_new(self.key, clip, group):
+                self._keep_ahead(clip, group.start)
 
     def _by_group(
         self, clip: Clip, places: Mapping[int, int], positions: Sequence[int]

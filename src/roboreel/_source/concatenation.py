@@ -75,9 +75,9 @@ class Concatenation(Source):
             columns[key] = columns[key].astype(self.features[key].dtype, copy=False)
         return columns
 
-    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+    def clip_frames(self, key: str, position: int) -> ClipFrames:
         member, inner = self._find(position)
-        return member.clip_frames(key, inner, refresh=refresh)
+        return member.clip_frames(key, inner)
 
     def images(self, key: str, position: int) -> Array:
         member, inner = self._find(position)

@@ -39,8 +39,8 @@ class Selection(Source):
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
         return self._whole.read(self._outer(positions), keys)
 
-    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
-        return self._whole.clip_frames(key, int(self._positions[position]), refresh=refresh)
+    def clip_frames(self, key: str, position: int) -> ClipFrames:
+        return self._whole.clip_frames(key, int(self._positions[position]))
 
     def images(self, key: str, position: int) -> Array:
         return self._whole.images(key, int(self._positions[position]))

@@ -73,8 +73,8 @@ class Source(ABC):
         """Columns other than cameras, the episodes one after another. The caller owns them."""
 
     @abstractmethod
-    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
-        """A camera's images for one episode. `refresh` forgets what was known of its file."""
+    def clip_frames(self, key: str, position: int) -> ClipFrames:
+        """A camera's images for one episode."""
 
     @abstractmethod
     def images(self, key: str, position: int) -> Array:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,7 +19,7 @@ from roboreel._formats.lerobot.scan import Piece
 from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._media.stills import decode_still
 from roboreel._storage.cache_home import digest
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File, FileChangedError, Folder
 from roboreel._storage.lru import MemoryCache
 
 _row_groups: MemoryCache[pa.ChunkedArray] = MemoryCache(192 << 20, lambda column: column.nbytes)
@@ -32,6 +34,7 @@ class ImageClip(Clip):
         self._folder, self._pieces, self._key = folder, pieces, key
         self._is_depth, self._unit = stored.unit is not None, unit
         self._stored_unit = stored.info.get("depth_unit")
+        self._outside: dict[str, File] = {}
         self.dataset = folder.path
         first = pieces[0]
         self.name = (
@@ -43,11 +46,17 @@ class ImageClip(Clip):
         """Whether the first image is in a file of its own, which the column only names."""
         return isinstance(self._cell(0), str)
 
-    def watch_files(self) -> None:
-        """Let `version` follow such files too."""
+    def watch_files(self, opened_ns: int) -> None:
+        """Let `version` follow such files too. None may have changed since the opening."""
         cells = map(self._cell, range(self._places.shape[1]))
         paths = [cell for cell in cells if isinstance(cell, str) and self._folder.has(cell)]
-        self.version = digest(self.version, [self._folder.file(path).version for path in paths])
+        self._outside = {path: self._folder.file(path) for path in paths}
+        for file in self._outside.values():
+            if _has_changed_since(file, opened_ns):
+                raise FileChangedError(
+                    f"{file.path} changed after the dataset was opened. Open it again."
+                )
+        self.version = digest(self.version, [self._outside[path].version for path in paths])
 
     def group(self, frame: int) -> range:
         """Only the image itself, until row groups no longer fit in memory and are read again."""
@@ -79,7 +88,7 @@ class ImageClip(Clip):
     def encoded(self, frame: int) -> bytes:
         """An image's bytes as they are stored."""
         if isinstance(cell := self._cell(frame), str):
-            outside = self._folder.file(cell)
+            outside = self._outside.get(cell) or self._folder.file(cell)
             return outside.read(0, outside.size)
         if not isinstance(cell, bytes):
             raise DataError(
@@ -114,3 +123,16 @@ class ImageClip(Clip):
             groups = run_at(starts, rows)
             places.append(np.stack([np.full_like(rows, number), groups, rows - starts[groups]]))
         return np.concatenate(places, axis=1)
+
+
+def _has_changed_since(file: File, then_ns: int) -> bool:
+    """Told from a local file's times, since there are too many images to note each on opening.
+
+    A chmod moves a file's change time as a replacement does, but leaves its folder's time alone.
+    """
+    if file.inode is None:
+        return False
+    status, since = os.stat(file.path), range(then_ns, time.time_ns())
+    return status.st_mtime_ns in since or (
+        status.st_ctime_ns in since and os.stat(os.path.dirname(file.path)).st_mtime_ns in since
+    )

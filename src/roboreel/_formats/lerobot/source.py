@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,7 +43,7 @@ class LeRobotSource(Source):
     ) -> None:
         """With no `depth_unit`, depth comes in the unit that it is stored in."""
         self.folder, self.name, self.notices = folder, folder.path, Notices()
-        self.roots = [folder.path]
+        self.roots, self._opened_ns = [folder.path], time.time_ns()
         self._trims, self._depth_unit = trim, depth_unit
         self.info = read_info(folder)
         self._info_version = folder.file(INFO_PATH).version
@@ -126,14 +127,14 @@ class LeRobotSource(Source):
         sizes = (self._lengths[list(positions)] * row_bytes).tolist()
         return cut_into_groups(positions, sizes, self.rows.pieces, size)
 
-    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+    def clip_frames(self, key: str, position: int) -> ClipFrames:
         self.scan([position])
         length = int(self._lengths[position])
         for piece in self.rows.pieces[position]:  # Its rows may have been read long ago.
             piece.file.require_unchanged()
         if key not in self.videos:
             return ClipFrames(self._images(key, position), range(length))
-        clip, frames = self._match(key, position, refresh=refresh)
+        clip, frames = self._match(key, position)
         if len(frames) != length and not (self._trims and len(frames) > length):
             raise DataError(
                 f"{self.label(position)}, {key}: {length} rows but {len(frames)} frames in "
@@ -212,7 +213,7 @@ class LeRobotSource(Source):
         if key not in self._are_outside:
             self._are_outside[key] = clip.refers_to_files()
         if self._are_outside[key]:
-            clip.watch_files()
+            clip.watch_files(self._opened_ns)
         return clip
 
     def _drop_unstored(self, positions: list[int]) -> None:
@@ -248,7 +249,7 @@ class LeRobotSource(Source):
                 "Rows are found by their own episode_index instead.",
             )
 
-    def _match(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+    def _match(self, key: str, position: int) -> ClipFrames:
         def row_times() -> Array:
             return self._read_alike(
                 [position], ["timestamp"], self._derived(position, ["timestamp"]), whole=True
@@ -256,7 +257,6 @@ class LeRobotSource(Source):
 
         camera = self.videos[key]
         try:
-            camera.clip(position, refresh=refresh)
             return camera.match(
                 position, int(self.rows.lengths[position]), row_times, trims=self._trims
             )

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from roboreel._core.arrays import Array
+import numpy as np
+
+from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import ClipFrames
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.features import depth_coding
+from roboreel._formats.lerobot.frame_times import (
+    Stretch,
+    frames_across_gaps,
+    has_other_rate,
+    nearest_frames,
+    steps_with_gaps,
+)
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.paths import EpisodeFiles
-from roboreel._formats.lerobot.stretches import Stretches, has_other_rate, nearest_frames
+from roboreel._formats.lerobot.stretches import Stretches
 from roboreel._media.container import VideoFile
 from roboreel._media.video_clip import VideoClip
 from roboreel._storage.files import Folder
@@ -31,41 +40,68 @@ class VideoCamera:
         self._stretches = Stretches(key, self.files, catalog, info.fps)
         self._clips: LRUCache[VideoClip] = LRUCache(4096)
 
-    def clip(self, position: int, *, refresh: bool = False) -> VideoClip:
+    def clip(self, position: int) -> VideoClip:
         path = self.files.layout[position]
-        if refresh:
-            self._clips.forget(path)
-        return self._clips.get(path, lambda: self._open(path, refresh))
+        return self._clips.get(path, lambda: self._open(path))
 
     def match(
         self, position: int, rows: int, row_times: Callable[[], Array], *, trims: bool
     ) -> ClipFrames:
         """The frames for an episode's rows. Where they do not match, all of its stretch.
 
-        With `trims`, a short video at another rate gives frames for the rows that it covers.
+        With `trims`, a short video that is matched by time gives frames for the rows it covers.
         """
         clip = self.clip(position)
-        index = clip.video.index
-        stretch = self._stretches.stretch(position, index, rows)
-        if len(stretch) == rows or not rows:
-            return ClipFrames(clip, stretch[:rows])
-        if not has_other_rate(index, stretch, self._fps):
-            return ClipFrames(clip, stretch)
-        frames = nearest_frames(index, stretch, row_times())
-        if len(frames) < rows and not trims:
-            return ClipFrames(clip, stretch)
-        episode = int(self._indices[position])
-        self._notices.add(
+        stretch = self._stretches.stretch(position, clip.video.index, rows)
+        if len(stretch.frames) == rows or not rows:
+            return ClipFrames(clip, stretch.frames[:rows])
+        is_other = has_other_rate(stretch.video, stretch.frames, self._fps)
+        by_time = self._at_other_rate if is_other else self._across_gaps
+        frames = by_time(position, stretch, row_times(), trims=trims)
+        return ClipFrames(clip, stretch.frames if frames is None else frames)
+
+    def _at_other_rate(
+        self, position: int, stretch: Stretch, row_times: Array, *, trims: bool
+    ) -> Ints | None:
+        frames = nearest_frames(stretch.video, stretch.frames, row_times)
+        if len(frames) < len(row_times) and not trims:
+            return None
+        self._note(
             "video-rate",
-            f"{self._folder.path}: {self._key} runs at {1 / index.period:.4g} fps in episode "
-            f"{episode}, and the rows at {self._fps:g}. Each row gets the nearest frame in time.",
-            episode=episode,
+            position,
+            f"runs at {1 / stretch.video.period:.4g} fps in episode {self._indices[position]}, and"
+            f" the rows at {self._fps:g}",
+        )
+        return frames
+
+    def _across_gaps(
+        self, position: int, stretch: Stretch, row_times: Array, *, trims: bool
+    ) -> Ints | None:
+        if (steps := steps_with_gaps(stretch, len(row_times), self._fps)) is None:
+            return None
+        frames = frames_across_gaps(stretch, steps, row_times, self._fps)
+        is_whole = len(frames) == len(row_times) and frames[-1] == stretch.frames[-1]
+        if not is_whole and not trims:
+            return None
+        first = int((steps.taken == np.arange(len(steps.taken))).sum())
+        self._note(
+            "dropped-frames",
+            position,
+            f"has dropped {steps.total - len(steps.taken)} of {steps.total} frames in episode"
+            f" {self._indices[position]}, the first at {first / self._fps:.2f} s",
+        )
+        return frames
+
+    def _note(self, code: str, position: int, finding: str) -> None:
+        self._notices.add(
+            code,
+            f"{self._folder.path}: {self._key} {finding}. Each row gets the nearest frame in time.",
+            episode=int(self._indices[position]),
             feature=self._key,
         )
-        return ClipFrames(clip, frames)
 
-    def _open(self, path: str, refresh: bool) -> VideoClip:
-        file = self._folder.file(path).again() if refresh else self._folder.file(path)
+    def _open(self, path: str) -> VideoClip:
+        file = self.files.file(path)
         return VideoClip(
             VideoFile.whole(file),
             dataset=self._folder.path,

@@ -30,7 +30,7 @@ from roboreel._storage.records import Record, remembered
 
 T = TypeVar("T")
 
-_RECORD_FORMAT = 2
+_RECORD_FORMAT = 3
 """Raise it when a cached survey or alignment would say something else. Conversions go on."""
 
 
@@ -111,10 +111,8 @@ class McapSource(Source):
             columns[key] = np.concatenate(pieces or [empty], dtype=feature.dtype, casting="unsafe")
         return columns
 
-    def clip_frames(self, key: str, position: int, *, refresh: bool = False) -> ClipFrames:
+    def clip_frames(self, key: str, position: int) -> ClipFrames:
         self.scan([position])
-        if refresh:
-            self._require_unchanged(position)
         return self._clip_frames.get(position, lambda: self._open_cameras(position))[key]
 
     def images(self, key: str, position: int) -> Array:
@@ -176,12 +174,6 @@ class McapSource(Source):
             {key: clip for key, (clip, _) in clip_frames.items() if isinstance(clip, MessageClip)}
         )
         return clip_frames
-
-    def _require_unchanged(self, position: int) -> None:
-        """Numbers of the old file may be in use, so a new one's images must not join them."""
-        for part in self._episodes[position].file_sets:
-            for file in part.files:
-                file.read(0, min(file.size, 1))
 
     def _rate(self, position: int) -> Facts:
         record = self._remembered(
