@@ -8,6 +8,7 @@ import pytest
 import roboreel
 from roboreel import DataError
 from roboreel._formats.messages.mcap import blocks
+from roboreel._storage.lru import LRUCache
 from tests.fixtures.mcap import MS, START, Entry, as_json, bfbs, compressed, raw_image, write_mcap
 from tests.fixtures.reading import everything
 from tests.fixtures.video import encode, largest_difference, numbered, shown, still
@@ -209,7 +210,7 @@ def test_a_chunk_is_unpacked_once_for_all_its_images(tmp_path, monkeypatch):
     path = write_mcap(tmp_path / "a.mcap", entries, chunk_size=10_000)
     dataset = roboreel.Dataset(roboreel.open(path, mcap={"images": ["/a", "/b", "/c"]}))
     unpacked, unpack = [], blocks.unpack
-    monkeypatch.setattr(blocks, "_recent", blocks.LRUCache(1))
+    monkeypatch.setattr(blocks, "_recent", LRUCache(1))
     monkeypatch.setattr(
         blocks,
         "unpack",

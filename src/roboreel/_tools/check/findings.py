@@ -25,7 +25,7 @@ _REMEDIES = {
     "Rename the folder.": "misnamed-folder",
     _CONVERT: (
         "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index"
-        " wrong-picture-size unlisted-rows duplicate-listing video-rate trimmed"
+        " wrong-picture-size unlisted-rows duplicate-listing video-rate dropped-frames trimmed"
     ),
     'Leave the episode out, or keep the common part with "roboreel convert --trim".': "frame-count",
     "Set image_size, or leave the episode out.": "picture-size",
@@ -38,6 +38,7 @@ _REMEDIES = {
         " bad-schema unknown-encoding ambiguous-topic no-initial too-old short-stream"
         " silent-topic changing-names sources-differ"
     ),
+    "Set channel_order in the mapping.": "channel-order",
     "Choose another clock or an offset in the mapping.": "clock clock-skew",
     "Choose another clock, cut the file there, or leave the episode out.": "clock-jump",
     "Set phase: camera, an anchor or fps in the mapping.": "repeated-frames",
@@ -47,7 +48,7 @@ _REMEDIES = {
     "Copy it again, unless it was edited on purpose.": "message-count",
     "Set fps in the mapping, or leave the episode out.": "rate uneven-rate episode-rate rate-drift",
     "Set max_age to refuse such steps, or leave the episode out.": "gap stall",
-    _LOOK: "jump black-frames frozen-camera stale-values time-order",
+    _LOOK: "jump black-frames frozen-camera lost-frames stale-values time-order",
     "Train on 6D rotations, which have no sign.": "quaternion-flip",
     "Slice it out, or expect it to normalise to a constant.": "constant-dimension",
     "Give it a task, unless the policy takes no language.": "empty-task",
