@@ -21,19 +21,8 @@ from tests.fixtures.mcap import (
     teleop,
     write_mcap,
 )
-from tests.fixtures.training import ON_CPU, SMALL_ACT, run_training, write_config
+from tests.fixtures.training import ON_CPU, SMALL_ACT
 from tests.fixtures.video import still
-
-
-@pytest.fixture
-def train(tmp_path, monkeypatch):
-    def train(*argv, repo_id="data", **settings):
-        settings["dataset"] = {"root": str(tmp_path), "repo_id": repo_id} | settings.get(
-            "dataset", {}
-        )
-        return run_training(monkeypatch, "-c", write_config(tmp_path, **settings), *argv)
-
-    return train
 
 
 def rows_of(steps):
@@ -138,28 +127,6 @@ def test_the_loss_falls_only_if_each_action_has_its_own_image(tmp_path, train):
         steps = train(repo_id=name, mcap=mapping, policy=policy, steps=60, batch_size=8)
         losses[name] = np.mean([loss for _, loss in steps[-15:]])
     assert losses["true"] < 0.4 < 0.8 < losses["shuffled"]
-
-
-class ReachedModelError(Exception):
-    pass
-
-
-@pytest.fixture
-def dataset_for(train, monkeypatch):
-    """The config and dataset that the trainer has when it is about to build the model."""
-    from lerobot.scripts import lerobot_train
-
-    def stop(config):
-        raise ReachedModelError(config, make(config)[0])
-
-    def dataset_for(*argv, **settings):
-        with pytest.raises(ReachedModelError) as caught:
-            train(*argv, **settings)
-        return caught.value.args
-
-    make = lerobot_train.make_train_eval_datasets
-    monkeypatch.setattr(lerobot_train, "make_train_eval_datasets", stop)
-    return dataset_for
 
 
 PI05 = {
