@@ -1,5 +1,8 @@
 """We read what LeRobot writes as LeRobot does, and LeRobot reads what we write."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -169,3 +172,25 @@ def test_tensors_share_the_arrays_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(dataset, "gather", lambda *_: arrays)
     assert dataset.batch([0, 1, 2])[FRONT].data_ptr() == arrays[FRONT].ctypes.data
     assert dataset[0]["index"].shape == torch.Size([])
+
+
+PRESSED_WHILE_PANDAS_LOADS = """
+import sys, roboreel
+
+class Hook:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            sys.meta_path.remove(self)
+            raise KeyboardInterrupt
+
+sys.meta_path.insert(0, hook := Hook())
+try:
+    roboreel.Dataset(roboreel.open(sys.argv[1]))[0]
+except KeyboardInterrupt:
+    sys.exit(0)
+sys.exit(hook not in sys.meta_path)
+"""
+
+
+def test_ctrl_c_is_not_lost_while_pyarrow_imports_pandas(tmp_path):
+    subprocess.run([sys.executable, "-c", PRESSED_WHILE_PANDAS_LOADS, build(tmp_path)], check=True)

@@ -10,6 +10,7 @@ from rich import filesize
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
+from roboreel._cli.outputs import output_folder
 from roboreel._core.errors import UsageError, require_path
 
 app = typer.Typer(help="List, warm or clear the frame cache.", rich_markup_mode=None)
@@ -62,8 +63,12 @@ def warm(
     resize: options.Resize = "stretch",
 ) -> None:
     """Decode a dataset into the cache, at the size that you will train on."""
-    from roboreel._tools.caching import warm_cache
+    from roboreel._tools.caching import describe_cache, warm_cache
 
+    cache = describe_cache()
+    output_folder(cache["folder"])
+    if not cache["budget"]:
+        raise UsageError(f"The cache in {cache['folder']} has no room. Raise ROBOREEL_CACHE_SIZE.")
     dataset = Data(path, config, join, episodes, overrides).dataset(None, image_size, resize)
     with terminal.progress("Decoding") as progress:
         warm_cache(dataset, progress)

@@ -25,9 +25,7 @@ _NO_MEMORY = (
 def main() -> None:
     """Exit 0 is success, 1 a fault in the data or the machine, 2 a wrong call, 130 Ctrl-C."""
     with interrupts.handled():
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="backslashreplace")
+        _prepare_streams()
         try:
             _run()
         except Exception as error:
@@ -37,14 +35,22 @@ def main() -> None:
             sys.exit(f"error: {message}" if message else 1)
 
 
+def _prepare_streams() -> None:
+    """What a terminal cannot show is spelt out, and a closed stream takes anything."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
 def _run() -> None:
     from roboreel._cli.app import run
 
     try:
         run(sys.argv[1:])
     finally:
-        if sys.stdout is not None:
-            sys.stdout.flush()
+        sys.stdout.flush()
 
 
 def _explain(error: Exception) -> str | None:
@@ -57,7 +63,7 @@ def _explain(error: Exception) -> str | None:
         place = "" if error.filename is None else f"{error.filename!r}: "
         return f"{place}{os.strerror(error.errno)}."
     if isinstance(error, UnicodeEncodeError):
-        return f"{error.object!r:.200} cannot be put in {error.encoding}. Rename or retype it."
+        return f"{error.object!r:.200} is not valid {error.encoding}. Give it a name that is."
     return None
 
 
@@ -72,7 +78,6 @@ def _lacks_memory(error: BaseException | None) -> bool:
 def _drop_unwritten_output() -> None:
     """Else Python tries again as it exits, and reports that failure too."""
     try:
-        if sys.stdout is not None:
-            sys.stdout.flush()
+        sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -40,7 +40,7 @@ def _width(given: Any) -> Any:
 def _or_empty(given: Any) -> Any:
     if given is None:
         return []
-    return [given] if isinstance(given, str) else given
+    return [given] if isinstance(given, str | int | float) else given
 
 
 _Key = Annotated[str, BeforeValidator(_key)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -24,6 +25,18 @@ class Settings(pydantic.BaseModel):
         for key in given if isinstance(given, Mapping) else ():
             if key not in known:
                 raise ValueError(f"there is no setting {key!r}. {suggest(str(key), known)}")
+        return given
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _refuse_flag_as_number(cls, given: Any, about: pydantic.ValidationInfo) -> Any:
+        """`fps: yes` would pass as 1. False may stand for a default of 0."""
+        if isinstance(given, bool):
+            field = cls.model_fields[str(about.field_name)]
+            kinds = set(re.findall(r"\w+", str(field.annotation)))
+            is_number = kinds & {"int", "float"} and not kinds & {"bool", "Any"}
+            if is_number and (given or field.default != 0):
+                raise ValueError(f"expected a number, found {given}.")
         return given
 
     @classmethod

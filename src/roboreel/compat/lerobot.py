@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from roboreel._core.errors import require_flag, require_list
 from roboreel._formats import opening
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._integrations.lerobot.metadata import LeRobotDatasetMetadata
@@ -48,6 +49,8 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         resize: ResizeMode = "stretch",
         cache: bool = True,
     ) -> None:
+        episodes = None if episodes is None else require_list("episodes", episodes)
+        uint8 = ["video"] if require_flag("return_uint8", return_uint8) else []
         path = find_dataset(
             repo_id, root, revision, token=token, refresh=force_cache_sync, videos=download_videos
         )
@@ -66,7 +69,7 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
             delta_timestamps,
             image_transforms,
             tolerance_s=tolerance_s,
-            uint8=["video"] if return_uint8 else [],
+            uint8=uint8,
             image_size=image_size,
             resize=resize,
             cache=cache,

@@ -18,7 +18,7 @@ from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.misnamed import renaming
 from roboreel._formats.lerobot.parquet import open_parquet
-from roboreel._formats.lerobot.values import plain
+from roboreel._formats.lerobot.values import as_numpy, plain
 from roboreel._storage.documents import read_json_lines, to_number
 from roboreel._storage.files import File, Folder
 
@@ -100,8 +100,7 @@ def _from_parquet(file: File) -> Catalog:
         names = list(filter(_WANTED.fullmatch, parquet.names))
         table = parquet.read([*names, "tasks"])
         numbers = {
-            name: plain(table[name]).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            for name in names
+            name: as_numpy(plain(table[name]).cast(pa.float64(), safe=False)) for name in names
         }
         tasks = (
             table["tasks"].to_pylist() if "tasks" in parquet.names else [None] * parquet.num_rows

@@ -52,7 +52,28 @@ def _numbers(values: pa.Array, feature: Feature) -> Array:
     # pandas writes NaN as null, so among floats a null reads as NaN.
     if values.null_count and not (pa.types.is_floating(kind) and "float" in feature.dtype):
         raise DataError(f"{values.null_count} values are null.", "null-values")
-    return cast(values.to_numpy(zero_copy_only=False), feature.dtype).reshape(shape)
+    return cast(as_numpy(values), feature.dtype).reshape(shape)
+
+
+def as_numpy(values: pa.Array) -> Array:
+    """Numbers or booleans, with NaN for a null among floats. It may be a read-only view.
+
+    pyarrow's `to_numpy` imports pandas, and swallows a Ctrl-C that comes meanwhile.
+    """
+    if pa.types.is_boolean(values.type):
+        return as_numpy(values.cast(pa.uint8())).view(bool)
+    kind = (
+        "f"
+        if pa.types.is_floating(values.type)
+        else "i"
+        if pa.types.is_signed_integer(values.type)
+        else "u"
+    )
+    dtype = np.dtype(f"{kind}{values.type.byte_width}")
+    data = values.buffers()[1] or b""
+    numbers = np.frombuffer(data, dtype, len(values), values.offset * dtype.itemsize)
+    numbers.flags.writeable = False
+    return np.where(as_numpy(values.is_null()), np.nan, numbers) if values.null_count else numbers
 
 
 def _strings(values: pa.Array, feature: Feature) -> list[Any]:

@@ -6,7 +6,7 @@ import importlib
 import os
 from pathlib import Path
 
-from roboreel._core.errors import DataError
+from roboreel._core.errors import DataError, require_flag, require_path
 from roboreel._core.optional import import_optional
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._storage.files import PathLike
@@ -24,9 +24,11 @@ def find_dataset(
     videos: bool = True,
 ) -> str:
     """`root` if the dataset is there; else LeRobot's copy; else a download into LeRobot's cache."""
+    refresh = require_flag("force_cache_sync", refresh)
+    videos = require_flag("download_videos", videos)
     if root is not None and "://" in str(root):
         return str(root)
-    folder = _home() / repo_id if root is None else Path(root).expanduser()
+    folder = _home() / repo_id if root is None else Path(require_path("root", root))
     if not refresh and (root is not None or revision is None):
         for local in (folder, folder / repo_id):
             if (local / INFO_PATH).exists():

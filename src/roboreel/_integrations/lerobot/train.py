@@ -34,7 +34,7 @@ log = logging.getLogger("roboreel")
 
 def train(arguments: Arguments, bars: Bars) -> None:
     for name, value in arguments.environment.items():
-        os.environ.setdefault(name, value)
+        os.environ.setdefault(name, os.path.expanduser(value))
     is_legacy = _is_legacy()
     if not (arguments.original or arguments.wants_help):
         check_sections(arguments)
