@@ -159,3 +159,27 @@ def test_a_camera_without_files_can_be_dropped(tmp_path):
     with pytest.warns(RoboreelWarning, match="no video files"):
         convert(Conversion(tmp_path / "in", drop_keys=[FRONT]), tmp_path / "out")
     assert_rows(everything(tmp_path / "out"), range(12))
+
+
+def test_a_table_of_unknown_meaning_that_differs_warns(pair, tmp_path):
+    for root, text in zip(pair, ("kitchen", "garage"), strict=True):
+        add_column(root, "scene_index", "int64", [1], [0, 0, 0])
+        set_texts(root, "scene", {0: text})
+    with pytest.warns(RoboreelWarning, match="scene_index is kept as it is"):
+        convert(Conversion(pair), tmp_path / "out")
+    second = pq.read_table(tmp_path / "out/meta/merged/1/meta/scenes.parquet")
+    assert second["scene"].to_pylist() == ["garage"]
+
+
+def test_depth_video_in_metres_with_two_ranges(tmp_path):
+    for name, far in (("a", 10), ("b", 20)):
+        info = {"is_depth_map": True, "depth_unit": "m", "video.depth_max": far}
+        features = {"z": {"dtype": "video", "shape": [64, 64, 1], "info": info}}
+        with roboreel.Writer(tmp_path / name, 10, features) as writer:
+            writer.add_frame({"z": np.full((64, 64, 1), 2, np.float32), "task": "look"})
+            writer.save_episode()
+    with pytest.warns(RoboreelWarning, match="10 m and for 0.01 to 20 m"):
+        convert(Conversion([tmp_path / "a", tmp_path / "b"]), tmp_path / "out")
+    stats = json.loads((tmp_path / "out/meta/stats.json").read_text())
+    np.testing.assert_allclose(stats["z"]["mean"], 2, atol=0.01)
+    np.testing.assert_allclose(everything(tmp_path / "out")["z"], 2000, atol=10)

@@ -16,7 +16,7 @@ from roboreel._tools.caching import clear_cache, describe_cache
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
 from roboreel._tools.poses import TARGETS, derive_poses
-from tests.fixtures.lerobot import FRONT, build, set_columns, video_file, write_lines
+from tests.fixtures.lerobot import FRONT, build, set_columns, state, video_file, write_lines
 from tests.fixtures.mcap import airbot_folder
 from tests.fixtures.reading import assert_rows, everything, snapshot
 from tests.fixtures.recording import FEATURES, record, writer_for
@@ -170,3 +170,12 @@ def test_the_cache_clears_only_its_own(tmp_path, cache_dir):
     assert clear_cache().freed
     left = {*snapshot(home / "frames"), *snapshot(home / "records")}
     assert (left, load_record("subject", "1")) == (set(foreign), None)
+
+
+def test_relative_statistics_are_not_replaced_in_silence(tmp_path):
+    add(tmp_path, "v3.0", range(20))
+    relative = -2 * state(range(20))
+    entry = {"mean": relative.mean(axis=0).tolist(), "std": relative.std(axis=0).tolist()}
+    (tmp_path / "meta/stats.json").write_text(json.dumps({"action": entry | {"count": [20]}}))
+    with pytest.warns(RoboreelWarning, match="describes relative actions"):
+        add(tmp_path, "v3.0", range(20, 22))

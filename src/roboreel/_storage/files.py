@@ -47,6 +47,11 @@ class File:
             raise DataError(f"{path} should be a file, but is not.")
         return File(path, status.st_size, _version(status), inode=status.st_ino)
 
+    @property
+    def content_version(self) -> str:
+        """`version`, less the part that permissions and links move."""
+        return self.version if self.inode is None else self.version.rpartition("-")[0]
+
     def require_unchanged(self) -> None:
         """Raise if a local file is no longer this one. A remote one tells when it is read."""
         if self.inode is None:
@@ -62,7 +67,7 @@ class File:
         except OSError as error:
             raise _unreadable(self.path, error) from error
         if not self._matches(status):
-            raise self._changed()
+            raise self.changed()
 
     def read(self, offset: int, size: int) -> bytes:
         """Exactly `size` bytes from `offset`."""
@@ -90,7 +95,7 @@ class File:
         except OSError as error:
             raise _unreadable(self.path, error) from error
         if not unchanged or len(data) != size:
-            raise self._changed()
+            raise self.changed()
         return data
 
     def prefetch(self, offset: int, size: int) -> None:
@@ -131,16 +136,15 @@ class File:
                 "lfs-pointer",
             )
 
+    def changed(self) -> FileChangedError:
+        return FileChangedError(f"{self.path} changed while it was read. Open it again.")
+
     def _matches(self, status: os.stat_result) -> bool:
         """chmod, chown and a new hard link move the change time of an inode, and nothing else."""
         version = _version(status)
         return version == self.version or (
-            status.st_ino == self.inode
-            and version.rpartition("-")[0] == self.version.rpartition("-")[0]
+            status.st_ino == self.inode and version.rpartition("-")[0] == self.content_version
         )
-
-    def _changed(self) -> FileChangedError:
-        return FileChangedError(f"{self.path} changed while it was read. Open it again.")
 
 
 @dataclass(frozen=True)

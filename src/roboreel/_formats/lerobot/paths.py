@@ -54,15 +54,16 @@ class EpisodeFiles:
         usual = (V3_DATA, V3_VIDEO) if info.is_v3 else (V2_DATA, V2_VIDEO)
         self._usual = usual[key is not None]
         self._template = str(info.raw.get(self._setting) or self._usual)
-        self._seen: dict[str, File] = {}
+        self._seen: dict[str, str] = {}
+        """The content version of each file, as it was first seen."""
         folder.locate(fill(self._template, video_key=key))
 
     def file(self, path: str) -> File:
-        """A file as it was first seen, which for those of `layout` is when that was worked out."""
-        if (seen := self._seen.get(path)) is None:
-            return self._seen.setdefault(path, self._folder.file(path))
-        seen.require_unchanged()
-        return seen
+        """A file that has not changed since `layout` was worked out, or it was first asked for."""
+        file = self._folder.file(path)
+        if self._seen.setdefault(path, file.content_version) != file.content_version:
+            raise file.changed()
+        return file
 
     def exists(self, path: str) -> bool:
         """Whether a file is there, or was when it was first seen."""

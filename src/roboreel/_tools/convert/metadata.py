@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,9 @@ import pyarrow as pa
 
 from roboreel._core.arrays import Columns
 from roboreel._core.notices import warn
-from roboreel._formats.lerobot.extras import episode_extras, side_files, undeclared_columns
+from roboreel._formats.lerobot.extras import episode_extras, undeclared_columns
 from roboreel._formats.lerobot.features import depth_coding
 from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._formats.lerobot.tasks import SUBTASK_TABLES
-from roboreel._formats.lerobot.writing.task_tables import write_texts
 from roboreel._formats.messages.source import McapSource
 from roboreel._source.references import (
     Numbering,
@@ -24,8 +21,7 @@ from roboreel._source.references import (
     task_references,
 )
 from roboreel._source.source import Source
-from roboreel._storage.durable import replacing
-from roboreel._storage.files import File
+from roboreel._tools.convert.side_files import copy_side_files, has_new_subtasks
 
 
 class SourceMetadata:
@@ -48,10 +44,6 @@ class SourceMetadata:
         self._references = (
             [] if is_identity(self._task_numbers) else task_references(source.features)
         )
-        has_merged_subtasks = len(source.roots) > 1 and bool(source.subtasks)
-        self._has_new_subtasks = has_merged_subtasks and any(
-            dataset.subtasks != source.subtasks for dataset in self._datasets
-        )
 
     def details(self) -> dict[str, Any]:
         """The keys of every source's info.json; where they disagree, the first's."""
@@ -68,7 +60,7 @@ class SourceMetadata:
                 f"The splits {splits} of {self._source.name} name other episodes, and are dropped."
             )
             del details["splits"]
-        if self._has_new_subtasks and "total_subtasks" in details:
+        if "total_subtasks" in details and has_new_subtasks(self._source, self._datasets):
             details["total_subtasks"] = len(self._source.subtasks)
         return details
 
@@ -115,33 +107,7 @@ class SourceMetadata:
         ]
 
     def copy_side_files(self, root: Path) -> None:
-        """A later source's file that clashes with an earlier one's goes to meta/merged/<n>/."""
-        taken = self._write_subtasks(root)
-        for number, dataset in enumerate(self._datasets):
-            for path in side_files(dataset):
-                file = dataset.folder.file(path)
-                if not self._keeps_numbers and _speaks_of_episodes(path, file):
-                    warn(f"{file.path} is copied as it is, though the episodes have new numbers.")
-                if taken.setdefault(path, file) is not file:
-                    if _are_equal(file, taken[path]):
-                        continue
-                    path = f"meta/merged/{number}/{path}"
-                with (
-                    file.open() as original,
-                    replacing(root / path) as staged,
-                    staged.open("wb") as copy,
-                ):
-                    shutil.copyfileobj(original, copy, 1 << 20)
-
-    def _write_subtasks(self, root: Path) -> dict[str, File]:
-        """The table of a merge, in each form that a source has it in."""
-        written = {}
-        for path in SUBTASK_TABLES if self._has_new_subtasks else ():
-            if any(dataset.folder.has(path) for dataset in self._datasets):
-                with replacing(root / path) as staged:
-                    write_texts(staged, root / path, [*self._source.subtasks.values()], "subtask")
-                written[path] = File.at(str(root / path))
-        return written
+        copy_side_files(self._source, self._datasets, root, keeps_numbers=self._keeps_numbers)
 
     def _warn_of_depth_ranges(self) -> None:
         for key, feature in self._source.features.items():
@@ -153,16 +119,6 @@ class SourceMetadata:
                     f"{key} is coded for {' and for '.join(ranges)} in {self._source.name}. A"
                     " dataset has one range, so depths outside the first are clamped to it."
                 )
-
-
-def _speaks_of_episodes(path: str, file: File) -> bool:
-    return path.endswith((".json", ".jsonl", ".csv")) and b"episode_index" in file.read(
-        0, min(file.size, 4096)
-    )
-
-
-def _are_equal(one: File, other: File) -> bool:
-    return one.size == other.size < 1 << 26 and one.read(0, one.size) == other.read(0, other.size)
 
 
 def _typed(values: list[Any]) -> pa.Array:

@@ -15,16 +15,18 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError
 from roboreel._core.feature import Feature
-from roboreel._core.notices import Notices, warn
+from roboreel._core.notices import Notices, warn, without_warnings
+from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.features import (
     encoding_of,
     with_video_info,
 )
-from roboreel._formats.lerobot.writing.layout import TIME_TOLERANCE
+from roboreel._formats.lerobot.writing.layout import STAGING, TIME_TOLERANCE
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._media.stills import encode_still
 from roboreel._storage.durable import writing
 from roboreel._storage.files import Folder, PathLike
+from roboreel._tools.stored_relative import find_relative
 from roboreel._tools.writing.declaration import agreed_layout, unitless_depth
 from roboreel._tools.writing.episode import EpisodeSink
 from roboreel._tools.writing.frames import check_frame
@@ -90,7 +92,10 @@ class Writer:
         self._lock = lock_folder(self.path)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._lock.release)
+            was_interrupted = folder.has(STAGING)  # Then the statistics are a writer's own.
             self._recorder = Recorder(self.path, layout)
+            if self.num_episodes and not was_interrupted:
+                _warn_of_relative_statistics(folder)
             on_failure.pop_all()
 
     @property
@@ -205,6 +210,13 @@ class Writer:
     def _require_open(self) -> None:
         if not self._lock.release.alive:
             raise UsageError(f"The writer of {self.path} is closed. Make a new one to add more.")
+
+
+def _warn_of_relative_statistics(folder: Folder) -> None:
+    with without_warnings():
+        found = find_relative(LeRobotSource(folder))
+    if found:
+        warn(f"{found}. Recording replaces them with absolute ones; compute them again after.")
 
 
 def _positive(option: str, value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from roboreel._core.errors import DataError, UsageError
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.catalog import EPISODES_FOLDER
 from roboreel._formats.lerobot.source import LeRobotSource
@@ -21,7 +20,7 @@ from roboreel._formats.lerobot.writing.draft import Draft
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, Layout, loose_pointer
 from roboreel._formats.lerobot.writing.ownership import require_all_listed
 from roboreel._formats.lerobot.writing.packing import finish_packing, remove_packing_leftovers
-from roboreel._storage.documents import read_json, read_json_lines
+from roboreel._storage.documents import read_json_lines
 from roboreel._storage.durable import replacing
 from roboreel._storage.files import Folder
 
@@ -64,7 +63,7 @@ def take_stock(root: Path, layout: Layout) -> Totals:
     loose = int((source.catalog.whole("data/chunk_index") >= LOOSE_CHUNK).sum())
     if was_killed and layout.is_v3:
         remove_packing_leftovers(root, layout, keep=in_use)
-    if _was_saving(source.folder, count):
+    if _was_saving(source):
         _remove_unsaved(source.folder, layout, count, loose, keep=in_use)
     require_all_listed(root, in_use)
     return Totals(
@@ -118,11 +117,10 @@ def _listing_faults(
             yield f"Its episodes have no {name} that is stored as a float."
 
 
-def _was_saving(folder: Folder, episode: int) -> bool:
-    """Whether a writer was killed while it placed this episode's files."""
-    with contextlib.suppress(DataError):  # It was killed before that, if the note is not whole.
-        return read_json(folder.file(f"{STAGING}/{NEXT_INFO}")).get("total_episodes") == episode + 1
-    return False
+def _was_saving(source: LeRobotSource) -> bool:
+    """Whether a writer was killed while it placed the files of an episode that never counted."""
+    has_lost_episodes = (source.info.total("total_episodes") or 0) > len(source.episodes)
+    return source.folder.has(f"{STAGING}/{NEXT_INFO}") and not has_lost_episodes
 
 
 def _remove_unsaved(
