@@ -60,6 +60,17 @@ def test_dropped_frames_in_a_file_of_one_episode(tmp_path, kept, expected):
         assert shown(everything(tmp_path)[FRONT]) == expected
 
 
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+@pytest.mark.parametrize(
+    ("lost", "expected"), [(2, [0, 1, 1, 1, 4, 5, 6, 7]), (4, [0, 1, 2, 3, 3, 3, 3, 3])]
+)
+def test_frames_that_refer_to_a_dropped_packet_are_not_served(tmp_path, codec, lost, expected):
+    path = video_file(build(tmp_path, [12, 4], codec=codec, gop=4))
+    retime(path, [None if n == lost else n for n in range(16)], TENTH)
+    with pytest.warns(RoboreelWarning, match="dropped"):
+        assert shown(everything(tmp_path, cache=True)[FRONT]) == [*expected, *range(8, 16)]
+
+
 def test_a_trim_keeps_frames_at_their_times(tmp_path):
     keep_frames(video_file(build(tmp_path, [10])), [0, 1, 2, 4, 5, 6])
     with pytest.raises(DataError, match="10 rows but 6 frames"):
@@ -105,6 +116,15 @@ def test_rotation_tags_are_applied(tmp_path, codec, degrees):
     assert everything(tmp_path)[FRONT].shape == (12, 3, 64, 96)
     assert_rows(everything(tmp_path, cache=True), range(12))
     assert_rows(everything(tmp_path, image_size=(48, 72)), range(12))
+
+
+def test_an_empty_display_matrix_turns_nothing(tmp_path):
+    path = video_file(build(tmp_path))
+    data = bytearray(path.read_bytes())
+    at = data.rindex(b"tkhd") + 44
+    data[at : at + 36] = bytes(36)
+    path.write_bytes(data)
+    assert_rows(everything(tmp_path), range(12))
 
 
 @pytest.mark.parametrize("options", [[], ["--codec", "h264"]])

@@ -94,7 +94,13 @@ def test_any_loss_among_b_frames_leaves_only_recorded_frames(tmp_path, codec, op
 
 @pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize(
-    "order", [[*range(4), *range(12, 24), *range(4, 12)], [0, 2, 1, *range(3, 24)], range(24)[::-1]]
+    "order",
+    [
+        [*range(4), *range(12, 24), *range(4, 12)],
+        [0, 2, 1, *range(3, 24)],
+        range(24)[::-1],
+        [*range(9), *range(8, 24)],
+    ],
 )
 def test_messages_are_decoded_in_time_order(tmp_path, codec, order):
     packets = encode(codec, 24)

@@ -39,6 +39,8 @@ class Codec:
 
 def quarter_turns(degrees: float) -> int:
     """The nearest number of them, as torchcodec rounds a rotation tag."""
+    if abs(degrees) > 180:  # What PyAV makes of a matrix that has no angle.
+        return 0
     return int(degrees / 90 + math.copysign(0.5, degrees)) % 4
 
 

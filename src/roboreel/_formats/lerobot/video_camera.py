@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from roboreel._core.arrays import Array, Ints
+from roboreel._core.arrays import Array, Ints, run_at
 from roboreel._core.clip import ClipFrames
+from roboreel._core.errors import DataError
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.features import depth_coding
@@ -22,9 +23,12 @@ from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._formats.lerobot.stretches import Stretches
 from roboreel._media.container import VideoFile
+from roboreel._media.references.files import true_frames
 from roboreel._media.video_clip import VideoClip
 from roboreel._storage.files import Folder
 from roboreel._storage.lru import LRUCache
+
+_NEAREST = "Each row gets the nearest frame in time."
 
 
 class VideoCamera:
@@ -70,7 +74,7 @@ class VideoCamera:
             "video-rate",
             position,
             f"runs at {1 / stretch.video.period:.4g} fps in episode {self._indices[position]}, and"
-            f" the rows at {self._fps:g}",
+            f" the rows at {self._fps:g}. {_NEAREST}",
         )
         return frames
 
@@ -88,14 +92,31 @@ class VideoCamera:
             "dropped-frames",
             position,
             f"has dropped {steps.total - len(steps.taken)} of {steps.total} frames in episode"
-            f" {self._indices[position]}, the first at {first / self._fps:.2f} s",
+            f" {self._indices[position]}, the first at {first / self._fps:.2f} s. {_NEAREST}",
         )
-        return frames
+        return self._holding_true_frames(position, stretch, frames)
+
+    def _holding_true_frames(self, position: int, stretch: Stretch, frames: Ints) -> Ints:
+        """A frame that was dropped after it was encoded spoils those that refer to it."""
+        video = self.clip(position).video
+        true = true_frames(video, stretch.frames)
+        if not len(true):
+            raise DataError(
+                f"{video.label} has lost the keyframe of all its frames.", "undecodable"
+            )
+        if spoilt := len(stretch.frames) - len(true):
+            self._note(
+                "lost-frames",
+                position,
+                f"has {spoilt} frames in episode {self._indices[position]} that refer to dropped"
+                " ones. The last true frame is held until the next keyframe.",
+            )
+        return np.take(true, run_at(true, frames).clip(0))
 
     def _note(self, code: str, position: int, finding: str) -> None:
         self._notices.add(
             code,
-            f"{self._folder.path}: {self._key} {finding}. Each row gets the nearest frame in time.",
+            f"{self._folder.path}: {self._key} {finding}",
             episode=int(self._indices[position]),
             feature=self._key,
         )

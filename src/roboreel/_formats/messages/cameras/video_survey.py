@@ -77,13 +77,20 @@ def _decoding_order(topic: Topic, codec: str) -> _Sequence:
     is_near = 0 < np.abs(by_time - by_file).max() <= _MOST_DISPLACED
     keys_rise = (np.diff(topic.log_times[[each.is_key for each in facts]]) >= 0).all()
     orders = [by_time, by_file] if is_near and keys_rise else [by_time]
-    sequences = [_follow(topic, codec, facts, order) for order in orders]
+    sequences = [_follow(topic, codec, facts, _without_repeats(topic, order)) for order in orders]
     best = max(sequences, key=lambda sequence: sequence.intact_count)
     if not best.intact_count:
         raise DataError(
             f"{topic.identity} has no {codec} keyframe with its parameter sets.", "undecodable"
         )
     return best
+
+
+def _without_repeats(topic: Topic, order: Ints) -> Ints:
+    """A message that was logged twice would be applied twice to the frame that it refers to."""
+    ties = np.flatnonzero(np.diff(topic.log_times[order]) == 0).tolist()
+    repeats = [n for n in ties if _data(topic, int(order[n])) == _data(topic, int(order[n + 1]))]
+    return np.delete(order, repeats)
 
 
 def _follow(topic: Topic, codec: str, facts: Sequence[PacketFacts], order: Ints) -> _Sequence:
