@@ -7,6 +7,10 @@ import pytest
 
 import roboreel
 from roboreel import RoboreelWarning
+from roboreel.compat.mcap_data_loader import (
+    McapFlatBuffersEpisodeDataset,
+    McapFlatBuffersEpisodeDatasetConfig,
+)
 from tests.fixtures.mcap import MS, START, compressed, write_mcap
 from tests.fixtures.reading import command, everything
 from tests.fixtures.video import encode, shown
@@ -117,3 +121,14 @@ def test_vp9_messages_convert(tmp_path, lost):
     done = command("convert", path, tmp_path / "out", "-c", tmp_path / "map.yaml")
     assert done.returncode == 0, done.stderr
     assert shown(everything(tmp_path / "out")[KEY]) == held(18, 6, lost)
+
+
+def test_check_and_the_drop_in_tell_of_a_loss(tmp_path):
+    path = record(tmp_path, "h264", [each for each in encode("h264", 8) if each[0] != 2])
+    (tmp_path / "map.yaml").write_text("mcap: {images: [/cam], fps: 10}")
+    assert "lost-frames" in command("check", path, "-c", tmp_path / "map.yaml", "--json").stdout
+    config = McapFlatBuffersEpisodeDatasetConfig(data_root=str(tmp_path), keys=["/cam"])
+    with pytest.warns(RoboreelWarning, match="last true frame is held"):
+        samples = list(McapFlatBuffersEpisodeDataset(config)[0])
+    images = np.array([sample["/cam"]["data"] for sample in samples])
+    assert shown(images.transpose(0, 3, 1, 2)) == [0, 1, 1, 1, 1, 6, 7]

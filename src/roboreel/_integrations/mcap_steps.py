@@ -9,6 +9,7 @@ import numpy as np
 
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import Workspace
+from roboreel._core.notices import warn
 from roboreel._formats.messages import timing
 from roboreel._formats.messages.cameras.messages import is_image
 from roboreel._formats.messages.cameras.streams import camera_stream
@@ -95,6 +96,9 @@ class Steps:
         order = np.argsort(times := camera.stamps("log"), kind="stable")
         clip, frames = camera.clip_frames(order, "", None, {})
         found, unit = camera.describe()
+        for code, text in camera.notes():
+            if code == "lost-frames":  # The others advise settings of a mapping.
+                warn(f"{self._recording.files[0]}: {stream} {text}")
 
         def image(number: int) -> Array:
             ((_, decoded),) = clip.decode([int(frames[number])], workspace)
