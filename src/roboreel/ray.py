@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._core.errors import require_whole
+from roboreel._core.errors import require_flag, require_whole
 from roboreel._integrations.ray import import_ray, initialize, received
 from roboreel._sampling.base import BaseDataset, flatten
 from roboreel._sampling.order import shuffled
@@ -32,6 +32,8 @@ def dataset(
             Ray keeps that order only if its `preserve_order` option is set.
         block_size: Samples in each of Ray's blocks.
     """
+    shuffle = require_flag("shuffle", shuffle)
+    seed, epoch = require_whole("seed", seed, -(2**63)), require_whole("epoch", epoch, 0)
     if not (ray := import_ray()).is_initialized():
         initialize()
     wrapped, count = [ray.put(samples)], len(samples)

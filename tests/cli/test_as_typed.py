@@ -6,15 +6,20 @@ import signal
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import roboreel
 from roboreel._integrations.lerobot.arguments import parse_arguments
 from roboreel._storage.yaml import parse_value
+from roboreel._tools.check.targets import check_path
+from roboreel._tools.convert.options import Conversion
+from roboreel._tools.convert.run import convert
 from tests.fixtures.configs import write_config
 from tests.fixtures.lerobot import build
 from tests.fixtures.mcap import TELEOP, teleop, write_mcap
-from tests.fixtures.reading import command
+from tests.fixtures.reading import assert_rows, command, everything
 
 
 @pytest.mark.parametrize(
@@ -123,6 +128,27 @@ def test_tildes_empty_lists_and_a_narrow_terminal(tmp_path, monkeypatch):
     assert sorted(os.listdir(tmp_path)) == ["a.html", "a.png", "data"]
     assert r"\xf6ffne" in command("inspect", "~/data").stdout
     assert command("check", "~/data", "--episodes", "").returncode == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8_are_read_but_not_written(tmp_path):
+    odd = os.fsdecode("数据".encode("gbk"))
+    assert_rows(everything(build(tmp_path / "data").rename(tmp_path / odd)), range(12))
+    write_mcap(tmp_path / f"{odd}.mcap", teleop(3))
+    convert(Conversion(tmp_path / f"{odd}.mcap", mcap=TELEOP), tmp_path / "copy")
+    assert roboreel.open(tmp_path / "copy").num_frames == 3
+    with pytest.raises(roboreel.UsageError, match="not valid UTF-8"):
+        roboreel.Writer(tmp_path / odd)
+
+
+def test_check_does_not_blame_the_data_for_a_lack_of_memory(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise pa.ArrowMemoryError("malloc of size 64 failed")
+
+    root = build(tmp_path, version="v2.1")
+    monkeypatch.setattr(pq, "read_metadata", fail)
+    with pytest.raises(MemoryError):
+        check_path(str(root), None, None, None, lambda *_: None)
 
 
 DISTURBED = """

@@ -28,6 +28,7 @@ from roboreel._cli import (
     view,
 )
 from roboreel._core.errors import LEAVE_OUT, RoboreelError, UsageError
+from roboreel._core.memory_errors import memory_error
 
 _MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
 
@@ -108,6 +109,7 @@ def run(words: list[str]) -> None:
     try:
         app(_spread(words), prog_name="roboreel")
     except RoboreelError as error:
-        if not interrupts.was_pressed():
-            terminal.note(_in_options(str(error)), "error")
+        if interrupts.was_pressed() or memory_error(error):
+            raise
+        terminal.note(_in_options(str(error)), "error")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.outputs import output_folder
-from roboreel._core.errors import UsageError, require_path
+from roboreel._core.errors import UsageError, require_path, require_utf8
 
 _FRACTION = re.compile(r"\s*[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 
@@ -64,7 +65,7 @@ def convert(
         require_path("SOURCE", source_path)
     if keys and not options.parse_names(keys):
         raise UsageError("--keys names no feature. Give some, or leave it out.")
-    output_folder(paths[-1])
+    require_utf8(os.path.abspath(str(output_folder(paths[-1]))))
     mode: Any = resize
     conversion = Conversion(
         sources=paths[:-1],

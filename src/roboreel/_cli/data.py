@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from roboreel._sampling.base import BaseDataset
     from roboreel._source.source import Source
 
+_LONGEST_CHUNK = 1 << 20
+
 
 @dataclass(frozen=True)
 class Data:
@@ -100,6 +102,8 @@ class Data:
 
         if self.is_config:
             return self.configured(cache=cache)
+        if (chunk or 0) > _LONGEST_CHUNK:
+            raise UsageError(f"--chunk is at most {_LONGEST_CHUNK:,} steps, not {chunk:,}.")
         source = self.source()
         windows = {"action": range(chunk)} if chunk and "action" in source.features else None
         source.scan_all()

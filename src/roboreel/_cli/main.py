@@ -10,16 +10,7 @@ import os
 import sys
 
 from roboreel._cli import interrupts
-
-_NO_MEMORY = (
-    "can't start new thread",
-    "failed to map segment",
-    "annot allocate memory",
-    "can't allocate memory",
-    "std::bad_alloc",
-    "Failed to launch worker thread",
-)
-"""What Python and the libraries say when they raise something other than a `MemoryError`."""
+from roboreel._core.memory_errors import memory_error
 
 
 def main() -> None:
@@ -57,22 +48,15 @@ def _explain(error: Exception) -> str | None:
     """What the machine refused. None for anything else, which is a bug and gets its traceback."""
     if isinstance(error, BrokenPipeError):
         return ""
-    if _lacks_memory(error):
-        return "There is not enough memory. Free some, raise the limit, or ask for less at once."
+    if lack := memory_error(error):
+        said = str(lack).strip().rpartition("\n")[2] or type(lack).__name__
+        return f"There is not enough memory ({said:.200}). Free some, or ask for less at once."
     if isinstance(error, OSError) and error.errno and error.errno > 0:
         place = "" if error.filename is None else f"{error.filename!r}: "
         return f"{place}{os.strerror(error.errno)}."
     if isinstance(error, UnicodeEncodeError):
         return f"{error.object!r:.200} is not valid {error.encoding}. Give it a name that is."
     return None
-
-
-def _lacks_memory(error: BaseException | None) -> bool:
-    return error is not None and (
-        isinstance(error, MemoryError)
-        or any(sign in str(error) for sign in _NO_MEMORY)
-        or _lacks_memory(error.__cause__)
-    )
 
 
 def _drop_unwritten_output() -> None:

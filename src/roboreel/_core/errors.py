@@ -108,6 +108,12 @@ def require_path(option: str, value: Any) -> str:
     return os.path.expanduser(path)
 
 
+def require_utf8(path: str) -> None:
+    """For a dataset that is to be written. Parquet's writer, and LeRobot, take no other path."""
+    if path != path.encode(errors="replace").decode():
+        raise UsageError(f"{path!a} is not valid UTF-8. Choose a folder whose path is.")
+
+
 @contextlib.contextmanager
 def located(place: str) -> Iterator[None]:
     """Put `place` before the message of a fault or a wrong call within."""

@@ -114,7 +114,7 @@ class File:
         import pyarrow
 
         self.require_unchanged()
-        return pyarrow.OSFile(self.path)
+        return pyarrow.OSFile(os.fsencode(self.path))
 
     def text(self) -> str:
         limits.enforce(f"The size of {self.path}", self.size, limits.METADATA_BYTES)

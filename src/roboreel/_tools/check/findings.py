@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roboreel._core.errors import LEAVE_OUT, DataError
+from roboreel._core.memory_errors import memory_error
 from roboreel._core.notices import Notice
 
 _CONVERT = '"roboreel convert" writes a regular copy.'
@@ -81,6 +82,8 @@ class Finding:
     ) -> Finding:
         if isinstance(found, Notice):
             return Finding(found.code, "warning", found.message, found.episode, found.feature)
+        if lack := memory_error(found):  # The episode may be sound.
+            raise lack
         return Finding(
             found.code, "error", str(found).replace(LEAVE_OUT, "").strip(), episode, feature
         )

@@ -90,7 +90,10 @@ class SourceMetadata:
             if isinstance(origin, McapSource):
                 recording = origin.recording(inner)
                 rows.append(
-                    {"source": recording.name, "source_metadata": json.dumps(recording.metadata)}
+                    {
+                        "source": recording.name.encode(errors="backslashreplace").decode(),
+                        "source_metadata": json.dumps(recording.metadata),
+                    }
                 )
             elif isinstance(origin, LeRobotSource):
                 rows.append(

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from roboreel._core.arrays import Array
-from roboreel._core.errors import UsageError
+from roboreel._core.errors import UsageError, require_utf8
 from roboreel._core.feature import Feature
 from roboreel._core.notices import Notices, warn, without_warnings
 from roboreel._formats.lerobot.source import LeRobotSource
@@ -69,6 +69,7 @@ class Writer:
         video_files_size_in_mb: float | None = None,
     ) -> None:
         folder = Folder.at(path)
+        require_utf8(folder.path)
         details = {
             "robot_type": robot_type,
             "data_files_size_in_mb": _positive("data_files_size_in_mb", data_files_size_in_mb),
