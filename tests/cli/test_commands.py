@@ -142,6 +142,7 @@ def test_view_saves_a_recording(tmp_path):
         [sys.executable, "-m", "rerun", "rrd", "print", tmp_path / "a.rrd"], text=True
     )
     assert all(f"/{name}" in printed for name in ("action", "task", FRONT))
+    assert "Scalars:scalars" in printed
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ _MOST_CURVES = 128
 def view_episode(episode: Episode, path: Path | None, progress: Progress) -> None:
     """Open the viewer; or, with `path`, save an .rrd file."""
     rr = import_optional("rerun", "Viewing", "rerun-sdk")
+    rr.set_strict_mode(True)  # Else what it cannot take is left out with a warning.
     recording = rr.RecordingStream("roboreel")
     if path is not None:
         with writing(path), replacing(path) as staged:
@@ -62,7 +63,7 @@ def _log(rr: Any, recording: Any, episode: Episode, progress: Progress) -> None:
                 static=True,
             )
             recording.send_columns(
-                [key],
+                rr.new_entity_path([key]),
                 times,
                 rr.Scalars.columns(scalars=episode[key].reshape(-1, width).astype(float)),
             )
