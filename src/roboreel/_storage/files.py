@@ -101,10 +101,6 @@ class File:
     def prefetch(self, offset: int, size: int) -> None:
         """Say that a range will be read soon. A local file has no use for that."""
 
-    def again(self) -> File:
-        """The file as it is now."""
-        return File.at(self.path)
-
     def open(self, offset: int = 0, size: int | None = None) -> BinaryIO:
         """A range of the file as a file object, for libraries that want one."""
         return io.BufferedReader(_Range(self, offset, self.size - offset if size is None else size))

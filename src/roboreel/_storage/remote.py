@@ -57,9 +57,6 @@ class RemoteFile(File):
             if not _blocks.knows((self, number)) and not _downloads.knows((self, request)):
                 _pool(os.getpid()).submit(self._block, number)  # A failure recurs when it is read.
 
-    def again(self) -> File:
-        return _file(self.store, self.relative, self.store.stat(self.relative))
-
     def open_for_arrow(self) -> Any:
         return self.open()
 
