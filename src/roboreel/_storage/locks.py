@@ -8,7 +8,7 @@ import os
 import weakref
 from pathlib import Path
 
-_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class FileLock:
@@ -36,7 +36,7 @@ class FileLock:
             lock.release()
             return None
         except OSError as error:
-            if error.errno not in _UNSUPPORTED:
+            if error.errno not in UNSUPPORTED:
                 raise
             lock.is_real = False
         return lock
@@ -49,7 +49,7 @@ def _release(descriptor: int, owner: int) -> None:
         if os.getpid() == owner:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
     except OSError as error:
-        if error.errno not in _UNSUPPORTED:
+        if error.errno not in UNSUPPORTED:
             raise
     finally:
         os.close(descriptor)

@@ -8,15 +8,15 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from roboreel._media.cache.holds import Hold, hold, reserved
 from roboreel._storage.cache_home import digest, is_digest
-from roboreel._storage.locks import FileLock
 
 _LABEL = "shelf.json"
 
 
 @dataclass(frozen=True)
 class CacheEntry:
-    """Whoever uses an entry holds a shared lock on its folder, which keeps it from eviction."""
+    """Whoever uses an entry has a `Hold` on it, which keeps it from eviction."""
 
     path: Path
     dataset: str
@@ -26,14 +26,13 @@ class CacheEntry:
     def of(home: Path, dataset: str, images: str) -> CacheEntry:
         return CacheEntry(home / "frames" / digest(dataset, images), dataset, images)
 
-    def hold(self) -> FileLock | None:
+    def hold(self) -> Hold:
         """Make the entry if need be, and mark it as in use."""
+        held = hold(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock.take(self.path, shared=True, wait=True)
-        self.path.mkdir(parents=True, exist_ok=True)  # It may have been evicted while we waited.
         label = {"dataset": self.dataset, "pictures": self.images}
         (self.path / _LABEL).write_text(json.dumps(label))
-        return lock
+        return held
 
     def size(self) -> int:
         """Bytes on disk."""
@@ -51,15 +50,15 @@ class CacheEntry:
             return 0.0
 
     def is_in_use(self) -> bool:
-        try:
-            return FileLock.take(self.path) is None
-        except FileNotFoundError:
-            return False
+        """As far as can be told: a cache that is not ours to write says nothing."""
+        with contextlib.suppress(OSError), reserved(self.path) as is_free:
+            return not is_free
+        return False
 
     def remove(self) -> bool:
         """Delete the entry unless it is in use, and say whether it is gone."""
-        with contextlib.suppress(FileNotFoundError):
-            if (lock := FileLock.take(self.path)) is None:
+        with contextlib.suppress(FileNotFoundError), reserved(self.path) as is_free:
+            if not is_free:
                 return False
             for file in list(filter(_is_ours, os.scandir(self.path))):
                 if file.name != _LABEL:
@@ -67,7 +66,6 @@ class CacheEntry:
             (self.path / _LABEL).unlink(missing_ok=True)  # Last, so that a kill leaves an entry.
             with contextlib.suppress(OSError):  # Someone else has put a file there.
                 self.path.rmdir()
-            lock.release()
         return True
 
 

@@ -13,13 +13,13 @@ from roboreel._core.arrays import Array
 from roboreel._core.clip import Clip, FrameSpec
 from roboreel._core.threads import checkpoint
 from roboreel._media.cache.entries import CacheEntry
+from roboreel._media.cache.holds import Hold
 from roboreel._media.cache.plan import Demand, log, make_plan
 from roboreel._media.cache.slots import SlotFile
 from roboreel._media.cache.usage import DiskUsage
 from roboreel._media.resize import PIXEL_VERSION
 from roboreel._storage.cache_home import cache_home, digest
 from roboreel._storage.claims import STRIPES, BusyError, claimed
-from roboreel._storage.locks import FileLock
 
 __all__ = ["BusyError", "FrameCache"]
 
@@ -33,7 +33,7 @@ class FrameCache:
         """`entries` are the (dataset, images) in use; `demands` are by camera."""
         self._home = cache_home()
         self._entries = {pair: CacheEntry.of(self._home, *pair) for pair in entries}
-        self._holds: list[FileLock | None] = []
+        self._holds: list[Hold] = []
         self._retry_at = 0.0
         self._has_failed = False
         self.shares = dict.fromkeys(demands, 0.0)

@@ -15,9 +15,9 @@ from roboreel._formats.messages.mcap.records import (
 )
 from roboreel._formats.messages.mcap.stack import Stack
 from roboreel._storage.files import File
-from roboreel._storage.lru import LRUCache
+from roboreel._storage.lru import MemoryCache
 
-set_aside: LRUCache[dict[int, Stack]] = LRUCache(
+set_aside: MemoryCache[dict[int, Stack]] = MemoryCache(
     96 << 20, lambda kept: 512 + sum(m.nbytes for m in kept.values())
 )
 """Small messages of one size, set aside while indexing so that their chunk is unpacked once."""

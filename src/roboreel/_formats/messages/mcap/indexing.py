@@ -26,14 +26,14 @@ from roboreel._formats.messages.mcap.records import (
 from roboreel._formats.messages.mcap.stack import Stack
 from roboreel._formats.messages.mcap.unpacked import UnpackedFile
 from roboreel._storage.files import File
-from roboreel._storage.lru import LRUCache
+from roboreel._storage.lru import MemoryCache
 from roboreel._storage.records import Record, load_record, save_record
 
 T = TypeVar("T")
 _FORMAT = 2
 _SMALL_MESSAGE = 4096
 _BLOCKS_AT_ONCE = 4
-_indexes: LRUCache[FileIndex] = LRUCache(128 << 20, lambda index: index.nbytes)
+_indexes: MemoryCache[FileIndex] = MemoryCache(128 << 20, lambda index: index.nbytes)
 
 
 def index_of(file: File) -> FileIndex:
