@@ -181,6 +181,21 @@ def s3():
     yield Row(work, ours, "samples/s", peer, f"LeRobot's streaming, {workers} workers")
 
 
+def hub_epoch(settings):
+    os.environ.update(settings)  # Before huggingface_hub is imported, which reads them once.
+    return first_epoch("hf://datasets/team/robot")
+
+
+def hub():
+    root = data.three_cameras()
+    stored = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
+    with servers.serving(servers.hub_of(root), delay=0.03) as server:
+        isolated(hub_epoch, servers.hub_settings(server, WORK / "hub"))
+    work, note = "first epoch from a stand-in for the Hub", f"{stored / 1e6:,.0f} MB stored"
+    yield Row(work, sum(size for _, size in server.sent) / stored, "x the bytes", note=note)
+    yield Row(work, len(server.sent) / stored * 2**30, "requests a GiB", note=note)
+
+
 def from_disk(root):
     loader = our_loader(root)
     rate(loader)
@@ -210,4 +225,4 @@ def check():
     yield Row("check of three AV1 cameras", min(ours), "s", bare, "bare decoder")
 
 
-SUITES = [rows, blocks, mixing, s3, disk, check]
+SUITES = [rows, blocks, mixing, s3, hub, disk, check]
