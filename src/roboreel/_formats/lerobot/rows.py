@@ -59,6 +59,13 @@ class RowMap:
             piece = scan.pieces.get(self._indices[position])
             if piece is not None and len(piece.rows) == self._declared[position]:
                 self._accept(position, [piece])
+                if (episode := self._indices[position]) in scan.repeating:
+                    self._notices.add(
+                        "repeated-rows",
+                        f"episode {episode}: two rows of {piece.file.path} have one frame_index,"
+                        " so one of them may be damaged. They are read as they lie.",
+                        episode=episode,
+                    )
             else:
                 self._accept(position, self._search(position, scan))
 

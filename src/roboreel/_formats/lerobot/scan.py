@@ -40,6 +40,8 @@ class Scan:
     pieces: dict[int, Piece]
     """By the `episode_index` that the rows carry."""
     task_indices: frozenset[int] = frozenset()
+    repeating: frozenset[int] = frozenset()
+    """The episodes in which two neighbouring rows have one `frame_index`."""
 
 
 NO_ROWS = Scan({})
@@ -60,7 +62,9 @@ def scan_file(file: File) -> Scan:
         return NO_ROWS
     episodes, frames = (_integers(table, name, whole) for name in ("episode_index", "frame_index"))
     in_order = _as_runs(whole, episodes, frames, parquet.group_starts)
-    return Scan(in_order or _by_sorting(whole, episodes, frames), tasks)
+    same = np.flatnonzero(frames[1:] == frames[:-1]) if frames.any() else np.empty(0, np.int64)
+    repeating = frozenset(episodes[same][episodes[same] == episodes[same + 1]].tolist())
+    return Scan(in_order or _by_sorting(whole, episodes, frames), tasks, repeating)
 
 
 def _as_runs(whole: Piece, episodes: Ints, frames: Ints, group_starts: Ints) -> dict[int, Piece]:
