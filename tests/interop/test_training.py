@@ -49,7 +49,11 @@ def test_ros_recordings_joined_with_selection_evaluation_and_transforms(tmp_path
                 tmp_path / f"{folder}/{episode}.mcap",
                 [e for e in entries if (e.topic == "/commands") == is_own],
             )
-    dataset = {"episodes": [0, 2, 3], "eval_split": 0.3, "image_transforms": {"enable": True}}
+    dataset = {
+        "episodes": [0, "2.mcap", 3],
+        "eval_split": 0.3,
+        "image_transforms": {"enable": True},
+    }
     with pytest.warns(RoboreelWarning, match="a deployed act policy does not resize"):
         steps = train(
             "--roboreel.image_size=32x48",

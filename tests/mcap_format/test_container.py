@@ -163,7 +163,7 @@ def test_a_file_is_indexed_once_outside_the_dataset(tmp_path, cache_dir, monkeyp
     before = snapshot(tmp_path)
     expected = everything(roboreel.open(path, mcap=TELEOP), keys=["action"])
     with monkeypatch.context() as patch:
-        patch.setattr(indexing, "_indexes", indexing.LRUCache(0))
+        patch.setattr(indexing, "_indexes", indexing.MemoryCache(0, lambda _: 1))
         patch.setattr(blocks, "_decompress", None)
         np.testing.assert_equal(
             everything(roboreel.open(path, mcap=TELEOP), keys=["action"]), expected

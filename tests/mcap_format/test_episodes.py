@@ -232,20 +232,24 @@ def test_train_takes_names(tmp_path):
 
 def test_a_file_that_is_replaced_under_an_open_dataset(tmp_path):
     path = write_mcap(tmp_path / "a.mcap", teleop(10), compression=CompressionType.NONE)
-    dataset = roboreel.Dataset(roboreel.open(path, mcap=TELEOP), cache=False)
+    source = roboreel.open(path, mcap=TELEOP)
+    dataset = roboreel.Dataset(source, cache=False)
+    path.chmod(0o600)
     assert dataset[0]["action"][0] == 0
     write_mcap(tmp_path / "new", teleop(10, first=50), compression=CompressionType.NONE).replace(
         path
     )
     with pytest.raises(DataError, match=r"a.mcap changed"):
         dataset[5]
+    with pytest.raises(DataError, match=r"a.mcap changed"):
+        source.episodes[0]["action"]
 
 
-def test_packed_files_hold_a_quarter_of_the_descriptors_at_most(tmp_path, monkeypatch):
+def test_packed_files_hold_an_eighth_of_the_descriptors_at_most(tmp_path, monkeypatch):
     packed = zstandard.compress(counting(tmp_path / "plain").read_bytes())
     for number in range(30):
         (tmp_path / f"{number}.mcap.zstd").write_bytes(packed)
-    monkeypatch.setattr(resource, "getrlimit", lambda _: (20, 20))
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (40, 40))
     monkeypatch.setattr(
         unpacked, "_copies", unpacked.LRUCache(unpacked._KEPT_BYTES, unpacked._weight)
     )

@@ -7,6 +7,8 @@ import pytest
 
 import roboreel
 from roboreel import DataError, RoboreelWarning, UsageError
+from roboreel._tools.convert.options import Conversion
+from roboreel._tools.convert.run import convert
 from roboreel._tools.inspection import describe_recordings
 from tests.fixtures.mcap import MS, START, Entry, Kind, as_json, joints, write_mcap
 
@@ -71,6 +73,12 @@ def test_a_publisher_without_positions_is_skipped(episode, stream, others):
     assert episode(entries, states=[stream])[STATE].tolist() == [[0, 0], [1, -1], [2, -2]]
 
 
+def test_json_may_leave_the_positions_out(episode):
+    messages = [{"name": ["wheel"], "velocity": [3]}, {"name": ["a", "b"], "position": [1, 2]}]
+    entries = [as_json("/j", START + 50 * n * MS, messages[n % 2]) for n in range(6)]
+    assert episode(entries, states=["/j.position"])[STATE].tolist() == [[1, 2]] * 3
+
+
 def test_a_suggested_mapping_fixes_the_order_of_joints(tmp_path):
     for folder, step in (("train", 1), ("val", -1)):
         entries = [
@@ -98,11 +106,14 @@ def ticking():
         ("on", "bool", [False, False, True, True, True]),
     ],
 )
-def test_a_feature_keeps_its_dtype(episode, field, dtype, expected):
+def test_a_feature_keeps_its_dtype(episode, tmp_path, field, dtype, expected):
     stream = {"topic": "/t", "field": field, "dtype": dtype}
-    source = episode(ticking(), actions=["/t.x"], features={"f": stream}).source
-    found = roboreel.Dataset(source).batch(range(5))["f"]
-    assert (found.dtype, found.tolist()) == (dtype, expected)
+    mapping = {"actions": ["/t.x"], "features": {"f": stream}}
+    source = episode(ticking(), **mapping).source
+    convert(Conversion(tmp_path / "a.mcap", mcap=mapping), tmp_path / "copy")
+    for each in (source, roboreel.open(tmp_path / "copy")):
+        found = roboreel.Dataset(each).batch(range(5))["f"]
+        assert (found.dtype, found.tolist()) == (dtype, expected)
 
 
 def test_a_held_integer_stays_exact_beside_its_initial(episode):

@@ -120,7 +120,8 @@ def _print_mapping(mapping: dict[str, Any]) -> None:
     terminal.say("# A guess from the names. Check it before you train.")
     if mapping.get("actions", ()) == mapping.get("states"):
         terminal.say("# No topic is named like a command, so the states stand in for the actions.")
-    for line in yaml.safe_dump({"mcap": mapping}, sort_keys=False, width=1000).splitlines():
+    text = yaml.safe_dump({"mcap": mapping}, sort_keys=False, width=1000, default_flow_style=None)
+    for line in text.splitlines():
         terminal.say(line)
 
 

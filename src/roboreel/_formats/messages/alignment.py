@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,26 +11,17 @@ from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
 from roboreel._formats.messages import timing
 from roboreel._formats.messages.clocks import SECOND
-from roboreel._formats.messages.dtypes import as_dtype, describe_rounding
 from roboreel._formats.messages.jumps import JITTER
 from roboreel._formats.messages.mapping import Images, Numbers
-from roboreel._formats.messages.quaternions import find_quaternions
 from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.survey import Plan
 from roboreel._formats.messages.timing import Timeline
+from roboreel._formats.messages.tracks import Track
 from roboreel._formats.messages.vectors import Dimensions, read_publishers
 from roboreel._storage.records import Record
 
 STEPS = "/steps"
 """The array of the steps' times. Beside it, each vector's values and each camera's frames."""
-
-
-class _Track(NamedTuple):
-    """What one publisher gives to a stream of numbers."""
-
-    timeline: Timeline
-    values: Array
-    columns: list[int]
 
 
 class Aligner:
@@ -56,10 +47,7 @@ class Aligner:
 
         arrays = {STEPS: self._steps}
         for key, each in tracks.items():
-            parts = [
-                self._vector(*stream, mapping.dtype(key))
-                for stream in zip(mapping.vectors[key], self._plan.vectors[key], each, strict=True)
-            ]
+            parts = [self._vector(own, mapping.dtype(key)) for own in each]
             arrays[key] = np.concatenate(parts, axis=1)
         for key, timeline in cameras.items():
             arrays[key] = timeline.items[
@@ -68,7 +56,7 @@ class Aligner:
         facts = {"task": self._streams.task(), "notes": list(dict.fromkeys(self._notes))}
         return Record(facts | {"is_paired": self._is_paired, "streams": self._report}, arrays)
 
-    def _read(self, numbers: Numbers, dimensions: Dimensions) -> list[_Track]:
+    def _read(self, numbers: Numbers, dimensions: Dimensions) -> list[Track]:
         width = len(dimensions.names)
         if numbers.initial and len(numbers.initial) not in (1, width):
             raise DataError(
@@ -78,14 +66,16 @@ class Aligner:
             )
         if (field := self._streams.field(numbers)) is None:
             silence = Timeline.of(numbers.selector, "", np.empty(0, np.int64), is_held=True)
-            return [_Track(silence, np.empty((0, width), bool), list(range(width)))]
+            nothing = np.empty((0, width), bool)
+            return [Track(numbers, silence, nothing, list(range(width)), dimensions.names)]
         field.topic.require_messages()
         note = functools.partial(self._note, "changing-names", field.topic.name)
         tracks = []
         for columns, messages, values in read_publishers(*field, dimensions, note):
             timeline = self._streams.timeline(numbers, messages)
             self._note_setback(timeline, self._streams.setback(numbers, messages))
-            tracks.append(_Track(timeline, values, columns))
+            names = [dimensions.names[column] for column in columns]
+            tracks.append(Track(numbers, timeline, values, columns, names))
         return tracks
 
     def _camera(self, key: str, camera: Images) -> Timeline:
@@ -149,44 +139,20 @@ class Aligner:
             text = f"runs at {other_rate:.1f} Hz, but the dataset at {fps:g}. Set fps to resample."
             self._note("episode-rate", timeline.stream, text)
 
-    def _vector(
-        self, numbers: Numbers, dimensions: Dimensions, tracks: list[_Track], dtype: str
-    ) -> Array:
-        vector = np.empty((len(self._steps), len(dimensions.names)), dtype)
+    def _vector(self, tracks: list[Track], dtype: str) -> Array:
+        vector = np.empty((len(self._steps), sum(len(track.columns) for track in tracks)), dtype)
         for track in tracks:
-            names = [dimensions.names[column] for column in track.columns]
-            values = (
-                self._held(numbers, track) if numbers.hold else self._sample(numbers, track, names)
-            )
-            first = len(self._steps) - len(values)
-            vector[first:, track.columns] = result = as_dtype(numbers, values, dtype)
-            if first:
-                initial = np.broadcast_to(numbers.initial, vector.shape[1])[track.columns]
-                vector[:first, track.columns] = as_dtype(numbers, initial, dtype)
-            if rounding := describe_rounding(names, values, result):
-                self._note("rounded-integers", numbers.selector, rounding)
+            if rounding := track.fill(vector, self._sample(track)):
+                self._note("rounded-integers", track.numbers.selector, rounding)
         return vector
 
-    def _sample(self, numbers: Numbers, track: _Track, names: list[str]) -> Array:
-        timeline, values, _ = track
-        chosen = self._choose(timeline, numbers.align, is_camera=False)
-        if numbers.align != "linear" or self._is_paired:
-            return values[timeline.items[chosen]]
-        quaternions = find_quaternions(numbers.selector, names, values)
-        return timing.interpolate(timeline.stamps, values[timeline.items], self._steps, quaternions)
-
-    def _held(self, numbers: Numbers, track: _Track) -> Array:
-        """The values of the steps from its first message on."""
-        timeline, values, _ = track
-        chosen = timing.choose(timeline.stamps, self._steps, "previous")
-        if chosen[0] < 0 and not numbers.initial:
-            late = (timeline.stamps[0] - self._steps[0]) / SECOND
-            raise DataError(
-                f"{timeline.stream} is held, but first speaks {late:.3f} s after the first step."
-                " Give it initial.",
-                "no-initial",
-            )
-        return values[timeline.items[chosen[chosen >= 0]]]
+    def _sample(self, track: Track) -> Array:
+        if track.numbers.hold:
+            return track.held(self._steps)
+        chosen = self._choose(track.timeline, track.numbers.align, is_camera=False)
+        if track.numbers.align == "linear" and not self._is_paired:
+            return track.interpolated(self._steps)
+        return track.at(chosen)
 
     def _choose(self, timeline: Timeline, align: str, *, is_camera: bool) -> Ints:
         """Which of a stream's stamps each step takes; and what there is to say about that."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from roboreel._core.errors import DataError
@@ -13,6 +13,7 @@ from roboreel._formats.messages.mcap.indexing import index_of
 from roboreel._storage.documents import read_yaml
 from roboreel._storage.files import File
 from roboreel._storage.lru import LRUCache
+from roboreel._storage.records import Record, remembered
 
 METADATA = "metadata.yaml"
 _SECTION = "rosbag2_bagfile_information"
@@ -33,16 +34,27 @@ def listed_count(metadata: File) -> int:
     return count if isinstance(count, int) else 0
 
 
-def run_on(files: Sequence[File]) -> bool:
-    """Whether each file begins where the last one ends, as splits do and episodes do not."""
+def run_on(files: Iterable[File]) -> bool:
+    """Whether each of some files begins where the last ends, as splits do and episodes do not."""
+    verdicts = itertools.starmap(_is_followed, itertools.pairwise(files))
     try:
-        return all(_follows(*map(index_of, pair)) for pair in itertools.pairwise(files))
+        return next(verdicts, False) and all(verdicts)
     except DataError:  # Reading the episode reports it.
         return False
 
 
 def is_from_rosbag2(file: File) -> bool:
-    return "rosbag2" in index_of(file).metadata
+    return file.size > 0 and "rosbag2" in index_of(file).metadata
+
+
+def _is_followed(earlier: File, later: File) -> bool:
+    """Remembered, so that listing a folder again loads no index."""
+    record = remembered(
+        f"whether {later.path} runs on from {earlier.path}",
+        f"{earlier.version} {later.version}",
+        lambda: Record(_follows(index_of(earlier), index_of(later)), {}),
+    )
+    return bool(record.facts)
 
 
 def _follows(earlier: FileIndex, later: FileIndex) -> bool:

@@ -19,6 +19,8 @@ _STEP = re.compile(
     r"\.([^.\[\]]+)|\[\s*(-?[0-9]{1,9})\s*\]|\[\s*(-?[0-9]{1,9})?\s*:\s*(-?[0-9]{1,9})?\s*\]"
 )
 _NAME_FIELDS = ("name", "names", "joint_names")
+_JOINT_ARRAYS = ("position", "velocity", "effort")
+"""A JointState may leave any of them empty, which JSON writers often do by leaving it out."""
 _BOOKKEEPING = ("header", "stamp", "timestamp", "layout")
 """Skipped when the message around them is flattened."""
 
@@ -124,6 +126,8 @@ def _member(value: Any, name: str) -> Any:
         return [_member(item, name) for item in value]
     fields = value if isinstance(value, dict) else {}
     if name not in fields:
+        if name in _JOINT_ARRAYS and _labels(fields) is not None:
+            return np.empty(0)
         raise NoSuchFieldError(
             f"it has no field {name!r}. {suggest(name, fields)}", "no-such-field"
         )

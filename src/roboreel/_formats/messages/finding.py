@@ -84,9 +84,9 @@ class _Finder:
         is_bag = series.is_bag or (is_namesake and is_complete)
         is_doubtful = is_namesake
         if not is_bag and series.missing is None:
-            files = [file for path in series.paths if (file := self._file(path)).size]
-            is_doubtful |= (runs_on := len(files) > 1 and bags.run_on(files))
-            is_bag = runs_on and bags.is_from_rosbag2(files[0])
+            runs_on = bags.run_on(file for file in map(self._file, series.paths) if file.size)
+            is_doubtful |= runs_on
+            is_bag = runs_on and bags.is_from_rosbag2(self._file(series.paths[0]))
         first, last = (posixpath.basename(series.paths[end]) for end in (0, -1))
         start = f"{self._root.locate(self._folder)} has no {bags.METADATA}, but {first} to {last}"
         if is_bag:

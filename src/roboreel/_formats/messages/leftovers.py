@@ -28,8 +28,8 @@ def note_skipped(root: Folder, paths: Sequence[str], notices: Notices) -> None:
     with_other_bags = {posixpath.dirname(path) for path in paths if _OTHER_BAG.search(path)}
     for path in paths:
         folder, name = posixpath.split(path)
-        if is_mcap(path):
-            continue
+        if is_mcap(path) or (_OTHER_BAG.search(path) and _OTHER_BAG.sub(".mcap", path) in present):
+            continue  # It is read, or its converted copy is.
         if _OTHER_BAG.search(name):
             reason = 'is not MCAP. Convert it with "ros2 bag convert" or "mcap convert"'
         elif (match := _NOT_READY.fullmatch(path)) and match[1] not in present:
@@ -51,16 +51,16 @@ def note_skipped(root: Folder, paths: Sequence[str], notices: Notices) -> None:
 
 def without_links(episodes: list[EpisodeFiles], notices: Notices) -> list[EpisodeFiles]:
     """Drop symbolic links to other episodes, such as `latest`. Other doubles warn, and stay."""
-    by_identity: dict[tuple[int, int], list[EpisodeFiles]] = defaultdict(list)
+    by_inode: dict[int, list[EpisodeFiles]] = defaultdict(list)
     for episode in episodes:
-        if not is_url(episode.root) and episode.fault is None:
-            status = os.stat(episode.files[0].path)
-            if status.st_ino:  # Some file systems number no files.
-                by_identity[status.st_dev, status.st_ino].append(episode)
+        if inode := episode.files[0].inode:
+            by_inode[inode].append(episode)
     dropped = set()
-    for same in (same for same in by_identity.values() if same[1:]):
+    for same in (same for same in by_inode.values() if same[1:]):
         first = min(same, key=_is_linked)
         for other in (other for other in same if other is not first):
+            if not os.path.samefile(first.files[0].path, other.files[0].path):
+                continue  # They lie on two file systems.
             if _is_linked(other) and not _is_linked(first):
                 dropped.add(id(other))
                 text = f"{other.path} is a link to the episode {first.name}, so it is skipped."

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roboreel._core.arrays import Array, Ints
-from roboreel._core.errors import DataError, UsageError, require_choice, suggest
+from roboreel._core.errors import DataError, UsageError, require_choice, require_list, suggest
 from roboreel._core.notices import warn
 from roboreel._formats.messages.attachment import Attachment
 from roboreel._formats.messages.clocks import CLOCKS, SECOND, Clock, stamps_of
@@ -114,6 +114,7 @@ class Recording:
         Values that come with names are put in the order of `names`, or else of the first message.
         """
         require_choice("clock", clock, CLOCKS)
+        names = None if names is None else require_list("names", names)
         name, path = self.resolve(selector)
         topic = self.topic(name)
         dimensions = first_dimensions(topic, path, names)

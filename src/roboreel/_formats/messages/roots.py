@@ -24,6 +24,11 @@ class Joined(NamedTuple):
         if self.lacking is not None:
             raise _no_partner(self.file_sets[0], self.lacking)
 
+    def require_unchanged(self) -> None:
+        for file_set in self.file_sets:
+            for file in file_set.files:
+                file.require_unchanged()
+
 
 def list_episodes(
     roots: Sequence[Folder], join: Sequence[Folder] = (), notices: Notices | None = None

@@ -100,6 +100,8 @@ class McapSource(Source):
 
     def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
         self.scan(positions)
+        for position in positions:  # Their numbers are cached, so no read would notice.
+            self._episodes[position].require_unchanged()
         records = [(position, self.aligned(position)) for position in positions]
         columns = {}
         for key in keys:

@@ -82,16 +82,23 @@ class Streams:
 
     def paced(self) -> Timeline:
         """The timeline of `pace`, without the messages of other publishers on its topic."""
-        pace, messages = self.pace, None
-        if isinstance(pace, Numbers) and (field := self.field(pace)):
-            try:
-                dimensions = first_dimensions(*field, pace.names)
-                if dimensions.are_labels and (pace.names or field.topic.varies_in_size):
-                    messages = read_publishers(*field, dimensions)[0].messages
-            except DataError:  # Aligning reports it. The episode still counts towards the rate.
-                if pace.names:
-                    raise
-        return self.timeline(pace, messages)
+        pace = self.pace
+        return self.timeline(pace, self._own_messages(pace) if isinstance(pace, Numbers) else None)
+
+    def _own_messages(self, numbers: Numbers) -> Ints | None:
+        """Those of the first value's publisher, or None for all of the topic's."""
+        field = self.field(numbers)
+        if field is None or not (numbers.names or field.topic.varies_in_size):
+            return None
+        try:
+            dimensions = first_dimensions(*field, numbers.names)
+            return (
+                read_publishers(*field, dimensions)[0].messages if dimensions.are_labels else None
+            )
+        except DataError:
+            if numbers.names:
+                raise
+            return None  # Aligning reports it. The episode still counts towards the rate.
 
     def setback(self, spec: Stream, messages: Ints | None = None) -> int:
         """The most nanoseconds by which a topic's chosen clock runs backwards."""

@@ -45,9 +45,11 @@ class _Copy:
 
 
 def _weight(copy: _Copy) -> int:
-    """Each copy holds a descriptor, and together they take at most a quarter of those allowed."""
+    """Each copy holds a descriptor, and together they take at most an eighth of those allowed."""
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    files = _KEPT_FILES if allowed == resource.RLIM_INFINITY else min(_KEPT_FILES, allowed // 4)
+    files = (
+        _KEPT_FILES if allowed == resource.RLIM_INFINITY else min(_KEPT_FILES, allowed // 8 or 1)
+    )
     return max(copy.size, _KEPT_BYTES // files)
 
 
