@@ -78,7 +78,7 @@ def _dataset(folder, name="video", **options):
     return Dataset(roboreel.open(folder / name), **options)
 
 
-def _mixture(folder, weights=(0.4, 2.5), **options):
+def _mixture(folder, weights=(0.4, 2), **options):
     video = _dataset(folder, image_size=8)
     days = [_dataset(folder, day, image_size=8) for day in ("monday", "tuesday")]
     return Mixture([video, days], weights, **options)
@@ -156,9 +156,9 @@ def block_orders(folder):
 @case
 def mixture_orders(folder):
     mixtures = {
-        "above 1": _mixture(folder, [1.2, 3]),
+        "above 1": _mixture(folder, [2, 3]),
         "below 1": _mixture(folder, [0.3, 0.5]),
-        "normalized": _mixture(folder, [1.0, 10.0], normalize_weights=True),
+        "normalized": _mixture(folder, [1.0, 24.0], normalize_weights=True),
         "config": SUBJECTS["config"](folder),
     }
     return {
@@ -215,7 +215,7 @@ def batches(folder):
     return {
         "video": _as_numbers(video.batch(range(12))),
         "stills": days[0].batch([0, 4, 5, 7]),
-        "mixture": Mixture(days, [1.5, 0.5]).batch([0, 11, 12, 14], 1),
+        "mixture": Mixture(days, [2, 0.5]).batch([0, 11, 12, 17], 1),
     }
 
 

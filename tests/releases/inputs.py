@@ -84,7 +84,7 @@ def write_configs(folder):
         "wrist": [{"_target_": "RandomScaleCrop", "scale": 0.7}, *rest],
     }
     days = (1.0, ["monday", "tuesday"])
-    weighted = [(0.5, ["video"]), (1.5, ["lerobot"])]
+    weighted = [(0.5, ["video"]), (2, ["lerobot"])]
     groups = [{"weight": weight, "dataset_dirs": folders} for weight, folders in weighted]
     configs = {
         "random": {
@@ -94,7 +94,7 @@ def write_configs(folder):
         },
         "robots": {
             "embodiment_datasets": {
-                "desk": _robot(cameras, [3, 12, 16], (1.5, ["monday"]), val_set_proportion=0.5),
+                "desk": _robot(cameras, [3, 12, 16], (2, ["monday"]), val_set_proportion=0.5),
                 "mobile": _robot({"head": FRONT}, [3, 12, 16], (0.75, ["tuesday"]), arm=3),
             },
             "processors": {

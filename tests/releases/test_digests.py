@@ -54,8 +54,8 @@ def test_the_marker_of_a_conversion(folder, command, expected):
     ("subject", "fingerprint", "blocks"),
     [
         ("dataset", "10675285eca63bc6bd6de9909edd3ab2", "cd549bbd647be1908f51e8741ed639eb"),
-        ("mixture", "c7088ee31a82c916a89bf8e73d032bc2", "87115af97b6723446a9eb07457b6b169"),
-        ("config", "89ab1dac7f7a906f8c0c1babbc3d9944", "356b82dbd7ded13853c91a5661d04aeb"),
+        ("mixture", "240c346cb6c076bd9ea634ca867b12e5", "d3c6bbf83646001274c34f6a34d0eaa6"),
+        ("config", "726d47f4fa1cf0ec183b1e7efd4136bf", "dc307df82eb1550d897ddbf9039dff96"),
     ],
 )
 def test_a_loader_state(folder, subject, fingerprint, blocks):
