@@ -9,7 +9,9 @@ import numpy as np
 
 from roboreel._core.errors import require_flag, require_whole
 from roboreel._integrations.ray import import_ray, initialize, received
-from roboreel._sampling.base import BaseDataset, flatten
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import Request, flatten
+from roboreel._sampling.frames import read_frames
 from roboreel._sampling.order import shuffled
 
 __all__ = ["dataset"]
@@ -41,11 +43,9 @@ def dataset(
 
     def read(places: dict[str, Any]) -> dict[str, Any]:
         indices = np.asarray(places["id"], np.int64)
-        return flatten(
-            received(wrapped).gather(
-                shuffled(indices, count, seed, epoch) if shuffle else indices, epoch
-            )
-        )
+        request = Request.of(shuffled(indices, count, seed, epoch) if shuffle else indices, epoch)
+        own = received(wrapped)
+        return flatten(read_frames(own.serve(own.weighted(request))))
 
     places = importlib.import_module("ray.data").range(count, override_num_blocks=blocks)
     return places.map_batches(read, batch_size=None, batch_format="numpy")

@@ -226,7 +226,7 @@ def test_weights(tmp_path, two_robots):
     config = write_yaml(tmp_path, two_robots)
     dataset = from_config(config)
     rows = [dataset.batch(range(35), epoch)["index"].tolist() for epoch in (0, 1)]
-    assert rows[0][:30] == [i % 12 for i in range(30)]
+    assert [own[:30] for own in rows] == [[*range(12)] * 2 + [*range(e, 12, 2)] for e in (0, 1)]
     assert [own[30:] for own in rows] == [
         [(i * 13 + epoch * 1000003 + 1) % 20 for i in range(5)] for epoch in (0, 1)
     ]

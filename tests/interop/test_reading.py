@@ -168,8 +168,8 @@ def test_torchs_data_loader(tmp_path, method):
 
 def test_tensors_share_the_arrays_memory(tmp_path, monkeypatch):
     dataset = roboreel.Dataset(roboreel.open(build(tmp_path)), output="torch")
-    arrays = dataset.gather(np.arange(3), 0)
-    monkeypatch.setattr(dataset, "gather", lambda *_: arrays)
+    arrays = roboreel.Dataset(dataset.source, windows=dataset.windows).batch(range(3))
+    monkeypatch.setattr(dataset, "serve", lambda *_: arrays)
     assert dataset.batch([0, 1, 2])[FRONT].data_ptr() == arrays[FRONT].ctypes.data
     assert dataset[0]["index"].shape == torch.Size([])
 

@@ -2,6 +2,7 @@ import itertools
 import json
 import threading
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import roboreel
-from roboreel import Loader, UsageError
+from roboreel import Loader, RoboreelWarning, UsageError
 from roboreel._sampling.order import shuffled
 from tests.fixtures.lerobot import build
 
@@ -82,7 +83,9 @@ def test_ranks_are_disjoint_and_equal(dataset, size, world, drop_last):
     loaders = [
         Loader(dataset, size, drop_last=drop_last, rank=r, world_size=world) for r in range(world)
     ]
-    ranks = [batches(loader) for loader in loaders]
+    is_empty = drop_last and world * size > COUNT
+    with pytest.warns(RoboreelWarning, match="no batches") if is_empty else nullcontext():
+        ranks = [batches(loader) for loader in loaders]
     samples = flat(flat(ranks))
     assert len(set(samples)) == len(samples) > COUNT - world * (size if drop_last else 1)
     assert len({tuple(map(len, rank)) for rank in ranks}) == 1
@@ -125,8 +128,8 @@ def test_a_state_fits_only_its_dataset(dataset, tmp_path):
 
 
 def test_prefetch_is_bounded_and_threads_end_with_the_loop(dataset, monkeypatch):
-    made, gather = [], dataset.gather
-    monkeypatch.setattr(dataset, "gather", lambda *a: made.append(1) or gather(*a))
+    made, serve = [], dataset.serve
+    monkeypatch.setattr(dataset, "serve", lambda *a: made.append(1) or serve(*a))
     before = set(threading.enumerate())
     for _ in Loader(dataset, 1, threads=2, prefetch=3):
         time.sleep(0.2)

@@ -11,6 +11,7 @@ from roboreel._cli.data import Data
 
 if TYPE_CHECKING:
     from roboreel._sampling.loader import Loader
+    from roboreel._tools.timing import Pass
 
 
 def bench(
@@ -21,6 +22,7 @@ def bench(
     overrides: options.Overrides = None,
     image_size: options.ImageSize = "224x224",
     resize: options.Resize = "stretch",
+    recipe: options.Recipe = None,
     chunk: Annotated[int, typer.Option(min=1, help="Steps in the action window.")] = 16,
     batch_size: Annotated[int, typer.Option(min=1, help="Samples in a batch.")] = 32,
     threads: Annotated[
@@ -30,20 +32,34 @@ def bench(
     cache: Annotated[bool, typer.Option(help="Use the frame cache.")] = True,
     json: options.Json = False,
 ) -> None:
-    """Time two shuffled epochs of your own dataset."""
+    """Time two shuffled epochs of your own dataset, and show where the time goes."""
     import roboreel
+    from roboreel._tools.timing import advice
 
     dataset = Data(path, config, join, episodes, overrides).dataset(
-        chunk, image_size, resize, cache=cache
+        chunk, image_size, resize, cache=cache, recipe=recipe
     )
     loader = roboreel.Loader(dataset, batch_size, threads=threads)
+    passes = measure(loader, seconds)
+    hint = advice(loader, list(passes.values())[-1], cache=cache)
     if json:
-        terminal.print_json({"threads": loader.threads, "passes": measure(loader, seconds)})
+        listed = [
+            {
+                "name": name,
+                "samples": each.samples,
+                "seconds": each.seconds,
+                "samples_per_second": each.rate,
+                "shares": each.shares,
+            }
+            for name, each in passes.items()
+        ]
+        terminal.print_json({"threads": loader.threads, "passes": listed, "advice": hint})
     else:
-        report(loader, seconds)
+        report(loader, passes)
+        terminal.say(f"\n{hint}")
 
 
-def measure(loader: Loader, seconds: float | None) -> list[dict[str, Any]]:
+def measure(loader: Loader, seconds: float | None) -> dict[str, Pass]:
     from roboreel._tools.timing import time_pass
 
     with terminal.progress("First epoch") as progress:
@@ -56,32 +72,29 @@ def measure(loader: Loader, seconds: float | None) -> list[dict[str, Any]]:
         if first.is_whole
         else ("part of the first epoch", "the same again")
     )
-    return [
-        {
-            "name": name,
-            "samples": each.samples,
-            "seconds": each.seconds,
-            "samples_per_second": each.rate,
-        }
-        for name, each in zip(names, (first, second), strict=True)
-    ]
+    return dict(zip(names, (first, second), strict=True))
 
 
-def report(loader: Loader, seconds: float | None) -> None:
-    """Print what a batch holds, and the rates."""
-    from roboreel._sampling.base import flatten
+def report(loader: Loader, passes: dict[str, Pass]) -> None:
+    """Print what a batch holds, the rates, and the stages' shares of the time."""
+    from roboreel._sampling.batches import flatten
 
-    passes = measure(loader, seconds)
     batch = flatten(loader.dataset.batch(range(min(loader.batch_size, len(loader.dataset)))))
     terminal.table(
         ["a batch holds", "type", "shape"], [(key, *_kind(v)) for key, v in batch.items()]
     )
     terminal.say()
     rows = [
-        (p["name"], f"{p['samples']:,}", f"{p['seconds']:.2f}", f"{p['samples_per_second']:,.0f}")
-        for p in passes
+        (
+            name,
+            f"{p.samples:,}",
+            f"{p.seconds:.2f}",
+            f"{p.rate:,.0f}",
+            *(f"{share:.0%}" for share in p.shares.values()),
+        )
+        for name, p in passes.items()
     ]
-    numbers = ["samples", "seconds", "samples/s"]
+    numbers = ["samples", "seconds", "samples/s", *next(iter(passes.values())).shares]
     terminal.table([f"shuffled, {loader.threads} threads", *numbers], rows, right=numbers)
 
 

@@ -89,6 +89,13 @@ class Data:
                 for directory in open_directories(self.path, self.overrides or (), progress)
             ]
 
+    def transforms(self, recipe: str | None) -> dict[str, Any]:
+        from roboreel._config.recipe import read_recipe
+
+        if recipe is not None and self.is_config:
+            raise UsageError("A shape_meta config has its own transforms, so it takes no --recipe.")
+        return {} if recipe is None else read_recipe(recipe)
+
     def dataset(
         self,
         chunk: int | None,
@@ -97,9 +104,11 @@ class Data:
         *,
         cache: bool = True,
         cameras: bool = True,
+        recipe: str | None = None,
     ) -> BaseDataset:
         import roboreel
 
+        transforms = self.transforms(recipe)
         if self.is_config:
             return self.configured(cache=cache)
         if (chunk or 0) > _LONGEST_CHUNK:
@@ -108,4 +117,6 @@ class Data:
         windows = {"action": range(chunk)} if chunk and "action" in source.features else None
         source.scan_all()
         keys = [key for key, feature in source.features.items() if cameras or not feature.is_camera]
-        return roboreel.Dataset(source, keys, windows, parse_size(image_size), resize, cache)
+        return roboreel.Dataset(
+            source, keys, windows, parse_size(image_size), resize, cache, **transforms
+        )

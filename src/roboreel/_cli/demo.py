@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from roboreel._cli import terminal
-from roboreel._cli.bench import report
+from roboreel._cli.bench import measure, report
 from roboreel._cli.data import Data
 from roboreel._cli.outputs import output_folder
 from roboreel._core.errors import UsageError
@@ -60,7 +60,8 @@ def _load(title: str, data: Data) -> None:
 
     dataset = data.dataset(16, "224x224", "stretch")
     terminal.say(f"{title}: {len(dataset)} frames", "bold")
-    report(roboreel.Loader(dataset), None)
+    loader = roboreel.Loader(dataset)
+    report(loader, measure(loader, None))
     terminal.say()
 
 

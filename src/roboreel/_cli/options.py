@@ -46,6 +46,10 @@ Overrides = Annotated[
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help='Work on a Ray cluster, or on a "local" one.')
 ]
+Recipe = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="A YAML file with image_transforms: and transform: lists."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 ImageSize = Annotated[
     str | None,

@@ -10,6 +10,7 @@ import typer
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
 from roboreel._cli.outputs import output_file
+from roboreel._core.errors import UsageError
 
 
 def sample(
@@ -31,16 +32,37 @@ def sample(
         Path | None,
         typer.Option(metavar="FILE", callback=output_file, help="Save the sample's images."),
     ] = None,
+    grid: Annotated[
+        int, typer.Option(min=1, max=256, metavar="N", help="With --png, show N random draws.")
+    ] = 1,
+    recipe: options.Recipe = None,
+    image_size: options.ImageSize = None,
+    resize: options.Resize = "stretch",
     json: options.Json = False,
 ) -> None:
     """Show one sample exactly as a policy gets it."""
     from roboreel._tools.contact_sheet import save_sheet
     from roboreel._tools.sample_report import describe_sample
 
-    found, present = _read(Data(path, config, join, episodes, overrides), index, chunk)
+    if grid > 1 and png is None:
+        raise UsageError("--grid is drawn into an image, so give --png FILE too.")
+    data = Data(path, config, join, episodes, overrides)
+    arguments = data.transforms(recipe) | {
+        "image_size": options.parse_size(image_size),
+        "resize": resize,
+    }
+    draws, present = _read(data, index, chunk, grid, arguments)
+    found = draws[0]
     report = describe_sample(found, index, present, options.parse_names(cameras))
     if png is not None:
-        save_sheet(png, {key: found[key] for key in report["camera_order"] if key in present})
+        save_sheet(
+            png,
+            {
+                key: [each[key] for each in draws]
+                for key in report["camera_order"]
+                if key in present
+            },
+        )
     if json:
         terminal.print_json(report, sort_keys=True)
         return
@@ -52,24 +74,29 @@ def sample(
         terminal.note(f"There is no camera {key}.", "warning")
 
 
-def _read(data: Data, index: int, chunk: int) -> tuple[dict[str, Any], list[str]]:
-    """The sample, flat, and the keys of its cameras."""
+def _read(
+    data: Data, index: int, chunk: int, epochs: int, arguments: dict[str, Any]
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The sample in each of the first epochs, flat, and the keys of its cameras."""
     import roboreel
-    from roboreel._integrations.lerobot.samples import as_lerobot
-    from roboreel._sampling.base import flatten, pick
+    from roboreel._integrations.lerobot.samples import as_lerobot, set_images
+    from roboreel._sampling.batches import EpochIndex, flatten, pick
     from roboreel._tools.sample_report import episode_of
 
     if data.is_config:
-        found = flatten(data.configured(cache=False)[index])
-        cameras = [key for key in found if key.startswith(("pixel_values/", "images/"))]
-        return found, [k for k in cameras if not found.get(f"camera_is_pad/{k.split('/', 1)[1]}")]
-    source, step = episode_of(data.source(), index)
-    dataset = roboreel.Dataset(
-        source,
-        windows={"action": range(chunk)} if "action" in source.features else None,
-        cache=False,
-    )
-    return pick(as_lerobot(dataset, dataset.batch([step])), 0), list(dataset.cameras)
+        configured = data.configured(cache=False)
+        draws = [flatten(configured[EpochIndex(index, epoch)]) for epoch in range(epochs)]
+        cameras = [key for key in draws[0] if key.startswith(("pixel_values/", "images/"))]
+        is_pad = {key: draws[0].get(f"camera_is_pad/{key.split('/', 1)[1]}") for key in cameras}
+        return draws, [key for key in cameras if not is_pad[key]]
+    whole = data.source()
+    source, step = episode_of(whole, index)
+    windows = {"action": range(chunk)} if "action" in source.features else None
+    dataset = roboreel.Dataset(source, windows=windows, cache=False, **arguments)
+    set_images(dataset, arguments.get("image_transforms"))
+    asked = [EpochIndex(step, draw=index % whole.num_frames)]
+    batches = (as_lerobot(dataset, dataset.batch(asked, epoch)) for epoch in range(epochs))
+    return [pick(batch, 0) for batch in batches], list(dataset.cameras)
 
 
 def _row(key: str, value: dict[str, Any]) -> list[object]:

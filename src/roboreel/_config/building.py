@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from roboreel._config.config import Config, Entry
-from roboreel._config.processor import Definition, Processor
+from roboreel._config.pipeline import Definition, EmbodimentPipeline
 from roboreel._config.sections import ShapeMeta
 from roboreel._core.errors import UsageError, suggest
 from roboreel._core.notices import warn
@@ -16,7 +16,7 @@ from roboreel.transforms._base import KINDS, Kind
 _USUAL_CAMERAS = ("exterior", "wrist_left", "wrist_right")
 
 
-def make_processors(config: Config) -> dict[str, Processor]:
+def make_pipelines(config: Config) -> dict[str, EmbodimentPipeline]:
     """Not fitted yet. Everything that can be checked without the data is checked here."""
     by_type: dict[str, list[Entry]] = defaultdict(list)
     for entry in config.entries:
@@ -29,10 +29,10 @@ def make_processors(config: Config) -> dict[str, Processor]:
             )
         else:
             by_type[entry.type].append(entry)
-    return {name: _make_processor(entries) for name, entries in by_type.items()}
+    return {name: _make_pipeline(entries) for name, entries in by_type.items()}
 
 
-def _make_processor(entries: list[Entry]) -> Processor:
+def _make_pipeline(entries: list[Entry]) -> EmbodimentPipeline:
     """For the entries of one embodiment type."""
     first, *others = entries
     settings, processing = first.settings, first.processing
@@ -55,7 +55,7 @@ def _make_processor(entries: list[Entry]) -> Processor:
         obs_size=settings.obs_size,
         resize=settings.resize,
     )
-    return Processor(
+    return EmbodimentPipeline(
         definition, first.processing_where, functools.partial(_require_true_shapes, first)
     )
 

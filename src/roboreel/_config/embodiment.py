@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from roboreel._config.directories import Directory
-from roboreel._config.processor import Processor
+from roboreel._config.pipeline import EmbodimentPipeline
 from roboreel._config.sections import Part
 from roboreel._core.arrays import Array, Ints, run_at, starts_of
 from roboreel._core.casting import cast
+from roboreel._core.clip import FrameSpec
 from roboreel._core.errors import LEAVE_OUT, DataError, UsageError
-from roboreel._sampling.base import BaseDataset, Batch, Numbers
+from roboreel._media.resize import Interpolation
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import Batch, Numbers, Request
 from roboreel._sampling.dataset import Dataset
+from roboreel._sampling.frames import BlankFrames, Frames
 from roboreel._source.source import Source
-from roboreel._storage.cache_home import digest
 from roboreel.transforms import Parts
 from roboreel.transforms._base import KINDS
 
@@ -28,7 +31,7 @@ class EmbodimentDataset(BaseDataset):
     def __init__(
         self,
         directory: Directory,
-        processor: Processor | None,
+        pipeline: EmbodimentPipeline | None,
         split: str,
         seed: int,
         *,
@@ -36,47 +39,48 @@ class EmbodimentDataset(BaseDataset):
         with_images: bool = True,
     ) -> None:
         settings, source = directory.entry.settings, directory.source
-        self.directory, self.processor, self._split, self._seed = directory, processor, split, seed
+        self.directory, self.pipeline, self._split, self._seed = directory, pipeline, split, seed
         self.family = directory.entry.type
         self._meta = settings.shape_meta
         self._images = directory.images if with_images else []
         self._chunk = np.arange(settings.action_size or 1)
         stride = max(1, round(settings.obs_stride_second * source.fps))
         self._history = np.arange(1 - settings.obs_size, 1) * stride
-        self._sizes = {
-            image.key: processor.images[split][image.key].size if processor else image.shape[1:]
+        chains = pipeline.images[split] if pipeline else {}
+        self._specs = {
+            image.key: chains[image.key].pipeline.given
+            if pipeline
+            else FrameSpec(*image.shape[1:], image.shape[0])
             for image in self._images
         }
-        self._others = [] if processor else _other_keys(source)
-        sizes = self._camera_sizes()
-        keys = [*map(directory.column, self._meta.numeric_columns), *sizes, *self._others]
-        self.dataset = Dataset(source, keys, None, sizes, settings.resize, cache)
-
-    def __len__(self) -> int:
-        return len(self.dataset)
+        self._others = [] if pipeline else _other_keys(source)
+        cameras = self._cameras({key: chain.interpolation for key, chain in chains.items()})
+        sizes = {key: size for key, (size, _) in cameras.items()}
+        self.recorded_keys = list(map(directory.column, self._meta.numeric_columns))
+        self.dataset = Dataset(
+            source,
+            [*self.recorded_keys, *sizes, *self._others],
+            None,
+            sizes,
+            settings.resize,
+            cache,
+            interpolation={key: interpolation for key, (_, interpolation) in cameras.items()},
+        )
+        self._sample_count = len(self.dataset)
 
     @property
     def fingerprint(self) -> str:
         return self.dataset.fingerprint
 
-    def version(self) -> str | None:
-        if self.processor and not self.processor.numbers.is_built_in:
-            return None  # A user's code can change while the config stays the same.
+    def numbers_version(self) -> object:
+        if (processing := self.pipeline.numbers.version if self.pipeline else "") is None:
+            return None
         steps = self._chunk.tolist(), self._history.tolist()
-        processing = self.processor and self.processor.definition.processing.model_dump(
-            include={"action_filter", "action_state_transforms", "action_state_merger"}
-        )
-        return digest(
-            self.dataset.version(),
-            self._meta.action,
-            self._meta.state,
-            self.directory.reordered,
-            steps,
-            processing,
-        )
+        meta, places = self._meta, (self.directory.aliases, self.directory.reordered)
+        return self.dataset.version(), meta.action, meta.state, places, steps, processing
 
-    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
-        batch = self._numbers(indices)
+    def read(self, request: Request) -> Batch:
+        batch = self._numbers(indices := request.indices)
         batch["images"], is_pad = self._read_images(indices)
         batch["image_is_pad"] = is_pad
         batch["task"] = self.dataset.tasks(indices)
@@ -85,28 +89,29 @@ class EmbodimentDataset(BaseDataset):
             len(indices), entry.settings.override_fps or self.dataset.source.fps, np.float32
         )
         batch["dataset_locator"] = [self.dataset.source.name] * len(indices)
-        if self.processor is None:
+        if self.pipeline is None:
             return {key: self.dataset.take(key, indices, None)[0] for key in self._others} | batch
-        seeds = indices if seeds is None else seeds
         with self._naming_the_step(indices):
-            batch = self.processor.process(batch, self._split, (self._seed, epoch), seeds)
+            batch = self.pipeline.process(
+                batch, self._split, request.seeds(self._seed) if self._images else []
+            )
         return batch | {
             "embodiment": [entry.name] * len(indices),
             "embodiment_type": [entry.type] * len(indices),
         }
 
-    def numbers(self, indices: Ints) -> dict[str, Numbers]:
+    def read_numbers(self, request: Request, keys: Collection[str] | None) -> dict[str, Numbers]:
         """After the transforms and before normalisation: each part, and all of them merged."""
-        batch, found = self._numbers(indices), dict[str, Numbers]()
+        batch, found = self._numbers(indices := request.indices), dict[str, Numbers]()
         parts = Parts(batch["action"], batch["state"])
-        if self.processor:
+        if self.pipeline:
             with self._naming_the_step(indices):
-                parts = self.processor.numbers.transform(parts)
+                parts = self.pipeline.numbers.transform(parts)
         for kind, name in zip(KINDS, ("action", "proprio"), strict=True):
             is_pad, own = batch[f"{kind}_is_pad"], parts.of(kind)
             found |= {f"{kind}/{key}": Numbers(values, is_pad) for key, values in own.items()}
-            if own and self.processor:
-                slots = self.processor.numbers.arrangements[kind]._replace(is_merged=True)
+            if own and self.pipeline:
+                slots = self.pipeline.numbers.arrangements[kind]._replace(is_merged=True)
                 found[name] = Numbers(slots.merge(own, is_pad.shape, np.float32), is_pad)
             elif own:
                 found[name] = Numbers(np.concatenate(list(own.values()), axis=-1), is_pad)
@@ -115,8 +120,8 @@ class EmbodimentDataset(BaseDataset):
     def block_starts(self) -> Ints:
         return self.dataset.block_starts()
 
-    def prepare(self, indices: Ints, epoch: int) -> None:
-        self.dataset.prepare(indices, epoch)
+    def prepare(self, request: Request) -> None:
+        self.dataset.prepare(request)
 
     def uncached_cost(self) -> float:
         return self.dataset.uncached_cost()
@@ -124,16 +129,19 @@ class EmbodimentDataset(BaseDataset):
     def __repr__(self) -> str:
         return f"{self.directory.entry.name} ({self.dataset.source.name})"
 
-    def _camera_sizes(self) -> dict[str, tuple[int, int]]:
-        sizes: dict[str, tuple[int, int]] = {}
+    def _cameras(
+        self, interpolations: dict[str, Interpolation]
+    ) -> dict[str, tuple[tuple[int, int], Interpolation]]:
+        """How the decoder is to resize each recorded camera."""
+        found: dict[str, tuple[tuple[int, int], Interpolation]] = {}
         for image in self._images:
-            size = self._sizes[image.key]
-            if image.column and sizes.setdefault(self.directory.column(image.column), size) != size:
+            own = self._specs[image.key][:2], interpolations.get(image.key, "bilinear")
+            if image.column and found.setdefault(self.directory.column(image.column), own) != own:
                 raise UsageError(
                     f"{self.directory.entry.where}.shape_meta.images: {image.column} is read at two"
-                    " sizes. Give its parts one shape."
+                    " sizes. Give its parts one shape and interpolation."
                 )
-        return sizes
+        return found
 
     def _numbers(self, indices: Ints) -> Batch:
         batch: Batch = {}
@@ -169,12 +177,12 @@ class EmbodimentDataset(BaseDataset):
         try:
             yield
         except DataError as error:
-            assert self.processor is not None
+            assert self.pipeline is not None
             while len(indices) > 1:
                 first, second = np.array_split(indices, 2)
                 try:
                     batch = self._numbers(first)
-                    self.processor.numbers.transform(Parts(batch["action"], batch["state"]))
+                    self.pipeline.numbers.transform(Parts(batch["action"], batch["state"]))
                     indices = second
                 except DataError:
                     indices = first
@@ -191,14 +199,13 @@ class EmbodimentDataset(BaseDataset):
         except DataError as error:
             raise error.at(f"{self!r}, part {part.key!r}", "Slice that value out.") from error
 
-    def _read_images(self, indices: Ints) -> tuple[dict[str, Array], Array]:
+    def _read_images(self, indices: Ints) -> tuple[dict[str, Frames], Array]:
         """The padding is that of the first real camera."""
-        found, pads = {}, []
+        found, pads = dict[str, Frames](), []
         for image in self._images:
             if image.column is None:
-                found[image.key] = np.zeros(
-                    (len(indices), len(self._history), image.shape[0], *self._sizes[image.key]),
-                    np.uint8,
+                found[image.key] = BlankFrames(
+                    (len(indices), len(self._history)), self._specs[image.key]
                 )
             else:
                 key = self.directory.column(image.column)

@@ -4,27 +4,36 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from roboreel._config import fitting
-from roboreel._config.building import make_processors
+from roboreel._config.auditing import warn_of_clamped_targets
+from roboreel._config.building import make_pipelines
 from roboreel._config.config import Config, read_shape_config
 from roboreel._config.directories import SPLITS, Directory, require_apart, split_group
 from roboreel._config.embodiment import EmbodimentDataset
 from roboreel._config.interpolation import Overrides
 from roboreel._config.opening import open_groups
+from roboreel._config.pipeline import EmbodimentPipeline
 from roboreel._config.processor import Processor
-from roboreel._core.arrays import Ints
-from roboreel._core.errors import UsageError, located, require_choice, require_whole
-from roboreel._core.progress import Progress, no_progress
-from roboreel._sampling.base import BaseDataset, Batch
+from roboreel._core.errors import (
+    UsageError,
+    located,
+    require_choice,
+    require_flag,
+    require_path,
+    require_whole,
+)
+from roboreel._core.progress import Progress, no_progress, require_progress
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import Batch, Request
 from roboreel._sampling.mixture import Mixture
 from roboreel._sampling.tensors import Output, require_output
+from roboreel._sampling.transforming import BatchPipeline, Transforms
 from roboreel._source.selection import Selection
 from roboreel._storage.files import PathLike
 
@@ -39,13 +48,14 @@ class ConfigDataset(Mixture):
     def __init__(
         self, config: Config, split: str, seed: int, cache: bool, progress: Progress
     ) -> None:
-        self.config, self.processors = config, make_processors(config)
+        self.config, self._pipelines = config, make_pipelines(config)
+        self.processors = {name: Processor(each) for name, each in self._pipelines.items()}
         opened = open_groups(config, progress)
         self._groups = [directories for _, directories in opened]
         require_apart(self._groups)
         for name in self.processors:
             self._fit(name, progress)
-        self._samples_of = functools.partial(_samples, self.processors, split, seed)
+        self._samples_of = functools.partial(_samples, self._pipelines, split, seed)
         groups = [
             [self._samples_of(each, cache) for each in split_group(directories, split)]
             for directories in self._groups
@@ -65,9 +75,9 @@ class ConfigDataset(Mixture):
         is_normalised = any(entry.settings.use_weight_normalization for entry in config.entries)
         with located(config.path):
             super().__init__(groups, weights, normalize_weights=is_normalised)
-            example = self.batch([])  # Finds members that cannot share a batch.
-        for processor in self.processors.values() if len(config.entries) > 1 else ():
-            processor.pad_like(example)
+            example = self.example()  # Finds members that cannot share a batch.
+        for pipeline in self._pipelines.values() if len(config.entries) > 1 else ():
+            pipeline.pad_like(example)
 
     @property
     def processor(self) -> Processor:
@@ -79,15 +89,19 @@ class ConfigDataset(Mixture):
             )
         return next(iter(self.processors.values()))
 
-    def save_statistics(self, path: PathLike, progress: Progress = no_progress) -> None:
+    def save_statistics(self, path: PathLike, progress: Progress | None = no_progress) -> None:
         """Write the training split's statistics as a dataset_stats.json."""
         if not self.processors:
             raise UsageError(f"{self.config.path} has no processor, so there is nothing to fit.")
-        fitted = {name: self._measure(name, progress, stepwise=True) for name in self.processors}
-        fitting.write_dataset_stats(Path(path).expanduser(), fitted, self.processors)
+        target, progress = Path(require_path("path", path)), require_progress(progress)
+        members = {name: self._training(name) for name in self._pipelines}
+        fitted = {
+            name: fitting.measure(own, progress, stepwise=True) for name, own in members.items()
+        }
+        fitting.write_dataset_stats(target, fitted, self._pipelines, members)
 
-    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
-        return super().gather(indices, epoch, seeds) | {"idx": np.array(indices)}
+    def read(self, request: Request) -> Batch:
+        return self._merged(request) | {"idx": np.array(request.indices)}
 
     def _shaping_members(self) -> list[BaseDataset]:
         """Also a stand-in for each robot that this split lacks, so that both have one shape."""
@@ -101,37 +115,47 @@ class ConfigDataset(Mixture):
         return [*self.members, *(self._samples_of(each, False) for each in absent)]
 
     def _fit(self, name: str, progress: Progress) -> None:
-        processor, stored = self.processors[name], self.config.dataset_stats
+        pipeline, stored = self._pipelines[name], self.config.dataset_stats
         first = next(each[0] for each in self._groups if each[0].entry.type == name)
-        columns = first.entry.settings.shape_meta.numeric_columns
-        features = first.source.features
-        processor.expect({column: features[first.column(column)].value_shape for column in columns})
+        columns, source = first.entry.settings.shape_meta.numeric_columns, first.source
+        pipeline.expect({key: source.features[first.column(key)] for key in columns}, source.fps)
+        members = functools.cache(functools.partial(self._training, name))
         if stored is not None:
-            processor.fit(fitting.read_dataset_stats(Path(stored), name, processor), stored)
-            return
-        is_stepwise = processor.definition.processing.use_stepwise_action_norm
-        is_needed = processor.numbers.needs_statistics
-        measured = self._measure(name, progress, stepwise=is_stepwise) if is_needed else {}
-        processor.fit(measured, f"The statistics of {name}")
+            pipeline.fit(
+                fitting.read_dataset_stats(Path(stored), name, pipeline, members()), stored
+            )
+        else:
+            is_stepwise = pipeline.definition.processing.use_stepwise_action_norm
+            is_needed = pipeline.numbers.needs_statistics
+            measured = (
+                fitting.measure(members(), progress, stepwise=is_stepwise) if is_needed else {}
+            )
+            pipeline.fit(measured, f"The statistics of {name}")
+        if pipeline.numbers.may_clamp(pipeline.statistics, are_own=stored is None):
+            warn_of_clamped_targets(name, pipeline, members())
 
-    def _measure(self, name: str, progress: Progress, *, stepwise: bool) -> fitting.Fitted:
-        own: Sequence[Directory] = [
-            d for each in self._groups for d in split_group(each, "train") if d.entry.type == name
+    def _training(self, name: str) -> list[EmbodimentDataset]:
+        """One embodiment type's training split, without images."""
+        return [
+            EmbodimentDataset(directory, self._pipelines[name], "train", 0, with_images=False)
+            for group in self._groups
+            for directory in split_group(group, "train")
+            if directory.entry.type == name
         ]
-        members = [
-            EmbodimentDataset(d, self.processors[name], "train", 0, with_images=False) for d in own
-        ]
-        return fitting.measure(members, progress, stepwise=stepwise)
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} samples from {self.config.path}>"
 
 
 def _samples(
-    processors: Mapping[str, Processor], split: str, seed: int, directory: Directory, cache: bool
+    pipelines: Mapping[str, EmbodimentPipeline],
+    split: str,
+    seed: int,
+    directory: Directory,
+    cache: bool,
 ) -> EmbodimentDataset:
     return EmbodimentDataset(
-        directory, processors.get(directory.entry.type), split, seed, cache=cache
+        directory, pipelines.get(directory.entry.type), split, seed, cache=cache
     )
 
 
@@ -143,7 +167,8 @@ def from_config(
     seed: int | None = None,
     cache: bool = True,
     output: Output = "numpy",
-    progress: Progress = no_progress,
+    progress: Progress | None = no_progress,
+    transform: Transforms = None,
 ) -> ConfigDataset:
     """The dataset that a `shape_meta` config describes, checked and with its processors fitted.
 
@@ -154,16 +179,14 @@ def from_config(
         cache: Whether decoded frames are kept in the machine's frame cache.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
         progress: Called with the work done and its total, while indexing and measuring.
+        transform: As `Dataset` takes it. It runs after the processor, which does not save it.
     """
     require_choice("split", split, SPLITS)
     require_output(output)
-    config = read_shape_config(os.fspath(path), overrides)
-    dataset = ConfigDataset(
-        config,
-        split,
-        config.seed if seed is None else require_whole("seed", seed, 0),
-        cache,
-        progress,
-    )
+    config = read_shape_config(require_path("path", path), overrides)
+    seed = config.seed if seed is None else require_whole("seed", seed, 0)
+    cache, progress = require_flag("cache", cache), require_progress(progress)
+    dataset = ConfigDataset(config, split, seed, cache, progress)
+    dataset.batch_pipeline = BatchPipeline(transform, seed, {}, {})
     dataset.output = output
     return dataset

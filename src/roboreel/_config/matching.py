@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from roboreel._config.directories import Directory
 from roboreel._config.sections import Slice
 from roboreel._core.errors import DataError
-from roboreel._core.feature import flat_names
+from roboreel._core.feature import value_names
 from roboreel._core.notices import warn
 from roboreel.transforms._base import KINDS
 
@@ -103,7 +102,5 @@ def _within(places: dict[str, int], piece: Slice) -> list[str]:
 
 def _places(directory: Directory, column: str) -> dict[str, int]:
     """Empty unless every value has a name of its own."""
-    feature = directory.source.features[directory.column(column)]
-    names = flat_names(feature.names)
-    is_named = len(set(names)) == len(names) == math.prod(feature.shape)
-    return {name: place for place, name in enumerate(names)} if is_named else {}
+    names = value_names(directory.source.features[directory.column(column)])
+    return {name: place for place, name in enumerate(names)}

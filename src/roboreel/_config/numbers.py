@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._config.sections import Processing, ShapeMeta
+from roboreel._config.sections import Part, Processing, ShapeMeta
 from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError, suggest
 from roboreel.transforms import (
@@ -64,7 +64,9 @@ class NumberPipeline:
         self._raw: dict[Kind, dict[str, int]] = {
             kind: {part.key: part.raw_shape for part in getattr(meta, kind)} for kind in KINDS
         }
+        self._meta, self._names = meta, dict[Kind, dict[str, Array]]()
         transformed, regrouped = self._rehearse()
+        self._by_position, self.is_paired_by_name = transformed.action, False
         self.widths = {
             kind: {key: part.shape[-1] for key, part in transformed.of(kind).items()}
             for kind in KINDS
@@ -81,7 +83,7 @@ class NumberPipeline:
         self.modes = {
             kind: {key: self._mode(kind, key) for key in self.widths[kind]} for kind in KINDS
         }
-        self._normalizers: dict[Kind, dict[str, Normalizer]] = {}
+        self.normalizers: dict[Kind, dict[str, Normalizer]] = {}
 
     @property
     def may_grow(self) -> bool:
@@ -93,13 +95,46 @@ class NumberPipeline:
     def needs_statistics(self) -> bool:
         return any(statistics_for(mode) for modes in self.modes.values() for mode in modes.values())
 
+    @property
+    def version(self) -> object:
+        """Changes whenever `transform` may have. None for a user's code, which can unnoticed."""
+        steps = [self._filter, *self._transforms, self.arrangements, self._names]
+        return repr(steps) if self.is_built_in else None
+
+    def may_clamp(self, statistics: PartStatistics, *, are_own: bool) -> bool:
+        """False if no action is clamped, or if the data's own extremes show that none can be."""
+        if self._processing.norm_clip is None:
+            return False
+        prefix = "stepwise_" if self._processing.use_stepwise_action_norm else "global_"
+        for key, normalizer in self.normalizers["action"].items():
+            own = statistics.get("action", {}).get(key) if are_own else None
+            unknown = np.full(self.widths["action"][key], 1e30)
+            for end in ("min", "max"):
+                if normalizer.clamps(np.atleast_2d(own[prefix + end] if own else unknown)).any():
+                    return True
+        return False
+
+    def pair_by(self, names: Mapping[str, list[str]]) -> None:
+        """Take the names of the recorded columns' values, by which actions find their states."""
+
+        def of(part: Part) -> Array:
+            pieces = (names.get(key, [])[at : at + n] or [""] * n for key, at, n in part.slices)
+            return np.array([name for piece in pieces for name in piece], object)
+
+        self._names = {kind: {p.key: of(p) for p in getattr(self._meta, kind)} for kind in KINDS}
+        by_name = self._rehearse()[0].action if self.is_built_in else self._by_position
+        self.is_paired_by_name = not all(
+            np.array_equal(part, self._by_position[key], equal_nan=True)
+            for key, part in by_name.items()
+        )
+
     def fit(self, statistics: PartStatistics, source: str) -> None:
         processing = self._processing
         for kind in KINDS:
             is_stepwise = kind == "action" and processing.use_stepwise_action_norm
             prefix = "stepwise_" if is_stepwise else "global_"
             clips = (processing.dummy_clip_exception or {}).get(kind) or {}
-            self._normalizers[kind] = {}
+            self.normalizers[kind] = {}
             for key, mode in self.modes[kind].items():
                 with _at(f"{source}, {kind} part {key!r}, {prefix}*"):
                     own = {
@@ -109,16 +144,20 @@ class NumberPipeline:
                     }
                     clip = clips.get(key, processing.dummy_clip_default)
                     normalizer = Normalizer(
-                        mode, own, clip=clip, tail_scale=processing.norm_tail_scale
+                        mode,
+                        own,
+                        clip=clip,
+                        tail_scale=processing.norm_tail_scale,
+                        limit=processing.norm_clip,
                     )
                     normalizer(
                         np.zeros((self._steps if is_stepwise else 1, self.widths[kind][key]))
                     )
-                self._normalizers[kind][key] = normalizer
+                self.normalizers[kind][key] = normalizer
 
     def transform(self, parts: Parts) -> Parts:
         """What statistics are taken of."""
-        parts = self._filter(parts)
+        parts = self._filter(replace(parts, names=self._names))
         for transform in self._transforms:
             parts = transform(parts)
         return parts
@@ -130,7 +169,7 @@ class NumberPipeline:
             name = "action" if kind == "action" else "proprio"
             arrangement = self.arrangements[kind]
             scaled = {
-                key: self._normalizers[kind][key](part) for key, part in parts.of(kind).items()
+                key: self.normalizers[kind][key](part) for key, part in parts.of(kind).items()
             }
             found[name] = arrangement.merge(scaled, lead, np.float32)
             found[f"{name}_dim_is_pad"] = arrangement.is_pad(lead[:-1])
@@ -149,17 +188,17 @@ class NumberPipeline:
         self, merged: Any, state: Mapping[str, Array], op_mask: Any = None
     ) -> dict[str, Array]:
         """Each inverse gets the state that its transform gave, not a clamped and restored one."""
-        states = [Parts(state=state)]
+        states = [Parts(state=state, names=self._names)]
         for transform in self._transforms:
             states.append(transform(states[-1]))
         slots = self.arrangements["action"]
         action = {
-            key: self._normalizers["action"][key].inverse(part)
+            key: self.normalizers["action"][key].inverse(part)
             for key, part in slots.split(merged).items()
         }
         parts = Parts(action, mask={} if op_mask is None else slots.split(op_mask))
         for transform, given in zip(reversed(self._transforms), reversed(states), strict=False):
-            parts = transform.inverse(replace(parts, state=given.state))
+            parts = transform.inverse(replace(parts, state=given.state, names=given.names))
         restored = self._filter.inverse(parts).action
         return {key: np.asarray(restored[key], np.float32) for key in self._raw["action"]}
 
@@ -177,7 +216,7 @@ class NumberPipeline:
             for kind, steps in zip(KINDS, (self._steps, 1), strict=True)
         )
         with _at(f"{self._where}.action_filter"):
-            parts = self._filter(Parts(action, state))
+            parts = self._filter(Parts(action, state, names=self._names))
         for number, transform in enumerate(self._transforms):
             with _at(f"{self._where}.action_state_transforms[{number}]"):
                 parts = transform(parts)

@@ -1,31 +1,29 @@
-"""`roboreel.Processor`: between a robot and a policy, in training and in deployment."""
+"""One embodiment's processing, for training batches and for live observations."""
 
 from __future__ import annotations
 
-import json
-import os
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from roboreel._config.images import ImagePipeline, require_matching_keys
+from roboreel._config.images import ImageChain, require_matching_keys
 from roboreel._config.numbers import NumberPipeline, WidthCheck
-from roboreel._config.observation import Observation
+from roboreel._config.observation import Input, Observation
 from roboreel._config.sections import Image, Processing, ShapeMeta
-from roboreel._core.arrays import Array, Ints
+from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError
+from roboreel._core.feature import Feature, value_names
 from roboreel._core.settings import Settings
 from roboreel._media.resize import ResizeMode
-from roboreel._sampling.base import Batch, flatten, pick
-from roboreel._storage.documents import read_json
-from roboreel._storage.durable import replacing, writing
-from roboreel._storage.files import File, PathLike
+from roboreel._sampling.batches import Batch, flatten
+from roboreel._sampling.frames import TransformedFrames
+from roboreel._sampling.spec import padded
 from roboreel.transforms import Parts
-from roboreel.transforms._base import Kind
+from roboreel.transforms._base import Kind, Seed
 
-FILE_VERSION = 1
+FILE_VERSION = 2
+"""Version 1 lacks `names`, `fps` and `norm_clip`, and knows only configs."""
 _INPUTS = ("proprio", "proprio_dim_is_pad", "pixel_values", "camera_is_pad")
 
 
@@ -43,13 +41,13 @@ class Definition(Settings):
     """One step of each `lerobot_key`, by which a history of scalars is told from a vector."""
     mixed_shapes: dict[str, list[int]] = {}  # noqa: RUF012
     """Where it was trained beside other robots, the shapes that their inputs were padded to."""
+    names: dict[str, list[str]] = {}  # noqa: RUF012
+    """The names of each `lerobot_key`'s values, where it has them."""
+    fps: float | None = None
 
 
-class Processor:
-    """One embodiment's transforms, normalisation and merger, with the statistics that they use.
-
-    Get it from `from_config(...).processor`, or from `Processor.load`.
-    """
+class EmbodimentPipeline:
+    """Transforms, normalisation and merger, with the statistics that they use."""
 
     def __init__(
         self, definition: Definition, where: str, check_widths: WidthCheck | None = None
@@ -58,9 +56,10 @@ class Processor:
         require_matching_keys(meta.images, processing, where)
         self.definition = definition
         self.numbers = NumberPipeline(meta, processing, definition.action_size, where, check_widths)
+        self.numbers.pair_by(definition.names)
         self.images = {
             split: {
-                image.key: ImagePipeline(image, processing, split, where) for image in meta.images
+                image.key: ImageChain.of(image, processing, split, where) for image in meta.images
             }
             for split in ("train", "val")
         }
@@ -74,10 +73,31 @@ class Processor:
         self.numbers.fit(statistics, source)
         self.definition = self.definition.model_copy(update={"statistics": statistics})
 
-    def expect(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        """Say what one step of each recorded column looks like."""
-        listed = {column: list(shape) for column, shape in shapes.items()}
-        self.definition = self.definition.model_copy(update={"column_shapes": listed})
+    @property
+    def inputs(self) -> dict[str, Input]:
+        definition, steps = self.definition, self.definition.obs_size
+        used: dict[str, list[int]] = {}
+        for part in definition.shape_meta.state:
+            for key, start, width in part.slices:
+                used.setdefault(key, []).extend(range(start, start + width))
+        return {
+            key: Input(
+                (*definition.column_shapes[key],), steps, definition.names.get(key, ()), used=own
+            )
+            for key, own in used.items()
+        } | {
+            image.column: Input(image.shape[:1], steps, is_camera=True)
+            for image in definition.shape_meta.images
+            if image.column
+        }
+
+    def expect(self, columns: Mapping[str, Feature], fps: float) -> None:
+        """Say what the recorded columns look like."""
+        shapes = {key: list(feature.value_shape) for key, feature in columns.items()}
+        names = {key: own for key, feature in columns.items() if (own := value_names(feature))}
+        update = {"column_shapes": shapes, "names": names, "fps": fps}
+        self.definition = self.definition.model_copy(update=update)
+        self.numbers.pair_by(names)
 
     def pad_like(self, batch: Batch) -> None:
         """Make `prepare` give the keys and shapes that a mixture's batches have."""
@@ -85,70 +105,42 @@ class Processor:
         shapes = {path: list(values.shape[1:]) for path, values in inputs.items()}
         self.definition = self.definition.model_copy(update={"mixed_shapes": shapes})
 
-    def save(self, path: PathLike) -> None:
-        """Write one JSON file, which `load` reads without the dataset or the config."""
-        with writing(path), replacing(Path(path).expanduser()) as staged:
-            staged.write_text(json.dumps(self.definition.model_dump(), indent=1))
-
-    @staticmethod
-    def load(path: PathLike) -> Processor:
-        saved = read_json(File.at(os.path.expanduser(path)))
-        if saved.get("version") != FILE_VERSION:
-            raise UsageError(
-                f"{path} has version {saved.get('version')!r}; expected a processor of version"
-                f" {FILE_VERSION}. A later one needs a later roboreel."
-            )
-        processor = Processor(Definition.parse(saved, f"{path}: "), f"{path}: processing")
-        processor.fit(processor.statistics, str(path))
-        return processor
-
-    def prepare(self, observation: Mapping[str, Any]) -> Batch:
-        """A live observation as the policy saw them in validation, without a batch axis.
-
-        Args:
-            observation: Each `lerobot_key` of the states and images. A value is one step, which is
-                repeated over the history, or has `obs_size` steps on a leading axis.
-
-        Returns:
-            `pixel_values`, `proprio` and `proprio_dim_is_pad`, padded as in training. If another
-            robot of the config has other cameras, also `camera_is_pad`.
-        """
-        state = {key: part[None] for key, part in self._state(observation).items()}
-        batch = self.numbers(Parts(state=state), {"state": (1, self.definition.obs_size)})
-        batch["pixel_values"] = {
-            image.slot: self._pixels(observation, image)
-            for image in self.definition.shape_meta.images
-        }
-        return _padded(pick(batch, 0), self.definition.mixed_shapes)
+    def prepare(self, live: Observation) -> Batch:
+        lead = live.size, self.definition.obs_size
+        batch = self.numbers(Parts(state=self._state(live)), {"state": lead})
+        images = self.definition.shape_meta.images
+        batch["pixel_values"] = {image.slot: self._pixels(live, image) for image in images}
+        own = flatten(batch)
+        own |= {f"camera_is_pad/{image.slot}": np.zeros(live.size, bool) for image in images}
+        for path, shape in self.definition.mixed_shapes.items():
+            group, _, name = path.partition("/")
+            whole = padded(group, own.get(path), (live.size, *shape))
+            (batch.setdefault(group, {}) if name else batch)[name or group] = whole
+        return batch
 
     def restore(
-        self, action: Any, observation: Mapping[str, Any], op_mask: Any = None
+        self, action: Any, shapes: Sequence[tuple[int, ...]], live: Observation, op_mask: Any
     ) -> dict[str, Array]:
-        """A policy's output [..., steps, width] as the robot's commands, by part.
-
-        Args:
-            observation: The one that the policy was given. Only its states are read.
-            op_mask: With it, dimensions that are not in use come out as 0.
-        """
-        for values in action.values() if isinstance(action, Mapping) else [action]:
-            if np.ndim(values) < 2:
+        for shape in shapes:
+            if len(shape) < 2:
                 raise UsageError(
-                    f"action should be [steps, width], not {list(np.shape(values))}. For one step,"
-                    " pass action[None]."
+                    f"action should be [steps, width], not {list(shape)}. For one step, pass"
+                    " action[None]."
                 )
-        return self.numbers.restore(action, self._state(observation), op_mask)
+        live.require_one_for_each(shapes, 2)
+        state = {key: part if live.is_batch else part[0] for key, part in self._state(live).items()}
+        return self.numbers.restore(action, state, op_mask)
 
-    def process(self, batch: Batch, split: str, seed: tuple[int, int], indices: Ints) -> Batch:
+    def process(self, batch: Batch, split: str, seeds: Sequence[Seed]) -> Batch:
         """From the form before the processor to the form after it."""
         leads: dict[Kind, tuple[int, ...]] = {
             "action": batch["action_is_pad"].shape,
             "state": batch["state_is_pad"].shape,
         }
-        seeds = [(*seed, index) for index in indices.tolist()] if batch["images"] else []
         slots = {image.key: image.slot for image in self.definition.shape_meta.images}
         return {
             "pixel_values": {
-                slots[key]: self.images[split][key](found, seeds)
+                slots[key]: TransformedFrames(found, self.images[split][key].pipeline, seeds)
                 for key, found in batch["images"].items()
             },
             **self.numbers(Parts(batch["action"], batch["state"]), leads),
@@ -165,26 +157,22 @@ class Processor:
             return tasks
         return [task.split("@", 1)[0 if is_chinese else -1] for task in tasks]
 
-    def _state(self, observation: Mapping[str, Any]) -> dict[str, Array]:
-        live = Observation(observation, self.definition.obs_size)
+    def _state(self, live: Observation) -> dict[str, Array]:
         return {
-            part.key: live.part(part, self.definition.column_shapes)
+            part.key: np.concatenate(
+                [
+                    live.numbers(key)[..., start : start + width]
+                    for key, start, width in part.slices
+                ],
+                axis=-1,
+                dtype=np.float32,
+            )
             for part in self.definition.shape_meta.state
         }
 
-    def _pixels(self, observation: Mapping[str, Any], image: Image) -> Array:
-        live = Observation(observation, self.definition.obs_size)
-        pipeline = self.images["val"][image.key]
-        return pipeline(live.images(image, pipeline.size, self.definition.resize)[None], [(0,)])
-
-
-def _padded(inputs: Batch, shapes: Mapping[str, list[int]]) -> Batch:
-    own = flatten(inputs)
-    own |= {f"camera_is_pad/{slot}": np.False_ for slot in inputs["pixel_values"]}
-    for path, shape in shapes.items():
-        group, _, name = path.partition("/")
-        whole = np.ones(shape, bool) if group.endswith("_is_pad") else np.zeros(shape, np.float32)
-        if path in own:
-            whole[tuple(map(slice, own[path].shape))] = own[path]
-        (inputs.setdefault(group, {}) if name else inputs)[name or group] = whole
-    return inputs
+    def _pixels(self, live: Observation, image: Image) -> Array:
+        interpolation, pipeline = self.images["val"][image.key]
+        if image.column is not None:
+            return live.images(image.column, pipeline, self.definition.resize, interpolation)
+        shape = (live.size, self.definition.obs_size, *pipeline.given.planar_shape)
+        return pipeline.applied(np.zeros(shape, pipeline.given.dtype))

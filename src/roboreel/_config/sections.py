@@ -6,11 +6,12 @@ import math
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from roboreel._core.errors import suggest
 from roboreel._core.settings import Settings
 from roboreel._media.resize import ResizeMode
+from roboreel.transforms._arguments import Range
 
 DUMMY = "__dummy__"
 
@@ -205,13 +206,10 @@ class Embodiment(Shared):
     override_fps: Annotated[float, Field(gt=0)] | None = None
 
 
-def _rising(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] > ends[1]:
-        raise ValueError(f"a range is [least, most], not {list(ends)}.")
-    return ends
-
-
-_Range = Annotated[tuple[float, float], AfterValidator(_rising)]
+def _no_flag(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("give a number, or null for none.")
+    return given
 
 
 class Processing(Settings):
@@ -225,7 +223,8 @@ class Processing(Settings):
     action_filter: Any = None
     action_state_merger: Any = None
     camera_size_config: dict[str, tuple[_Count, _Count]] | None = None
-    dummy_clip_default: _Range = (-5.0, 5.0)
-    dummy_clip_exception: dict[Literal["action", "state"], dict[str, _Range] | None] | None = None
+    dummy_clip_default: Range = (-5.0, 5.0)
+    dummy_clip_exception: dict[Literal["action", "state"], dict[str, Range] | None] | None = None
+    norm_clip: Annotated[float, Field(gt=0), BeforeValidator(_no_flag)] | None = 5.0
     norm_tail_scale: Annotated[float, Field(gt=0)] = 0.075
     use_zh_instruction: bool | None = None

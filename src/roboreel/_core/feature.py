@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,6 +56,12 @@ def flat_names(names: Any) -> list[str]:
     if isinstance(names, list | tuple):
         return [name for each in names for name in flat_names(each)]
     return [] if names is None else [str(names)]
+
+
+def value_names(feature: Feature) -> list[str]:
+    """Empty unless every value has a name of its own."""
+    names = flat_names(feature.names)
+    return names if len(set(names)) == len(names) == math.prod(feature.shape) else []
 
 
 def describe_dimensions(key: str, chosen: NDArray[np.bool_], names: Any = None) -> str:

@@ -2,70 +2,74 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from roboreel._core.arrays import Array, Ints
-from roboreel._core.errors import OutOfRangeError, UsageError
+from roboreel._core.arrays import Ints
+from roboreel._core.errors import OutOfRangeError, UsageError, require_whole
 from roboreel._core.feature import Feature
-from roboreel._sampling.tensors import Output, map_leaves, to_torch
+from roboreel._sampling import subclassing
+from roboreel._sampling.batches import (
+    Batch,
+    EpochIndex,
+    Numbers,
+    Request,
+    checked,
+    flatten,
+    pick,
+    stacked,
+)
+from roboreel._sampling.frames import Frames, read_frames
+from roboreel._sampling.tensors import Output, to_torch
+from roboreel._sampling.transforming import BatchPipeline
+from roboreel._storage.cache_home import digest
 
-Batch = dict[str, Any]
 Indices = Sequence[int] | Ints
 
 BLOCK_SAMPLES = 32
 """About the fewest samples in a block; short GOPs are taken together."""
 
 
-class EpochIndex(int):
-    """A sample's number, which tells a worker process the epoch too."""
-
-    epoch: int
-
-    def __new__(cls, index: int, epoch: int = 0) -> EpochIndex:
-        made = super().__new__(cls, index)
-        made.epoch = epoch
-        return made
-
-
-class Numbers(NamedTuple):
-    """A numeric key of some samples. With `is_pad`, the second axis is time."""
-
-    values: Array
-    is_pad: Array | None = None
-
-
 class BaseDataset(ABC):
-    """Numbered samples. Thread-safe, deterministic, and it pickles."""
+    """Numbered samples. Thread-safe, deterministic, and it pickles.
+
+    A batch is `read`, then goes through `transform=` or a subclass's `__getitem__` in `serve`.
+    Its frames are read last.
+    """
 
     output: Output = "numpy"
     family = ""
     """Datasets of one family have the same keys and shapes."""
     features: Mapping[str, Feature] = MappingProxyType({})
     """Those that are keys of a sample."""
+    windows: Mapping[str, Ints] = MappingProxyType({})
+    batch_pipeline = BatchPipeline(None, 0, {}, {})
+    _sample_count: int
+
+    def __init_subclass__(cls) -> None:
+        if cls.__getitem__ is not BaseDataset.__getitem__:
+            cls.__getitem__ = subclassing.tracked(cls.__getitem__)  # type: ignore[method-assign]
+
+    def __len__(self) -> int:
+        return self._sample_count
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def read(self, request: Request) -> Batch:
+        """NumPy arrays, lists of text, and `Frames`."""
 
     @abstractmethod
-    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
-        """`batch` for indices that are known to be in range, as NumPy arrays.
-
-        `seeds` are the samples' numbers in a mixture, so that a repeat gets other random draws.
-        """
+    def read_numbers(self, request: Request, keys: Collection[str] | None) -> dict[str, Numbers]:
+        """The numbers of `read`: at least `keys`, or all. No frame is decoded."""
 
     @abstractmethod
-    def numbers(self, indices: Ints) -> dict[str, Numbers]:
-        """What statistics are taken of. No image is decoded."""
-
-    @abstractmethod
-    def version(self) -> str | None:
-        """Changes whenever `numbers` may have. None if that cannot be known."""
+    def numbers_version(self) -> object:
+        """Changes whenever `read_numbers` may have. None if that cannot be known."""
 
     @property
     @abstractmethod
@@ -77,25 +81,106 @@ class BaseDataset(ABC):
         """The first sample of each block: a run of samples whose frames decode together."""
 
     @abstractmethod
-    def prepare(self, indices: Ints, epoch: int) -> None:
+    def prepare(self, request: Request) -> None:
         """Start decoding what these samples need, into the held frames."""
 
     @abstractmethod
     def uncached_cost(self) -> float:
         """Decodes for each frame in an exact shuffle, of the costliest camera not fully cached."""
 
+    def weighted(self, request: Request) -> Request:
+        """The samples that an epoch has at these places, if not each once."""
+        return request
+
     def batch(self, indices: Indices, epoch: int = 0) -> Batch:
         """These samples with a leading axis, text as lists. `epoch` seeds random transforms."""
-        batch = self.gather(self._checked(indices), epoch)
+        request = Request.of(self._checked(indices), require_whole("epoch", epoch, 0))
+        if isinstance(indices, list) and indices and all(type(i) is EpochIndex for i in indices):
+            draws = np.array([getattr(index, "draw", -1) for index in indices])
+            request = request._replace(draws=np.where(draws < 0, request.indices, draws))
+        batch = read_frames(self.serve(request))
         return to_torch(batch) if self.output == "torch" else batch
 
     def __getitem__(self, index: int) -> Batch:
-        return self.__getitems__([index])[0]
+        index = subclassing.with_epoch(self, index)
+        return pick(self.batch([index], getattr(index, "epoch", 0)), 0)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
         """Several samples in one read. torch's DataLoader finds this by its name."""
+        if self.is_overridden:
+            return [self[index] for index in indices]
         batch = self.batch(indices, getattr(indices[0], "epoch", 0) if len(indices) else 0)
         return [pick(batch, place) for place in range(len(indices))]
+
+    @property
+    def is_overridden(self) -> bool:
+        is_own = type(self).__getitem__ is BaseDataset.__getitem__
+        return not is_own and not subclassing.is_within(self)
+
+    @property
+    def reads_frames_early(self) -> bool:
+        """Whether users' code gets the frames before the batch is final."""
+        return self.is_overridden or self.batch_pipeline.uses_cameras or self._has_early_members
+
+    @property
+    def _has_early_members(self) -> bool:
+        return False
+
+    def serve(self, request: Request) -> Batch:
+        """The final batch, but for `Frames` that nothing has looked at."""
+        if not self.is_overridden or not request.size:
+            return self.batch_pipeline(self.read(request), request)
+        samples = [self[index] for index in EpochIndex.each_of(request)]
+        if not isinstance(samples[0], Mapping):
+            raise UsageError(f"__getitem__ must return a dict, but gave {samples[0]!r:.80}.")
+        return checked(stacked(samples), request.size, "__getitem__")
+
+    def example(self) -> Batch:
+        """A batch that shows every key's shape. Users' code may not expect an empty one."""
+        runs_users_code = self.is_overridden or self.batch_pipeline.version() is None
+        return self.serve(Request.of(np.arange(min(len(self), runs_users_code))))
+
+    def numbers(self, request: Request, keys: Collection[str] | None = None) -> dict[str, Numbers]:
+        """What statistics are taken of: at least `keys`, or all."""
+        if not self.is_overridden and not self.batch_pipeline.steps:
+            return self.read_numbers(request, keys)
+        if not request.size:
+            found = self.numbers(Request.of(np.arange(1))) if len(self) else {}
+            return {key: each.emptied() for key, each in found.items()}
+        if not self.is_overridden and not self._has_early_members:
+            # Few functions look at frames. One that fails without them runs again with them.
+            with contextlib.suppress(Exception):
+                batch = self.batch_pipeline(self.read(request), request, with_frames=False)
+                return self._numbers_in(batch)
+        pieces = [
+            self._numbers_in(self.serve(request.part(slice(start, start + BLOCK_SAMPLES))))
+            for start in range(0, request.size, BLOCK_SAMPLES)
+        ]
+        return {key: Numbers.joined(key, [piece[key] for piece in pieces]) for key in pieces[0]}
+
+    def version(self) -> str | None:
+        """Changes whenever `numbers` may have. None if that cannot be known."""
+        versions = self.numbers_version(), self.batch_pipeline.version()
+        return None if self.is_overridden or None in versions else digest(*versions)
+
+    def _numbers_in(self, batch: Batch) -> dict[str, Numbers]:
+        flat, found = flatten(batch), {}
+        cameras = {key for key, feature in self.features.items() if feature.is_camera}
+        for key, values in flat.items():
+            group = key.partition("/")[0]
+            is_camera = isinstance(values, Frames) or group in {*cameras, "images", "pixel_values"}
+            if (
+                is_camera
+                or group.endswith("_is_pad")
+                or (values := np.asarray(values)).dtype.kind not in "biuf"
+            ):
+                continue
+            is_pad = flat.get(f"{key}_is_pad", flat.get(f"{group}_is_pad"))
+            has_steps = (
+                is_pad is not None and np.shape(is_pad) == values.shape[:2] != values.shape[:1]
+            )
+            found[key] = Numbers(values, is_pad if has_steps else None)
+        return found
 
     def _checked(self, indices: Indices) -> Ints:
         if not isinstance(indices, np.ndarray) or indices.dtype != np.int64 or indices.ndim != 1:
@@ -107,7 +192,7 @@ class BaseDataset(ABC):
                 ) from error
             except OverflowError as error:
                 raise self._out_of_range(max(indices, key=abs)) from error
-        count = len(self)
+        count = self._sample_count if subclassing.is_within(self) else len(self)
         if len(indices) and (indices.min() < 0 or indices.max() >= count):
             if (outside := (indices < -count) | (indices >= count)).any():
                 raise self._out_of_range(indices[outside][0])
@@ -122,20 +207,3 @@ def _whole(index: Any) -> int:
     if isinstance(index, bool):
         raise TypeError
     return operator.index(index)
-
-
-def pick(batch: Batch, place: int) -> Batch:
-    """One sample of a batch."""
-    return map_leaves(
-        lambda value: value[place] if isinstance(value, list) else value[place, ...], batch
-    )
-
-
-def flatten(batch: Batch, prefix: str = "") -> Batch:
-    """Nested dicts as one, with keys such as "action/left_arm"."""
-    flat: Batch = {}
-    for key, value in batch.items():
-        flat |= (
-            flatten(value, f"{prefix}{key}/") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat

@@ -3,20 +3,39 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from roboreel._core.arrays import Array, Ints, run_at, starts_of
-from roboreel._core.errors import UsageError, require_choice, require_list
+from roboreel._core.clip import FrameSpec
+from roboreel._core.errors import (
+    UsageError,
+    require_choice,
+    require_flag,
+    require_list,
+    require_whole,
+)
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.threads import core_count, map_ahead
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._sampling.base import BaseDataset, Batch, Numbers
-from roboreel._sampling.cameras import ImageSize, block_steps, open_cameras
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import Batch, Numbers, Request
+from roboreel._sampling.cameras import (
+    ImageSize,
+    ImageTransforms,
+    Interpolations,
+    block_steps,
+    image_pipelines,
+    open_cameras,
+)
+from roboreel._sampling.frames import BlankFrames, CameraFrames, Frames, TransformedFrames
 from roboreel._sampling.table import Table
 from roboreel._sampling.tensors import Output, require_output
+from roboreel._sampling.transforming import BatchPipeline, Transforms
+from roboreel._sampling.weights import SampleWeights
 from roboreel._sampling.windows import clamp, parse_window
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
@@ -33,9 +52,16 @@ class Dataset(BaseDataset):
         keys: The features to give; all by default. The standard ones always come.
         windows: For a key, offsets in frames. They add a time axis and `<key>_is_pad`.
         image_size: (height, width), the side of a square, or a dict of those by camera.
-        resize: "stretch", "pad" (letterbox) or "crop" (the centre).
+        resize: "stretch", "pad" (a centred letterbox), "pad_top_left" or "crop" (the centre).
         cache: Whether decoded frames are kept in the machine's frame cache.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
+        interpolation: How frames get to `image_size`: "bilinear", "area" or "lanczos", or a dict.
+        image_transforms: A list from `roboreel.transforms`, or a dict of lists by camera.
+        transform: A function from a batch of NumPy arrays to a batch, or a list of them. It runs
+            after the windows and the image transforms.
+        seed: With the epoch and the sample, it decides every random draw.
+        sample_weights: One number for each step. Loaders, samplers, mixtures and statistics take
+            steps in proportion, while `dataset[i]` stays step i.
 
     Attributes:
         features: The features that a sample holds, cameras at their delivered size.
@@ -51,6 +77,11 @@ class Dataset(BaseDataset):
         cache: bool = True,
         *,
         output: Output = "numpy",
+        interpolation: Interpolations = "bilinear",
+        image_transforms: ImageTransforms = None,
+        transform: Transforms = None,
+        seed: int = 0,
+        sample_weights: ArrayLike | None = None,
     ) -> None:
         if not isinstance(source, Source):
             raise UsageError(
@@ -59,46 +90,72 @@ class Dataset(BaseDataset):
         require_choice("resize", resize, RESIZE_MODES)
         require_output(output)
         source.scan_all()
-        self.source, self.output = source, output
+        self.source, self.output, self.seed = source, output, require_whole("seed", seed, 0)
         if not isinstance(windows, Mapping | None):
             raise UsageError(f'windows must be like {{"action": range(16)}}, not {windows!r:.80}.')
         self.windows = {key: parse_window(key, offsets) for key, offsets in (windows or {}).items()}
         self.features: dict[str, Feature] = _choose(source, keys, self.windows)
         self._lengths = source.lengths.copy()
         self._starts = starts_of(self._lengths)
+        self._sample_count = count = int(self._starts[-1])
+        self._weights = None if sample_weights is None else SampleWeights(sample_weights, count)
+        self.resize = resize
 
         camera_keys = [key for key, feature in self.features.items() if feature.is_camera]
-        self.cameras = open_cameras(source, camera_keys, image_size, resize, cache=cache)
+        self.cameras = open_cameras(
+            source,
+            camera_keys,
+            image_size,
+            resize,
+            interpolation,
+            cache=require_flag("cache", cache),
+        )
+        self.image_pipelines = image_pipelines(source, self.cameras, image_transforms)
         for key, camera in self.cameras.items():
-            self.features[key] = dataclasses.replace(
-                source.features[key], shape=camera.format.shape
+            spec = (
+                self.image_pipelines[key].result if key in self.image_pipelines else camera.format
             )
+            self.features[key] = dataclasses.replace(source.features[key], shape=spec.shape)
+        self.batch_pipeline = BatchPipeline(transform, self.seed, self.features, self.windows)
         self._table = Table(source, [key for key in self.features if key not in camera_keys])
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
 
     @property
     def fingerprint(self) -> str:
         episodes = np.stack([self.source.episode_indices, self._lengths]).astype("<i8")
-        return digest(float(self.source.fps), sorted(self.source.features), episodes.tobytes())
+        features = sorted(self.source.features)
+        return digest(float(self.source.fps), features, episodes.tobytes(), *self._weights_name)
 
-    def version(self) -> str:
+    def numbers_version(self) -> object:
         windows = {key: window.tolist() for key, window in self.windows.items()}
-        return digest(self.source.version(range(len(self._lengths))), windows)
+        version = self.source.version(range(len(self._lengths)))
+        return version, list(self.features), windows, self._weights_name
 
-    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
-        batch = {}
+    @property
+    def _weights_name(self) -> list[str]:
+        return [] if self._weights is None else [self._weights.name]
+
+    def weighted(self, request: Request) -> Request:
+        if self._weights is None:
+            return request
+        return request._replace(indices=self._weights.samples(request.indices, request.epochs))
+
+    def read(self, request: Request) -> Batch:
+        batch, seeds = {}, request.seeds(self.seed) if self.image_pipelines else []
         for key in self.features:
-            batch[key], is_pad = self.take(key, indices, self.windows.get(key))
+            batch[key], is_pad = self.take(key, request.indices, self.windows.get(key))
+            if key in self.image_pipelines:
+                batch[key] = TransformedFrames(batch[key], self.image_pipelines[key], seeds)
             if is_pad is not None:
                 batch[f"{key}_is_pad"] = is_pad
-        batch["task"] = self.tasks(indices)
+        batch["task"] = self.tasks(request.indices)
         return batch
 
-    def numbers(self, indices: Ints) -> dict[str, Numbers]:
-        keys = (key for key, feature in self.features.items() if feature.is_numeric)
-        return {key: Numbers(*self.take(key, indices, self.windows.get(key))) for key in keys}
+    def read_numbers(self, request: Request, keys: Collection[str] | None) -> dict[str, Numbers]:
+        return {
+            key: Numbers(*self.take(key, request.indices, self.windows.get(key)))
+            for key, feature in self.features.items()
+            if feature.is_numeric and (keys is None or key in keys)
+        }
 
     def block_starts(self) -> Ints:
         episodes = map_ahead(
@@ -106,14 +163,16 @@ class Dataset(BaseDataset):
             range(len(self._lengths)),
             threads=min(8, core_count()) * bool(self.cameras),
         )
-        return np.concatenate(
+        starts = np.concatenate(
             [
                 np.empty(0, np.int64),
                 *(steps + start for steps, start in zip(episodes, self._starts, strict=False)),
             ]
         )
+        return starts if self._weights is None else self._weights.places(starts)
 
-    def prepare(self, indices: Ints, epoch: int) -> None:
+    def prepare(self, request: Request) -> None:
+        indices = request.indices
         positions = run_at(self._starts, indices)
         for camera in self.cameras.values():
             camera.prepare(positions.tolist(), (indices - self._starts[positions]).tolist())
@@ -129,30 +188,32 @@ class Dataset(BaseDataset):
         positions = run_at(self._starts, indices)
         starts = self._starts[positions]
         if window is None:
-            return self._images(key, positions, indices - starts), None
+            return self._frames(key, positions, indices - starts), None
         steps, is_pad = clamp(indices - starts, self._lengths[positions], window)
         if is_camera:
-            return self._images(key, np.repeat(positions, len(window)), steps), is_pad
+            return self._frames(key, positions, steps), is_pad
         return self._table.take(key, starts[:, None] + steps), is_pad
 
     def tasks(self, indices: Ints) -> list[str]:
         texts = self.source.tasks
         return [texts[index] for index in self._table.take("task_index", indices).tolist()]
 
-    def _images(self, key: str, positions: Ints, steps: Ints) -> Array:
-        shape = (*steps.shape, *self.features[key].value_shape)
-        if not steps.size:
-            return np.empty(shape, self.cameras[key].format.dtype if self.cameras else np.uint8)
-        images = self.cameras[key].read(positions.tolist(), steps.ravel().tolist())
-        return images.reshape(shape)
+    def _frames(self, key: str, positions: Ints, steps: Ints) -> Frames:
+        if key not in self.cameras:  # There are no samples.
+            return BlankFrames(steps.shape, FrameSpec(*self.features[key].shape))  # type: ignore[arg-type]
+        return CameraFrames(self.cameras[key], positions, steps)
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} samples from {self.source.name}>"
 
 
 def _choose(
-    source: Source, keys: Iterable[str] | None, windows: Iterable[str]
+    source: Source, keys: Iterable[str] | None, windows: Collection[str]
 ) -> dict[str, Feature]:
+    if isinstance(keys, Mapping) and any(
+        key not in windows and isinstance(each, range | list | tuple) for key, each in keys.items()
+    ):
+        raise UsageError(f"keys is a list of features, not {keys!r:.80}. Did you mean windows=?")
     named = list(source.features) if keys is None else require_list("keys", keys)
     named = [key for key in named if key != "task"]
     features = {key: source.feature(key) for key in [*named, *STANDARD_FEATURES]}

@@ -54,15 +54,17 @@ class Epochs:
         self.shuffle_window = require_whole("shuffle_window", shuffle_window, 1)
         self.rank, self.world_size = resolve_rank(rank, world_size)
         self._next = self._current = Cursor(0)
+        self._is_loaded = False
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. A state just loaded for that epoch keeps its place."""
-        if require_whole("epoch", epoch, 0) != self._next.epoch:
+        if require_whole("epoch", epoch, 0) != self._next.epoch or not self._is_loaded:
             self._next = Cursor(int(epoch))
         self._current = self._next
 
     def _begin(self) -> Cursor:
         self._current, self._next = self._next, Cursor(self._next.epoch + 1)
+        self._is_loaded = False
         return self._current
 
     def _end(self, cursor: Cursor) -> None:
@@ -74,7 +76,7 @@ class Epochs:
         return max(0, len(self.dataset) - delivered) // self.world_size
 
     def _plan(self, cursor: Cursor, count: int, size: int) -> Iterator[Ints]:
-        """This rank's next `count` samples, in batches of `size`."""
+        """This rank's next `count` samples, in batches of `size`. `cursor` is read at the first."""
         epoch, delivered, seed, world = cursor.epoch, cursor.delivered, self.seed, self.world_size
         total = len(self.dataset)
         stride = size * max(1, _PLACES_AT_ONCE // size)
@@ -152,3 +154,4 @@ class Epochs:
             self.shuffle_window = require_whole("shuffle_window", state["shuffle_window"], 1)
         self.seed = require_whole("seed", state["seed"], -(2**63))
         self._next = self._current = cursor
+        self._is_loaded = True

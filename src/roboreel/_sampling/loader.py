@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any
+import itertools
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any, Literal
 
-from roboreel._core.arrays import Ints
-from roboreel._core.errors import require_whole
+import numpy as np
+
+from roboreel._core.errors import UsageError, require_choice, require_flag, require_whole
 from roboreel._core.notices import warn
 from roboreel._core.threads import map_ahead
 from roboreel._media.held import HeldFrames, held_frames
-from roboreel._sampling.base import BaseDataset, Batch
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import Batch, Request, checked, pick, stacked
 from roboreel._sampling.epochs import SHUFFLE_WINDOW, Cursor, Epochs, Shuffle
+from roboreel._sampling.frames import read_frames
 from roboreel._sampling.ranks import default_threads
 from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
 
@@ -41,6 +45,8 @@ class Loader(Epochs):
         shuffle_window: The samples that "blocks" mixes together, and holds in memory.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
         device: A torch device. Batches arrive there as tensors, pinned and copied ahead of use.
+        transform_backend: "torch" uploads uint8 frames and runs the image transforms on `device`,
+            with the same draws. By default they run compiled, on the CPU.
     """
 
     def __init__(
@@ -58,17 +64,26 @@ class Loader(Epochs):
         shuffle_window: int = SHUFFLE_WINDOW,
         output: Output = "numpy",
         device: Any = None,
+        transform_backend: Literal["compiled", "torch"] = "compiled",
     ) -> None:
         super().__init__(dataset, shuffle, seed, rank, world_size, shuffle_window)
         require_output(output)
         self.batch_size = require_whole("batch_size", batch_size, 1)
-        self.drop_last = drop_last
+        self.drop_last = require_flag("drop_last", drop_last)
         self.threads = (
             default_threads() if threads is None else require_whole("threads", threads, 0)
         )
         self._prefetch = None if prefetch is None else require_whole("prefetch", prefetch, 1)
-        self._output = output
+        self._gives_tensors = "torch" in (output, dataset.output)
         self._uploader = None if device is None else Uploader(device)
+        require_choice("transform_backend", transform_backend, ("compiled", "torch"))
+        self._transforms_on_device = transform_backend == "torch"
+        if self._transforms_on_device and (device is None or dataset.reads_frames_early):
+            raise UsageError(
+                'transform_backend="torch" needs device=, and frames that nothing looks at before'
+                " they get there. Write a transform as a BatchTransform with uses_cameras = False,"
+                " and override no method of the dataset."
+            )
         if self.shuffle is True and (cost := dataset.uncached_cost()) >= _COSTLY_DECODES:
             warn(
                 f"Not all frames fit the cache, and an exact shuffle decodes about {cost:.0f}"
@@ -82,7 +97,19 @@ class Loader(Epochs):
         return -(-self._wanted(0) // self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._run(self._begin())
+        if not self._wanted(0):
+            warn(self._why_empty())
+        return self._pass(self._begin())
+
+    def steps(self, count: int) -> Iterator[Batch]:
+        """The next `count` full batches from where the loader stands, across epochs.
+
+        An epoch's last samples share a batch with the next one's first, unless `drop_last` leaves
+        them out. Afterwards the loader stands where these ended, as `state_dict` says.
+        """
+        if require_whole("count", count, 0) and not self._wanted(0):
+            raise UsageError(self._why_empty())
+        return self._steps(count)
 
     def state_dict(self) -> dict[str, Any]:
         """Where to go on from, as plain JSON values. It is the same on every rank."""
@@ -92,36 +119,89 @@ class Loader(Epochs):
         """Go on after the last delivered batch, with any batch size and number of ranks."""
         self._load(state)
 
-    def _run(self, cursor: Cursor) -> Iterator[Batch]:
+    def _pass(self, cursor: Cursor) -> Iterator[Batch]:
+        start, size = dataclasses.replace(cursor), self.batch_size
+        plan = self._plan(start, self._wanted(start.delivered), size)
+        with contextlib.closing(self._run(Request.of(each, start.epoch) for each in plan)) as run:
+            for request, batch in run:
+                cursor.delivered += request.size * self.world_size
+                yield batch
+        self._end(cursor)
+
+    def _steps(self, count: int) -> Iterator[Batch]:
+        self._next, self._is_loaded = self._current, False
+        requests = itertools.islice(self._endless(dataclasses.replace(self._current)), count)
+        with contextlib.closing(self._run(requests)) as run:
+            for request, batch in run:
+                cursor, epoch = self._current, int(request.epochs[-1])
+                cursor = cursor if cursor.epoch == epoch else Cursor(epoch)
+                cursor.delivered += int((request.epochs == epoch).sum()) * self.world_size
+                is_over = not self._wanted(cursor.delivered)
+                self._next = self._current = Cursor(epoch + 1) if is_over else cursor
+                yield batch
+
+    def _endless(self, cursor: Cursor) -> Iterator[Request]:
+        size, waiting = self.batch_size, Request.of(np.arange(0))
+        while True:
+            for indices in self._plan(cursor, self._wanted(cursor.delivered), size):
+                waiting = Request.joined([waiting, Request.of(indices, cursor.epoch)])
+                if waiting.size >= size:
+                    yield waiting.part(slice(size))
+                    waiting = waiting.part(slice(size, None))
+            cursor = Cursor(cursor.epoch + 1)
+
+    def _run(self, requests: Iterator[Request]) -> Generator[tuple[Request, Batch], None, None]:
         held = HeldFrames(self.shuffle_window) if self.shuffle == "blocks" else None
 
-        def make(indices: Ints) -> tuple[int, Batch]:
+        def make(request: Request) -> tuple[Request, Batch]:
             with held_frames.set(held):
-                batch = self.dataset.batch(indices, cursor.epoch)
-            if self._uploader is not None:
-                return len(indices), self._uploader.send(batch)
-            return len(indices), to_torch(batch) if self._output == "torch" else batch
+                return request, self._make(self.dataset.weighted(request))
 
-        def prepare(indices: Ints) -> Ints:
+        def prepare(request: Request) -> Request:
             with held_frames.set(held):
-                self.dataset.prepare(indices, cursor.epoch)
-            return indices
+                self.dataset.prepare(self.dataset.weighted(request))
+            return request
 
         with contextlib.ExitStack() as stack:
-            plan = self._plan(
-                dataclasses.replace(cursor), self._wanted(cursor.delivered), self.batch_size
-            )
-            if held is not None and self.threads:
+            if held is not None and self.threads and not self.dataset.is_overridden:
                 # Decode the coming blocks while these are served.
                 reach = min(self.shuffle_window // 2, self.threads * _PREPARED_SAMPLES)
                 ahead = max(1, reach // self.batch_size)
-                prepared = map_ahead(prepare, plan, threads=self.threads, ahead=ahead)
-                plan = stack.enter_context(contextlib.closing(prepared))
-            batches = map_ahead(make, plan, threads=self.threads, ahead=self._prefetch)
-            for size, batch in stack.enter_context(contextlib.closing(batches)):
-                cursor.delivered += size * self.world_size
-                yield batch if self._uploader is None else self._uploader.receive(batch)
-        self._end(cursor)
+                prepared = map_ahead(prepare, requests, threads=self.threads, ahead=ahead)
+                requests = stack.enter_context(contextlib.closing(prepared))
+            batches = map_ahead(make, requests, threads=self.threads, ahead=self._prefetch)
+            for request, batch in stack.enter_context(contextlib.closing(batches)):
+                yield request, batch if self._uploader is None else self._uploader.receive(batch)
+
+    def _make(self, request: Request) -> Batch:
+        has_own_batch = type(self.dataset).batch is not BaseDataset.batch
+        batch = self._by_own_batch(request) if has_own_batch else self.dataset.serve(request)
+        batch = batch if self._transforms_on_device else read_frames(batch)
+        if self._uploader is not None:
+            return self._uploader.send(batch)
+        return to_torch(batch) if self._gives_tensors else batch
+
+    def _by_own_batch(self, request: Request) -> Batch:
+        """Through a subclass's `batch`, which takes one epoch at a time."""
+        epochs = np.unique(request.epochs).tolist()
+        parts = [request.indices[request.epochs == epoch] for epoch in epochs]
+        batches = list(map(self.dataset.batch, parts, epochs))
+        if len(batches) == 1:
+            return batches[0]
+        samples = [
+            pick(checked(batch, len(part), "batch"), place)
+            for part, batch in zip(parts, batches, strict=True)
+            for place in range(len(part))
+        ]
+        return dict(stacked(samples))
+
+    def _why_empty(self) -> str:
+        least = self.world_size * (self.batch_size if self.drop_last else 1)
+        return (
+            f"This loader has no batches: the dataset has {len(self.dataset)} samples, but with"
+            f" world_size={self.world_size}, batch_size={self.batch_size} and"
+            f" drop_last={self.drop_last} an epoch needs {least}."
+        )
 
     def _wanted(self, delivered: int) -> int:
         share = self._share(delivered)

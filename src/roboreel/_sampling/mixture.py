@@ -4,33 +4,41 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from roboreel._core.arrays import Ints, run_at, starts_of
-from roboreel._core.errors import UsageError, require_list
+from roboreel._core.errors import UsageError, require_flag, require_whole
 from roboreel._core.feature import Feature, is_reordered
 from roboreel._core.notices import warn
-from roboreel._sampling.base import BLOCK_SAMPLES, BaseDataset, Batch, Numbers
+from roboreel._sampling.base import BLOCK_SAMPLES, BaseDataset
+from roboreel._sampling.batches import Batch, Numbers, Request
 from roboreel._sampling.spec import BatchSpec
+from roboreel._sampling.transforming import BatchPipeline, Transforms
+from roboreel._sampling.weights import (
+    in_rotation,
+    lengths_by_probability,
+    lengths_by_weight,
+    thinned,
+)
 from roboreel._storage.cache_home import digest
-
-_GOLDEN = 0.61803398875
-_EPOCH_SHIFT = 1_000_003
 
 
 class Mixture(BaseDataset):
-    """Datasets end to end. They may differ in cameras, widths and rates.
+    """Datasets as one. They may differ in cameras, widths and rates.
 
-    A weight is a repeat factor, not a probability: a dataset of L samples counts as floor(L·w).
-    Above 1 it wraps round; below 1 each epoch takes another evenly spread part of it.
+    A batch says in `dataset_index` which entry each sample is from. It holds tensors if any of the
+    datasets has `output="torch"`.
 
     Args:
-        datasets: Each a dataset, or a list of them that shares one weight.
-        weights: One for each entry; 1 by default.
+        datasets: Each a dataset, or a list of them that shares one weight or probability.
+        weights: Repeat factors: a dataset of L samples counts as floor(L·w). 1 by default.
         normalize_weights: Whether to scale the weights so that the total length stays as it was.
+        probabilities: In place of weights, each entry's share of the samples. An epoch is as long
+            as all datasets together, and over the epochs a dataset's samples come equally often.
+        transform: As `Dataset` takes it, for the batches of the whole mixture.
+        seed: For that transform's random draws.
     """
 
     def __init__(
@@ -39,56 +47,67 @@ class Mixture(BaseDataset):
         weights: Sequence[float | None] | None = None,
         *,
         normalize_weights: bool = False,
+        probabilities: Sequence[float] | None = None,
+        transform: Transforms = None,
+        seed: int = 0,
     ) -> None:
-        groups = [list(each) if isinstance(each, list | tuple) else [each] for each in datasets]
+        entries = [] if isinstance(datasets, BaseDataset) else datasets
+        groups = [list(each) if isinstance(each, list | tuple) else [each] for each in entries]
         members = [member for group in groups for member in group]
         self._members = [member for member in members if isinstance(member, BaseDataset)]
         if not members or len(self._members) < len(members):
             raise UsageError(f"Mixture takes a list of datasets, not {datasets!r:.80}.")
         self.features = _shared_features(self._members)
+        self.output = "torch" if any(m.output == "torch" for m in self._members) else "numpy"
         self._member_starts = starts_of(np.array([len(member) for member in self._members]))
         self._group_starts = self._member_starts[
             starts_of(np.array([len(group) for group in groups]))
         ]
-        self._sizes = np.diff(self._group_starts)
-        self._starts = starts_of(_weighted(self._sizes, weights, normalize_weights))
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
+        lengths = self._sizes = np.diff(self._group_starts)
+        normalize = require_flag("normalize_weights", normalize_weights)
+        self._has_shares = probabilities is not None
+        if probabilities is not None:
+            if weights is not None or normalize:
+                raise UsageError("Give either weights or probabilities, not both.")
+            lengths = lengths_by_probability(self._sizes, probabilities)
+        elif weights is not None:
+            lengths = lengths_by_weight(self._sizes, weights, normalize)
+        self._starts = starts_of(lengths)
+        self._sample_count = int(self._starts[-1])
+        self._is_weighted = not np.array_equal(lengths, self._sizes)
+        self.windows, seed = dict(self._members[0].windows), require_whole("seed", seed, 0)
+        if transform is not None:
+            self.batch_pipeline = BatchPipeline(
+                transform, seed, _alike(self._members), self.windows
+            )
 
     @property
     def fingerprint(self) -> str:
-        return digest([member.fingerprint for member in self._members], self._starts.tolist())
+        members = [member.fingerprint for member in self._members]
+        return digest(members, self._starts.tolist(), *["probabilities"] * self._has_shares)
 
-    def version(self) -> str | None:
+    def numbers_version(self) -> object:
         versions = [member.version() for member in self._members]
         families = [member.family for member in self._members]
-        return None if None in versions else digest(versions, families, self._starts.tolist())
+        layout = self._starts.tolist(), self._group_starts.tolist(), self._has_shares
+        return None if None in versions else (versions, families, layout)
 
-    def gather(self, indices: Ints, epoch: int, seeds: Ints | None = None) -> Batch:
-        seeds = indices if seeds is None else seeds
-        pieces = [
-            (number, places, self._members[number].gather(inner, epoch, seeds[places]))
-            for number, places, inner in self._by_member(indices, epoch)
-        ]
-        return self._spec.merge(len(indices), pieces)
+    def read(self, request: Request) -> Batch:
+        return self._merged(request) | {"dataset_index": run_at(self._starts, request.indices)}
 
-    def numbers(self, indices: Ints) -> dict[str, Numbers]:
+    def read_numbers(self, request: Request, keys: Collection[str] | None) -> dict[str, Numbers]:
         """Members of different families are measured apart, under keys such as "family/action"."""
-        inner = {number: own for number, _, own in self._by_member(indices, 0)}
-        families: dict[str, list[int]] = {}
-        for number, member in enumerate(self._members):
-            own = families.setdefault(member.family, [])
-            if number in inner or not own:
-                own.append(number)
-        found: dict[str, list[Numbers]] = {}
-        for family, numbers in families.items():
-            prefix = f"{family}/" if len(families) > 1 else ""
-            for number in numbers:
-                pieces = self._members[number].numbers(inner.get(number, indices[:0]))
-                for key, values in pieces.items():
-                    found.setdefault(prefix + key, []).append(values)
-        return {key: _stacked(key, pieces) for key, pieces in found.items()}
+        found = {
+            key: list(shapes.values()) if keys else [*shapes.values()][:1]
+            for key, shapes in self._no_numbers.items()
+            if keys is None or key in keys
+        }
+        for number, _, inner in self._by_member(request):
+            prefix = self._prefixes[number]
+            own = keys and [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
+            for key, values in self._members[number].numbers(inner, own).items():
+                found.get(prefix + key, []).append(values)
+        return {key: Numbers.joined(key, pieces) for key, pieces in found.items()}
 
     def block_starts(self) -> Ints:
         own = np.concatenate(
@@ -109,43 +128,70 @@ class Mixture(BaseDataset):
                 starts.append(repeats[repeats < stop])
         return np.concatenate([np.empty(0, np.int64), *starts])
 
-    def prepare(self, indices: Ints, epoch: int) -> None:
-        for number, _, inner in self._by_member(indices, epoch):
-            self._members[number].prepare(inner, epoch)
+    def prepare(self, request: Request) -> None:
+        for number, _, inner in self._by_member(request):
+            self._members[number].prepare(inner)
 
     def uncached_cost(self) -> float:
         return max(member.uncached_cost() for member in self._members)
 
+    @property
+    def _has_early_members(self) -> bool:
+        return any(m.reads_frames_early for m in self._members)
+
+    def _merged(self, request: Request) -> Batch:
+        pieces = [
+            (number, places, self._members[number].serve(inner))
+            for number, places, inner in self._by_member(request)
+        ]
+        return self._spec.merge(request.size, pieces)
+
     @functools.cached_property
     def _spec(self) -> BatchSpec:
         members = self._shaping_members()
-        examples = [member.gather(np.arange(0), 0) for member in members]
         cameras = {key for key, feature in self.features.items() if feature.is_camera}
-        return BatchSpec(examples, list(map(repr, members)), cameras)
+        return BatchSpec((m.example() for m in members), list(map(repr, members)), cameras)
+
+    @functools.cached_property
+    def _prefixes(self) -> list[str]:
+        are_apart = len({member.family for member in self._members}) > 1
+        return [f"{member.family}/" * are_apart for member in self._members]
+
+    @functools.cached_property
+    def _no_numbers(self) -> dict[str, dict[object, Numbers]]:
+        """For each key, no samples in each of the shapes that the members give it."""
+        found: dict[str, dict[object, Numbers]] = {}
+        for member, prefix in zip(self._members, self._prefixes, strict=True):
+            for key, none in member.numbers(Request.of(np.arange(0))).items():
+                found.setdefault(prefix + key, {})[none.values.shape, none.is_pad is None] = none
+        return found
 
     def _shaping_members(self) -> list[BaseDataset]:
         """Those that a batch must have room for. The members come first."""
         return self._members
 
-    def _by_member(self, indices: Ints, epoch: int) -> Iterator[tuple[int, Ints, Ints]]:
-        """Each member that has some of `indices`: its number, their places, and its own indices."""
-        rows = indices
-        if not np.array_equal(self._starts, self._group_starts):
-            rows = np.empty_like(indices)
-            groups = run_at(self._starts, indices)
-            for group in np.unique(groups).tolist():
-                size = int(self._sizes[group])
-                turns = indices[groups == group] - self._starts[group]
-                if self._starts[group + 1] - self._starts[group] < size:
-                    stride = next(
-                        k for k in itertools.count(int(_GOLDEN * size)) if math.gcd(k, size) == 1
-                    )
-                    turns = turns.astype(object) * stride + epoch * _EPOCH_SHIFT + group
-                rows[groups == group] = self._group_starts[group] + turns % size
+    def _by_member(self, request: Request) -> Iterator[tuple[int, Ints, Request]]:
+        """Each member that has some of the samples: its number, their places, and its request."""
+        rows = self._rows(request) if self._is_weighted else request.indices
         members = run_at(self._member_starts, rows)
+        inner = request._replace(indices=rows - self._member_starts[members])
         for number in np.flatnonzero(np.bincount(members)).tolist():
             places = np.flatnonzero(members == number)
-            yield number, places, rows[places] - self._member_starts[number]
+            yield number, places, self._members[number].weighted(inner.part(places))
+
+    def _rows(self, request: Request) -> Ints:
+        """The samples' numbers among all members, end to end and each once."""
+        rows, groups = np.empty_like(request.indices), run_at(self._starts, request.indices)
+        for group in np.flatnonzero(np.bincount(groups)).tolist():
+            chosen, (start, stop) = groups == group, self._starts[group : group + 2].tolist()
+            turns, epochs = request.indices[chosen] - start, request.epochs[chosen]
+            if stop - start < (size := int(self._sizes[group])) and not self._has_shares:
+                rows[chosen] = self._group_starts[group] + thinned(turns, epochs, size, group)
+            else:
+                rows[chosen] = self._group_starts[group] + in_rotation(
+                    turns, epochs, stop - start, size
+                )
+        return rows
 
     def __repr__(self) -> str:
         return f"<Mixture of {len(self)} samples from {len(self._members)} datasets>"
@@ -171,27 +217,15 @@ def _shared_features(members: Sequence[BaseDataset]) -> dict[str, Feature]:
     return {key: member.features[key] for key, member in firsts.items()}
 
 
-def _weighted(sizes: Ints, weights: Sequence[float | None] | None, normalize: bool) -> Ints:
-    if weights is None:
-        return sizes
-    weights = require_list("weights", weights)
-    if len(weights) != len(sizes) or not all(
-        w is None or (isinstance(w, int | float | np.number) and 0 < w <= 1e6) for w in weights
-    ):
-        raise UsageError(f"weights must be {len(sizes)} positive numbers, not {weights!r:.80}.")
-    factors = np.array([1.0 if weight is None else weight for weight in weights]) * 1.0
-    if normalize and sizes.any():
-        factors *= sizes.sum() / (sizes @ factors)
-    lengths: Ints = np.maximum(sizes > 0, np.floor(sizes * factors + 1e-9)).astype(np.int64)
-    return lengths
-
-
-def _stacked(key: str, pieces: list[Numbers]) -> Numbers:
-    if len(pieces) == 1:
-        return pieces[0]
-    if len({(piece.values.shape[1:], piece.is_pad is None) for piece in pieces}) > 1:
-        raise UsageError(
-            f"{key} has different shapes in this mixture. Take the statistics of each dataset."
+def _alike(members: Sequence[BaseDataset]) -> dict[str, Feature]:
+    """The features that all members have with the same names and windows."""
+    first = members[0]
+    return {
+        key: feature
+        for key, feature in first.features.items()
+        if all(
+            member.features.get(key) == feature
+            and np.array_equal(member.windows.get(key, ()), first.windows.get(key, ()))
+            for member in members
         )
-    values, pads = zip(*pieces, strict=True)
-    return Numbers(np.concatenate(values), None if pads[0] is None else np.concatenate(pads))
+    }

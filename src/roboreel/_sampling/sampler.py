@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from roboreel._sampling.base import BaseDataset, EpochIndex
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import EpochIndex, Request
 from roboreel._sampling.epochs import Epochs
 
 
@@ -32,4 +33,4 @@ class Sampler(Epochs):
         # that it never uses.
         cursor = self._begin()
         for indices in self._plan(cursor, len(self), 1024):
-            yield from (EpochIndex(index, cursor.epoch) for index in indices.tolist())
+            yield from EpochIndex.each_of(self.dataset.weighted(Request.of(indices, cursor.epoch)))

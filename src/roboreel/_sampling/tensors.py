@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
+from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError, require_choice
 from roboreel._core.optional import import_optional
+from roboreel._sampling.batches import Batch, map_leaves
+from roboreel._sampling.frames import Frames
 
 Output = Literal["numpy", "torch"]
 
@@ -19,17 +21,11 @@ def require_output(output: Output) -> None:
         import_optional("torch", 'output="torch"')
 
 
-def map_leaves(change: Callable[[Any], Any], batch: dict[str, Any]) -> dict[str, Any]:
-    """A batch with `change` applied to each array or list in it, however deep."""
-    return {
-        key: map_leaves(change, value) if isinstance(value, dict) else change(value)
-        for key, value in batch.items()
-    }
-
-
-def to_torch(batch: dict[str, Any]) -> dict[str, Any]:
+def to_torch(batch: Batch) -> Batch:
     convert = import_optional("torch", "A tensor").from_numpy
-    return map_leaves(lambda leaf: convert(leaf) if isinstance(leaf, np.ndarray) else leaf, batch)
+    return map_leaves(
+        lambda leaf: convert(_forwards(leaf)) if isinstance(leaf, np.ndarray) else leaf, batch
+    )
 
 
 class Uploader:
@@ -43,24 +39,38 @@ class Uploader:
             raise UsageError(f"device={device!r} cannot be used: {error}") from error
         self._stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
 
-    def send(self, batch: dict[str, Any]) -> dict[str, Any]:
+    def send(self, batch: Batch) -> Batch:
+        """Image transforms that have not run yet run on the device."""
         if self._stream is None:
-            return _each_tensor(to_torch(batch), lambda tensor: tensor.to(self._device))
+            return map_leaves(self._sent, batch)
+        # A new thread starts on GPU 0, where pinning would leave a context from every rank. A
+        # `with` block would go back there as it ends, so the device is set for good.
+        self._torch.cuda.set_device(self._device)
         with self._torch.cuda.stream(self._stream):
-            sent = _each_tensor(
-                to_torch(batch),
-                lambda tensor: tensor.pin_memory().to(self._device, non_blocking=True),
-            )
+            sent = map_leaves(self._sent, batch)
         self._stream.synchronize()
         return sent
 
-    def receive(self, batch: dict[str, Any]) -> dict[str, Any]:
+    def _sent(self, leaf: Any) -> Any:
+        if isinstance(leaf, Frames):
+            return leaf.tensor(self._upload)
+        return leaf if isinstance(leaf, list) else self._upload(leaf)
+
+    def _upload(self, values: Array) -> Any:
+        tensor = self._torch.as_tensor(_forwards(values))
+        if self._stream is None:
+            return tensor.to(self._device)
+        return tensor.pin_memory().to(self._device, non_blocking=True)
+
+    def receive(self, batch: Batch) -> Batch:
         """Tell CUDA's allocator that the caller's stream uses this memory now."""
         if self._stream is not None:
             stream = self._torch.cuda.current_stream(self._device)
-            _each_tensor(batch, lambda tensor: tensor.record_stream(stream))
+            map_leaves(lambda leaf: isinstance(leaf, list) or leaf.record_stream(stream), batch)
         return batch
 
 
-def _each_tensor(batch: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-    return map_leaves(lambda leaf: leaf if isinstance(leaf, list) else change(leaf), batch)
+def _forwards(values: Any) -> Any:
+    """A transform may give a reversed view, which no tensor can be."""
+    is_reversed = isinstance(values, np.ndarray) and min(values.strides, default=0) < 0
+    return values.copy() if is_reversed else values

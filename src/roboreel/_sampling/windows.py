@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterable
 
@@ -11,10 +12,13 @@ from numpy.typing import NDArray
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import UsageError
 
+_LONGEST = 1 << 20
+
 
 def parse_window(key: str, offsets: Iterable[int]) -> Ints:
     try:
-        window = np.array([operator.index(offset) for offset in offsets], np.int32).astype(np.int64)
+        listed = itertools.islice(offsets, _LONGEST + 1)
+        window = np.array([operator.index(offset) for offset in listed], np.int32).astype(np.int64)
     except (TypeError, OverflowError) as error:
         raise UsageError(
             f"The window of {key} must list whole offsets in frames, such as range(16), "
@@ -22,6 +26,8 @@ def parse_window(key: str, offsets: Iterable[int]) -> Ints:
         ) from error
     if not len(window):
         raise UsageError(f"The window of {key} is empty. Give at least one offset.")
+    if len(window) > _LONGEST:
+        raise UsageError(f"The window of {key} has more than the limit of {_LONGEST:,} offsets.")
     return window
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import Clip
 from roboreel._core.errors import LEAVE_OUT, DataError
+from roboreel._core.stopwatch import timed
 from roboreel._media.cache.frames import BusyError, FrameCache
 from roboreel._media.cache.slots import SlotFile
 from roboreel._media.held import held_frames, holder_of
@@ -63,7 +64,7 @@ class Camera:
         interpolation: Interpolation = "bilinear",
     ) -> None:
         """Without `size` or `any_size`, all images must be as large as episode `like`'s."""
-        self.source, self.key = source, key
+        self.source, self.key, self.interpolation = source, key, interpolation
         self.stored_spec = source.frame_spec(key, like)
         self._decoder = ResizingDecoder(
             self.stored_spec,
@@ -111,8 +112,9 @@ class Camera:
                 targets = {frame: out[rows[missing[frame]]] for frame in wanted}
                 jobs.append(_Job(clip, slots, group, targets, (positions[first], steps[first])))
                 clip.prefetch(group)
-        for job in [job for job in jobs if not self._produce(job, wait=False)]:
-            self._produce(job, wait=True)
+        with timed("decode"):
+            for job in [job for job in jobs if not self._produce(job, wait=False)]:
+                self._produce(job, wait=True)
         for place, first in repeats:
             out[rows[place]] = out[rows[first]]
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from roboreel._core.errors import DataError, UsageError, require_list, require_whole
+from roboreel._core.errors import DataError, UsageError, require_flag, require_list, require_whole
 from roboreel._core.notices import warn
-from roboreel._core.progress import Progress, no_progress
+from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._media.resize import PIXEL_VERSION
-from roboreel._sampling.base import BaseDataset, Numbers
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import Numbers
 from roboreel._source.source import Episode, Source
 from roboreel._statistics.inputs import StatisticsInput, input_of
 from roboreel._statistics.numbers import finish, summarise, worries
@@ -19,7 +20,7 @@ from roboreel._statistics.summary import MEMORY, QUANTILES, Statistics
 from roboreel._storage.cache_home import digest
 from roboreel._storage.records import Record, load_record, save_record
 
-_METHOD = 1
+_METHOD = 2
 """Part of every cache key; raise it when a result could change."""
 
 _Result = tuple[dict[str, Statistics], list[str]]
@@ -34,7 +35,7 @@ def statistics(
     cameras: bool = False,
     memory: int = MEMORY,
     cache: bool = True,
-    progress: Progress = no_progress,
+    progress: Progress | None = no_progress,
 ) -> dict[str, Statistics]:
     """Exact statistics, equal to NumPy's in float64: `{feature: {name: array}}`.
 
@@ -53,7 +54,9 @@ def statistics(
         cache: Whether the result may come from, and go to, the cache folder.
         progress: Called with the rows done and their total.
     """
-    measured = input_of(data)
+    measured, progress = input_of(data), require_progress(progress)
+    per_step, cameras = require_flag("per_step", per_step), require_flag("cameras", cameras)
+    cache, memory = require_flag("cache", cache), require_whole("memory", memory, 1)
     wanted = _parse_quantiles(quantiles)
     if cameras and not measured.has_stored_images:
         raise UsageError(
@@ -72,9 +75,7 @@ def statistics(
     name = digest("statistics", measured.name, version, numeric, wanted, per_step)
     result = _load(name) if cache else None
     if result is None:
-        result = _measure(
-            measured, numeric, wanted, per_step, require_whole("memory", memory, 1), progress
-        )
+        result = _measure(measured, numeric, wanted, per_step, memory, progress)
         if cache:
             _save(name, result)
     found, messages = result
@@ -88,7 +89,7 @@ def statistics(
 
 def _parse_quantiles(quantiles: Iterable[float]) -> list[float]:
     try:
-        asked = [float(quantile) for quantile in quantiles]
+        asked = [float(quantile) for quantile in require_list("quantiles", quantiles)]
     except (TypeError, ValueError) as error:
         raise UsageError(f"quantiles must be a list of numbers, not {quantiles!r}.") from error
     if not all(0 <= quantile <= 1 for quantile in asked):
@@ -106,7 +107,7 @@ def _measure(
 ) -> _Result:
     def blocks() -> Iterator[dict[str, Numbers]]:
         done = 0
-        for block in measured.blocks(keys) if keys else ():
+        for block in measured.blocks(keys, memory) if keys else ():
             yield block
             done = min(measured.rows, done + max(len(found.values) for found in block.values()))
             progress(done, measured.rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from roboreel._core.errors import UsageError, suggest
 from roboreel._core.executor import executor
-from roboreel._sampling.base import BaseDataset, Numbers
+from roboreel._sampling.base import BaseDataset
+from roboreel._sampling.batches import Numbers, Request
 from roboreel._sampling.dataset import Dataset
 from roboreel._source.camera import Camera
 from roboreel._source.source import Episode, Source
@@ -31,8 +33,8 @@ class StatisticsInput(ABC):
         """Changes whenever the numbers may have. None if that cannot be known."""
 
     @abstractmethod
-    def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
-        """All rows, some at a time."""
+    def blocks(self, keys: Sequence[str], memory: int) -> Iterator[dict[str, Numbers]]:
+        """All rows, so many at a time that those in flight take a part of `memory`."""
 
     @abstractmethod
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
@@ -60,7 +62,7 @@ class EpisodeInput(StatisticsInput):
     def version(self) -> str:
         return self.source.version(self.positions)
 
-    def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
+    def blocks(self, keys: Sequence[str], memory: int) -> Iterator[dict[str, Numbers]]:
         read = functools.partial(self.source.read, keys=keys)
         for columns in executor(_READERS).map(read, self.source.read_groups(self.positions)):
             yield {key: Numbers(values) for key, values in columns.items()}
@@ -77,7 +79,8 @@ class DatasetInput(StatisticsInput):
     def __init__(self, samples: BaseDataset) -> None:
         self._samples = samples
         self.name, self.rows = repr(samples), len(samples)
-        first = samples.numbers(np.arange(min(1, len(samples))))
+        first = samples.numbers(Request.of(np.arange(0)))
+        self._sample_bytes = 8 * sum(math.prod(found.values.shape[1:]) for found in first.values())
         self.numeric_keys = [key for key, found in first.items() if all(found.values.shape[1:])]
         self.has_stored_images = isinstance(samples, Dataset)
         self.camera_keys = list(samples.cameras) if isinstance(samples, Dataset) else []
@@ -85,14 +88,15 @@ class DatasetInput(StatisticsInput):
     def version(self) -> str | None:
         return self._samples.version()
 
-    def blocks(self, keys: Sequence[str]) -> Iterator[dict[str, Numbers]]:
+    def blocks(self, keys: Sequence[str], memory: int) -> Iterator[dict[str, Numbers]]:
+        count = min(_SAMPLES_AT_ONCE, max(16, memory // 8 // max(1, self._sample_bytes)))
+
         def read(start: int) -> dict[str, Numbers]:
-            found = self._samples.numbers(
-                np.arange(start, min(start + _SAMPLES_AT_ONCE, self.rows))
-            )
+            request = Request.of(np.arange(start, min(start + count, self.rows)))
+            found = self._samples.numbers(self._samples.weighted(request), keys)
             return {key: found[key] for key in keys}
 
-        return executor(_READERS).map(read, range(0, self.rows, _SAMPLES_AT_ONCE))
+        return executor(_READERS).map(read, range(0, self.rows, count))
 
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
         assert isinstance(self._samples, Dataset)

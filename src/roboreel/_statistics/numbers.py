@@ -9,7 +9,7 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.feature import describe_dimensions, is_measurement
 from roboreel._core.threads import core_count, map_ahead
-from roboreel._sampling.base import Numbers
+from roboreel._sampling.batches import Numbers
 from roboreel._statistics.summary import MEMORY, Statistics, Summary
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,14 +29,20 @@ def as_rgb(images: Array) -> Array:
     return np.ascontiguousarray(images.transpose(0, 2, 3, 1))
 
 
-def save_sheet(path: Path, cameras: Mapping[str, Array]) -> None:
-    """The cameras side by side under their names, each one's history downwards."""
+def _grid(draws: Array) -> Array:
+    """[draws, ..., channels, height, width] as one image. A draw's history runs downwards."""
+    images = as_rgb(draws.reshape(-1, *draws.shape[-3:]))
+    tiles = list(images.reshape(len(draws), -1, *images.shape[2:]))
+    across = math.ceil(math.sqrt(len(tiles)))
+    tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % across)
+    return np.vstack([np.hstack(tiles[n : n + across]) for n in range(0, len(tiles), across)])
+
+
+def save_sheet(path: Path, cameras: Mapping[str, Sequence[Array]]) -> None:
+    """The cameras side by side under their names, each a grid of its draws."""
     if not cameras:
         raise UsageError("The sample has no images to save.")
-    columns = {
-        key: np.concatenate(list(as_rgb(each.reshape(-1, *each.shape[-3:]))))
-        for key, each in cameras.items()
-    }
+    columns = {key: _grid(np.stack(draws)) for key, draws in cameras.items()}
     sheet = Image.new(
         "RGB",
         (sum(c.shape[1] for c in columns.values()), _CAPTION + max(map(len, columns.values()))),

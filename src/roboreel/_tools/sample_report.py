@@ -9,7 +9,7 @@ import numpy as np
 
 from roboreel._core.arrays import run_at, starts_of
 from roboreel._core.errors import OutOfRangeError
-from roboreel._sampling.base import Batch
+from roboreel._sampling.batches import Batch
 from roboreel._source.selection import Selection
 from roboreel._source.source import Source
 

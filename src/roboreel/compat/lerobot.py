@@ -24,7 +24,8 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
     """Takes LeRobot's reading arguments and gives LeRobot's samples.
 
     `video_backend` and the arguments for recording are accepted and have no effect. `image_size`,
-    `resize` and `cache` are those of `roboreel.Dataset`.
+    `resize` and `cache` are those of `roboreel.Dataset`. `image_transforms` may also be a list from
+    `roboreel.transforms`, which runs compiled.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         repo_id: str,
         root: PathLike | None = None,
         episodes: Sequence[int] | None = None,
-        image_transforms: Callable[[Any], Any] | None = None,
+        image_transforms: Any = None,
         delta_timestamps: Deltas | None = None,
         tolerance_s: float = 1e-4,
         revision: str | None = None,
@@ -92,14 +93,14 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return len(self._samples.dataset.source.episodes)
 
     @property
-    def image_transforms(self) -> Callable[[Any], Any] | None:
+    def image_transforms(self) -> Any:
         return self._samples.image_transforms
 
     @image_transforms.setter
-    def image_transforms(self, transforms: Callable[[Any], Any] | None) -> None:
+    def image_transforms(self, transforms: Any) -> None:
         self._samples.image_transforms = transforms
 
-    def set_image_transforms(self, image_transforms: Callable[[Any], Any] | None) -> None:
+    def set_image_transforms(self, image_transforms: Any) -> None:
         self.image_transforms = image_transforms
 
     def clear_image_transforms(self) -> None:

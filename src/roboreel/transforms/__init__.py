@@ -1,20 +1,28 @@
-"""Pure, batched functions on arrays, each with its inverse. None changes its input."""
+"""Transforms of images, of batches and of a robot's parts. None changes its input."""
 
+from roboreel.transforms._affine import RandomAffine, RandomRotation
 from roboreel.transforms._base import Parts, Transform
+from roboreel.transforms._batches import (
+    BatchTransform,
+    NormalizeFeatures,
+    RelativeActions,
+    StateDropout,
+)
+from roboreel.transforms._colour import (
+    AdditiveBrightness,
+    ColorJitter,
+    RandomAdjustSharpness,
+    SharpnessJitter,
+)
 from roboreel.transforms._filters import ActionFilter, MovingActions
+from roboreel.transforms._groups import RandomApply, RandomSubsetApply, SharedDraw
 from roboreel.transforms._images import (
-    CenterCrop,
-    CenterScaleCrop,
+    CameraDropout,
     FlipChannels,
     ImageTransform,
     Normalize,
-    Pad,
-    RandomCrop,
-    RandomScaleCrop,
-    Resize,
     ToTensor,
 )
-from roboreel.transforms._jitter import ColorJitter
 from roboreel.transforms._mergers import (
     ConcatMerger,
     GroupedMerger,
@@ -32,6 +40,16 @@ from roboreel.transforms._relative import (
     RelativePoses,
 )
 from roboreel.transforms._rotations import absolute_pose, convert_rotation, relative_pose
+from roboreel.transforms._sizes import (
+    CenterCrop,
+    CenterScaleCrop,
+    Pad,
+    RandomCrop,
+    RandomResizedCrop,
+    RandomScaleCrop,
+    Resize,
+    ResizeWithPad,
+)
 from roboreel.transforms._values import (
     ArcSinh,
     Binarize,
@@ -43,8 +61,11 @@ from roboreel.transforms._values import (
 
 __all__ = [
     "ActionFilter",
+    "AdditiveBrightness",
     "ArcSinh",
+    "BatchTransform",
     "Binarize",
+    "CameraDropout",
     "CenterCrop",
     "CenterScaleCrop",
     "ColorJitter",
@@ -59,17 +80,29 @@ __all__ = [
     "Merger",
     "MovingActions",
     "Normalize",
+    "NormalizeFeatures",
     "Normalizer",
     "Pad",
     "PaddingMerger",
     "PartlyRelative",
     "Parts",
     "PoseRotation",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
     "RandomCrop",
+    "RandomResizedCrop",
+    "RandomRotation",
     "RandomScaleCrop",
+    "RandomSubsetApply",
+    "RelativeActions",
     "RelativeJoints",
     "RelativePoses",
     "Resize",
+    "ResizeWithPad",
+    "SharedDraw",
+    "SharpnessJitter",
+    "StateDropout",
     "SwapHalves",
     "ToTensor",
     "Transform",

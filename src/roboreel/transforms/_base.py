@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import pydantic
 
 from roboreel._core.arrays import Array
@@ -14,6 +15,14 @@ from roboreel._core.settings import Settings, explain
 
 Kind = Literal["action", "state"]
 KINDS: tuple[Kind, Kind] = ("action", "state")
+Seed = tuple[int, ...]
+"""What a sample's draws depend on: the dataset's seed, the epoch and the sample's number."""
+
+
+def generator(seed: Seed, salt: int) -> np.random.Generator:
+    """`default_rng([*seed, salt])`, which is made sooner from an array of 32-bit words."""
+    words = np.array((*seed, salt), np.uint32) if max(seed) < 1 << 32 else [*seed, salt]
+    return np.random.Generator(np.random.PCG64(words))
 
 
 @dataclass(frozen=True)
@@ -22,11 +31,13 @@ class Parts:
 
     Attributes:
         mask: For each action part, which dimensions are in use: [..., width].
+        names: By kind and part, the name of each value or "": [width].
     """
 
     action: Mapping[str, Array] = field(default_factory=dict)
     state: Mapping[str, Array] = field(default_factory=dict)
     mask: Mapping[str, Array] = field(default_factory=dict)
+    names: Mapping[Kind, Mapping[str, Array]] = field(default_factory=dict)
 
     def of(self, kind: Kind) -> Mapping[str, Array]:
         return self.action if kind == "action" else self.state
@@ -47,9 +58,13 @@ class Parts:
 
 
 class Configured(Settings):
-    """A frozen set of keyword arguments that is checked when it is made."""
+    """A frozen set of arguments that is checked when it is made."""
 
-    def __init__(self, /, **arguments: Any) -> None:
+    def __init__(self, /, *values: Any, **arguments: Any) -> None:
+        names = list(type(self).model_fields)
+        if len(values) > len(names) or arguments.keys() & names[: len(values)]:
+            raise UsageError(f"{type(self).__name__} takes {names or 'nothing'}, each once.")
+        arguments |= dict(zip(names, values, strict=False))
         try:
             super().__init__(**arguments)
         except pydantic.ValidationError as error:

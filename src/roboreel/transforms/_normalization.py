@@ -27,7 +27,7 @@ MODES = (
 _LITERAL = re.compile(r"(-?[0-9]+(?:\.[0-9]+)?)/(-?[0-9]+(?:\.[0-9]+)?)")
 _FLAT = 1e-4
 """A dimension with a smaller spread is shifted, but not scaled."""
-_LIMIT = 5.0
+LIMIT = 5.0
 
 
 def statistics_for(mode: str) -> list[str]:
@@ -71,8 +71,8 @@ class Tail:
 class Normalizer:
     """Scales values [..., steps, width] to float32.
 
-    Except in "tanh", "dummy" and "none", the result is clamped to ±5. Except in the last two, NaN
-    becomes 0.
+    Except in "tanh", "dummy" and "none", the result is clamped to ±`limit`, unless that is None.
+    Except in the last two, NaN becomes 0.
 
     Args:
         mode: "z-score", "min/max", a pair of quantiles such as "q01/q99", a range such as "-2/2",
@@ -85,13 +85,15 @@ class Normalizer:
         mode: str,
         statistics: Mapping[str, ArrayLike] | None = None,
         *,
-        clip: tuple[float, float] = (-_LIMIT, _LIMIT),
+        clip: tuple[float, float] = (-LIMIT, LIMIT),
         tail_scale: float = TAIL_SCALE,
+        limit: float | None = LIMIT,
     ) -> None:
         names = statistics_for(mode)
         if missing := [name for name in names if name not in (statistics or {})]:
             raise UsageError(f"{mode} needs the statistic {missing[0]}, which is missing.")
         self.mode, self._clip, self._tail_scale = mode, clip, tail_scale
+        self._limit = np.inf if limit is None or mode == "tanh" else limit
         self._given = {name: np.asarray((statistics or {})[name], np.float64) for name in names}
         if not all(np.isfinite(values).all() for values in self._given.values()):
             raise UsageError(f"the statistics for {mode} are not all finite.")
@@ -103,6 +105,18 @@ class Normalizer:
             return (np.clip(values, *self._clip) if self.mode == "dummy" else values).astype(
                 np.float32
             )
+        scaled = self._scaled(values)
+        if self.mode == "tanh":
+            return np.tanh(scaled, out=scaled)
+        return scaled.clip(-self._limit, self._limit, out=scaled)
+
+    def clamps(self, values: Array) -> Array:
+        """Which of these values the clamp changes, so that `inverse` cannot give them back."""
+        if self.mode in ("dummy", "none"):
+            return np.zeros(values.shape, bool)
+        return np.asarray(np.abs(self._scaled(values)) > self._limit)
+
+    def _scaled(self, values: Array) -> Array:
         if self.mode.endswith("-tail"):
             values = self._tail(values)(values)
         scaled = values - self._for(values, self._shift)
@@ -113,11 +127,7 @@ class Normalizer:
             casting="unsafe",
         )
         scaled[np.isnan(scaled)] = 0
-        return np.asarray(
-            np.tanh(scaled, out=scaled)
-            if self.mode == "tanh"
-            else scaled.clip(-_LIMIT, _LIMIT, out=scaled)
-        )
+        return np.asarray(scaled)
 
     def inverse(self, values: ArrayLike) -> Array:
         values = np.asarray(values, np.float64)

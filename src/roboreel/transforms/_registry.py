@@ -8,7 +8,19 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from roboreel._core.errors import UsageError, suggest
-from roboreel.transforms import _filters, _images, _jitter, _mergers, _relative, _values
+from roboreel.transforms import (
+    _affine,
+    _batches,
+    _colour,
+    _filters,
+    _groups,
+    _images,
+    _mergers,
+    _relative,
+    _sizes,
+    _values,
+)
+from roboreel.transforms._base import Configured
 
 ENTRY_POINTS = "roboreel.transforms"
 
@@ -39,21 +51,15 @@ _G05: dict[str, Factory] = {
     "DummyActionStateMerger": _mergers.KeepParts,
     "DummyImageTransform": _images.ImageTransform,
 }
-_IMAGES: dict[str, Factory] = {
-    name: getattr(_images, name)
-    for name in (
-        "CenterCrop",
-        "CenterScaleCrop",
-        "FlipChannels",
-        "Normalize",
-        "Pad",
-        "RandomCrop",
-        "RandomScaleCrop",
-        "Resize",
-        "ToTensor",
-    )
-} | {"ColorJitter": _jitter.ColorJitter}
-_BUILT_IN = _G05 | _IMAGES | {f.__name__: f for f in _G05.values() if isinstance(f, type)}
+_OURS: dict[str, Factory] = {
+    name: each
+    for module in (_affine, _batches, _colour, _groups, _images, _sizes)
+    for name, each in vars(module).items()
+    if isinstance(each, type)
+    and issubclass(each, _images.ImageTransform | _batches.BatchTransform)
+    and name not in ("BatchTransform", "Choice", "Group", "_CenterResizedCrop")
+}
+_BUILT_IN = _G05 | _OURS | {f.__name__: f for f in _G05.values() if isinstance(f, type)}
 _PACKAGES = ("g05", "torchvision", "roboreel")
 """A built-in is known by its bare name, or by any module path below one of these."""
 _REFUSED = {
@@ -62,6 +68,7 @@ _REFUSED = {
     ),
     "SmartResize": "It is for one model; write the size that it gives as the camera's shape.",
 }
+_GROUPS = ("RandomApply", "RandomSubsetApply", "SharedDraw")
 _HYDRA_KEYS = ("_convert_", "_recursive_")
 
 _registered: dict[str, Factory] = {}
@@ -85,10 +92,28 @@ def build(entry: Any, where: str) -> Any:
         for key, value in entry.items()
         if key not in ("_target_", "type", *_HYDRA_KEYS)
     }
+    if name.endswith(_GROUPS) and isinstance(inner := arguments.get("transforms"), list):
+        arguments["transforms"] = [
+            build(each, f"{where}.transforms[{number}]") for number, each in enumerate(inner)
+        ]
     try:
         return _find(name)(**arguments)
     except (UsageError, TypeError) as error:
         raise UsageError(f"{where}: {error}") from error
+
+
+def describe(step: Any) -> dict[str, Any]:
+    """The entry from which `build` makes this transform again."""
+    names = [name for name, each in (_OURS | _registered).items() if each is type(step)]
+    if not names or not isinstance(step, Configured):
+        raise UsageError(
+            f"{step!r:.80} cannot be saved. Write it as a subclass of ImageTransform or"
+            " BatchTransform, and name it with roboreel.transforms.register."
+        )
+    if not isinstance(step, _groups.Group):
+        return {"_target_": names[0], **step.model_dump(mode="json")}
+    inner = {"transforms": list(map(describe, step.transforms))}
+    return {"_target_": names[0], **step.model_dump(mode="json", exclude={"transforms"}), **inner}
 
 
 def is_built_in(step: object) -> bool:

@@ -10,7 +10,9 @@ import numpy as np
 
 from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError, located
-from roboreel.transforms._base import Kind, Parts, Transform
+from roboreel._core.notices import warn
+from roboreel.transforms._base import KINDS, Kind, Parts, Transform
+from roboreel.transforms._names import state_places
 from roboreel.transforms._rotations import (
     WIDTHS,
     Frame,
@@ -25,24 +27,42 @@ from roboreel.transforms._rotations import (
 _Against = Callable[[Array, Array], Array]
 
 
-def _against_state(parts: Parts, keys: list[str], change: _Against) -> Parts:
+def _against_state(
+    parts: Parts, keys: list[str], change: _Against, dimensions: list[int] | None = None
+) -> Parts:
     """Each action part changed by the same part's last observed state, [..., 1, width]."""
 
     def one(key: str, action: Array) -> Array:
         base = parts.get("state", key)[..., -1:, :]
-        if base.shape[-1] != action.shape[-1]:
+        if base.shape[-1] != (width := action.shape[-1]):
             raise UsageError(
-                f"part {key!r} has {action.shape[-1]} values as action, but {base.shape[-1]} as"
-                " state."
+                f"part {key!r} has {width} values as action, but {base.shape[-1]} as state."
             )
         with located(f"part {key!r}"):
+            base = base[..., _in_action_order(parts, key, width, dimensions)]
             return change(action, base).astype(np.result_type(action, np.float32), copy=False)
 
     return parts.changed("action", keys, one)
 
 
+def _in_action_order(
+    parts: Parts, key: str, width: int, dimensions: list[int] | None
+) -> slice | list[int]:
+    """Where a state part has the values of the action part, if their names say so."""
+    action, state = (list(parts.names.get(kind, {}).get(key, ())) for kind in KINDS)
+    if action == state or not len({*action}) == len({*state}) == len(state) == width:
+        return slice(None)
+    wanted = range(width) if dimensions is None else [each % width for each in dimensions]
+    try:
+        places = state_places(action, state, wanted, "")
+    except UsageError as error:
+        warn(f"Part {key!r}: {error}They are paired by position.")
+        return slice(None)
+    return [places.get(place, place) for place in range(width)]
+
+
 class RelativeJoints(Transform):
-    """Each action minus the last observed state."""
+    """Each action minus the last observed state, whose values are found by name."""
 
     keys: list[str]
 
@@ -60,10 +80,18 @@ class PartlyRelative(Transform):
     relative_dims: list[int]
 
     def __call__(self, parts: Parts) -> Parts:
-        return _against_state(parts, [self.key], lambda action, base: action - self._chosen(base))
+        return self._changed(parts, np.subtract)
 
     def inverse(self, parts: Parts) -> Parts:
-        return _against_state(parts, [self.key], lambda action, base: action + self._chosen(base))
+        return self._changed(parts, np.add)
+
+    def _changed(self, parts: Parts, change: _Against) -> Parts:
+        return _against_state(
+            parts,
+            [self.key],
+            lambda action, base: change(action, self._chosen(base)),
+            self.relative_dims,
+        )
 
     def _chosen(self, base: Array) -> Array:
         width, chosen = base.shape[-1], np.zeros_like(base)

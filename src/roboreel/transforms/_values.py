@@ -135,11 +135,13 @@ _Group = Mapping[str, Array]
 
 
 def _in_each_group(parts: Parts, key: str, change: Callable[[_Group], _Group]) -> Parts:
-    """Change the actions, states and masks, as far as they have `key`."""
+    """Change the actions, states, masks and names, as far as they have `key`."""
     if parts.action and key not in parts.state:
         parts.get("action", key)
     groups = {"action": parts.action, "state": parts.state, "mask": parts.mask}
-    return replace(parts, **{name: change(group) for name, group in groups.items() if key in group})
+    names = {kind: change(own) if key in own else own for kind, own in parts.names.items()}
+    changed = {name: change(group) for name, group in groups.items() if key in group}
+    return replace(parts, names=names, **changed)
 
 
 class Concatenate(Transform):

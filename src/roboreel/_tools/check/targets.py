@@ -18,6 +18,7 @@ from roboreel._core.progress import Progress
 from roboreel._formats import opening
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
+from roboreel._sampling.batches import Request
 from roboreel._source.selection import select
 from roboreel._source.source import Source
 from roboreel._tools.check.findings import Finding
@@ -106,4 +107,5 @@ def _process_all(path: str, overrides: Sequence[str], *, has_val: bool) -> None:
         for member in from_config(path, split, overrides=overrides, cache=False).members:
             member.batch([0])
             for start in range(0, len(member), _SAMPLES_AT_ONCE):
-                member.numbers(np.arange(start, min(start + _SAMPLES_AT_ONCE, len(member))))
+                rows = np.arange(start, min(start + _SAMPLES_AT_ONCE, len(member)))
+                member.numbers(Request.of(rows))

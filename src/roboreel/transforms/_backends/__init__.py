@@ -1,0 +1,1 @@
+"""Three ways to run the operations that image transforms draw: NumPy, compiled code and torch."""
