@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import os
 import time
 from collections.abc import Sequence
 
@@ -46,7 +47,7 @@ class LeRobotSource(Source):
         self.roots, self._opened_ns = [folder.path], time.time_ns()
         self._trims, self._depth_unit = trim, depth_unit
         self.info = read_info(folder)
-        self._info_version = folder.file(INFO_PATH).version
+        self._info_file = folder.file(INFO_PATH)
         self.catalog = read_catalog(folder, self.info, self.notices)
         self.fps = self.info.fps
         self.episode_indices = self.catalog.whole("episode_index")
@@ -131,7 +132,8 @@ class LeRobotSource(Source):
         self.scan([position])
         length = int(self._lengths[position])
         for piece in self.rows.pieces[position]:  # Its rows may have been read long ago.
-            piece.file.require_unchanged()
+            # Without its table, the frames still fit unless the dataset was edited.
+            (piece.file if os.path.exists(piece.file.path) else self._info_file).require_unchanged()
         if key not in self.videos:
             return ClipFrames(self._images(key, position), range(length))
         clip, frames = self._match(key, position)
@@ -180,7 +182,7 @@ class LeRobotSource(Source):
             spelled(file, "File" if type(file) is File else "RemoteFile", "path size version")
             for file in files
         ]
-        return digest(self._info_version, self._depth_unit, stored, episodes)
+        return digest(self._info_file.version, self._depth_unit, stored, episodes)
 
     def episode_files(self) -> list[EpisodeFiles]:
         return [self.data_files, *(camera.files for camera in self.videos.values())]
