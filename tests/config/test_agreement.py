@@ -150,8 +150,10 @@ def test_a_faulty_step_is_named_and_can_be_left_out(tmp_path):
     with pytest.raises(DataError, match=r"episode 1 .*step 4: part 'arm'") as caught:
         from_config(config).batch(range(27))
     assert caught.value.code == "zero-rotation"
-    dataset = from_config(config, overrides={"r.dataset_groups.0.exclude_episodes": {"a": [1]}})
-    assert len(dataset.batch(range(len(dataset)))["action"]) == 18
+    for episode in (1, "1", "1.mcap"):
+        overrides = {"r.dataset_groups.0.exclude_episodes": {"a": [episode]}}
+        dataset = from_config(config, overrides=overrides)
+        assert len(dataset.batch(range(len(dataset)))["action"]) == 18
 
 
 def test_a_live_history_of_scalars(tmp_path):

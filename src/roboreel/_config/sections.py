@@ -156,12 +156,21 @@ class ShapeMeta(Settings):
         return self
 
 
+def _number_or_name(episode: Any) -> Any:
+    if isinstance(episode, str):
+        return int(episode) if episode.isascii() and episode.isdigit() else episode
+    return int(episode) if isinstance(episode, float) and episode.is_integer() else episode
+
+
+_Episode = Annotated[int | str, BeforeValidator(_number_or_name)]
+
+
 class Group(Settings):
     weight: Annotated[float, Field(gt=0, le=1e6)] = 1.0
     dataset_dirs: Annotated[list[str], BeforeValidator(_or_empty)]
     mcap: dict[str, Any] | None = None
     join: Annotated[list[str], BeforeValidator(_or_empty)] = Field(default=[])
-    exclude_episodes: dict[str, list[int]] = Field(default={})
+    exclude_episodes: dict[str, list[_Episode]] = Field(default={})
     """By directory, as it is written in `dataset_dirs`."""
 
     @pydantic.model_validator(mode="after")
