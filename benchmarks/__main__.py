@@ -7,8 +7,18 @@ import sys
 
 from benchmarks.harness import CORES
 
-PACKAGES = ["lerobot", "torchcodec", "av", "numpy", "pyarrow", "rosbags", "mcap-data-loader"]
-MODULES = ["loading", "recordings", "writing", "processing", "scale"]
+PACKAGES = [
+    "lerobot",
+    "torchcodec",
+    "av",
+    "numpy",
+    "pyarrow",
+    "rosbags",
+    "mcap-data-loader",
+    "albumentations",
+    "llvmlite",
+]
+MODULES = ["loading", "augmentation", "recordings", "writing", "processing", "scale"]
 
 
 def number(value):

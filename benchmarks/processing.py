@@ -11,12 +11,10 @@ import yaml
 import roboreel
 from benchmarks import data
 from benchmarks.harness import REPEATS, WORK, Row, empty_cache, isolated, rate
-from benchmarks.loading import SIZE, WORKERS, lerobot_dataset, lerobot_rate, torch_rate
-
-JITTER = {"brightness": 0.3, "contrast": 0.3, "saturation": 0.3, "hue": 0.05}
+from benchmarks.loading import WORKERS, lerobot_rate
 
 
-def config_for(root, width, cameras=()):
+def config_for(root, width):
     def parts(column):
         return [
             {
@@ -29,13 +27,8 @@ def config_for(root, width, cameras=()):
             for key, start, size in (("arm", 0, width - 1), ("gripper", width - 1, 1))
         ]
 
-    images = [{"key": key, "lerobot_key": key, "shape": [3, *SIZE]} for key in cameras]
     slots = {"arm": 15, "gripper": 1}
-    frames = [
-        {"_target_": "ColorJitter", **JITTER},
-        {"_target_": "Normalize", "mean": 0.5, "std": 0.5},
-    ]
-    meta = {"action": parts("action"), "state": parts("observation.state"), "images": images}
+    meta = {"action": parts("action"), "state": parts("observation.state")}
     config = {
         "robot": {
             "action_size": 32,
@@ -52,34 +45,17 @@ def config_for(root, width, cameras=()):
                 "max_action_shape_meta": slots,
                 "max_state_shape_meta": slots,
             },
-            "train_transforms": dict.fromkeys(cameras, frames),
         },
     }
     (path := WORK / "robot.yaml").write_text(yaml.safe_dump(config))
     return path
 
 
-def our_rate(root, width, cameras, batch_size):
-    dataset = roboreel.from_config(config_for(root, width, cameras))
+def our_rate(root, width, batch_size):
+    dataset = roboreel.from_config(config_for(root, width))
     raw = roboreel.Dataset(roboreel.open(root), ["action"], {"action": range(32)})[77]["action"]
     np.testing.assert_array_equal(dataset[77]["gt_action"][:, : width - 1], raw[:, :-1])
-    if cameras:
-        rate(roboreel.Loader(roboreel.Dataset(roboreel.open(root), image_size=SIZE), shuffle=False))
     return max(rate(roboreel.Loader(dataset, batch_size), 3) for _ in range(REPEATS))
-
-
-def their_jitter_rate(root, workers):
-    import torch
-    from torchvision.transforms import v2
-
-    steps = [
-        v2.Resize(SIZE, antialias=True),
-        v2.ColorJitter(**JITTER),
-        v2.ToDtype(torch.float32, scale=True),
-    ]
-    return torch_rate(
-        lerobot_dataset(root, 32, v2.Compose([*steps, v2.Normalize([0.5], [0.5])])), workers
-    )
 
 
 def processor():
@@ -87,19 +63,10 @@ def processor():
     peer = max(isolated(lerobot_rate, root, workers, 32, 256) for workers in WORKERS)
     yield Row(
         "full processor, no cameras",
-        isolated(our_rate, root, 14, (), 256),
+        isolated(our_rate, root, 14, 256),
         "samples/s",
         peer,
         "LeRobot's bare reader",
-    )
-    root = data.three_cameras()
-    peer = max(isolated(their_jitter_rate, root, workers) for workers in WORKERS)
-    yield Row(
-        "full processor, cached cameras, colour jitter",
-        isolated(our_rate, root, 7, data.CAMERAS, 32),
-        "samples/s",
-        peer,
-        "LeRobot, torchvision",
     )
 
 
