@@ -8,7 +8,8 @@ from mcap.writer import CompressionType, IndexType
 
 import roboreel
 from roboreel import DataError, RoboreelWarning
-from roboreel._formats.messages.mcap import blocks, indexing
+from roboreel._formats.messages import indexing
+from roboreel._formats.messages.containers import blocks
 from tests.fixtures.mcap import MS, START, TELEOP, as_json, joints, teleop, write_mcap
 from tests.fixtures.reading import everything, snapshot
 

@@ -13,7 +13,7 @@ from mcap.writer import CompressionType
 
 import roboreel
 from roboreel import DataError, RoboreelWarning, UsageError
-from roboreel._formats.messages.mcap import unpacked
+from roboreel._formats.messages.containers import unpacked
 from roboreel._integrations.lerobot.arguments import parse_arguments
 from roboreel._integrations.lerobot.recipe import Recipe
 from roboreel._tools.check.targets import check_path

@@ -7,7 +7,7 @@ import pytest
 
 import roboreel
 from roboreel import DataError
-from roboreel._formats.messages.mcap import blocks
+from roboreel._formats.messages.containers import blocks
 from roboreel._storage.lru import LRUCache
 from tests.fixtures.mcap import MS, START, Entry, as_json, bfbs, compressed, raw_image, write_mcap
 from tests.fixtures.reading import everything

@@ -30,13 +30,13 @@ def test_conformance_layouts(shared):
         (episode,) = roboreel.mcap.episodes(path)
         ours = [
             (
-                int(channel.places.log_time[n]),
-                int(channel.places.publish_time[n]),
-                channel.file_index.payload(channel.channel_id, n),
+                int(channel.log_times[n]),
+                int(channel.publish_times[n]),
+                channel.payload(n),
             )
             for topic in episode.topics.values()
             for channel in topic.channels
-            for n in range(len(channel.places.size))
+            for n in range(len(channel.sizes))
         ]
         assert ours == [
             (m.log_time, m.publish_time, m.data) for m in theirs if isinstance(m, records.Message)

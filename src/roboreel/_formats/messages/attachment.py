@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from roboreel._core import limits
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.mcap.outline import AttachmentPlace
+from roboreel._formats.messages.containers.channel import AttachmentPlace
 from roboreel._media.container import VideoFile
 from roboreel._storage.files import File
 

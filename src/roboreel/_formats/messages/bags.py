@@ -8,8 +8,8 @@ from typing import Any
 
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.clocks import SECOND
-from roboreel._formats.messages.mcap.index import FileIndex
-from roboreel._formats.messages.mcap.indexing import index_of
+from roboreel._formats.messages.containers.channel import FileIndex
+from roboreel._formats.messages.indexing import index_of
 from roboreel._storage.documents import read_yaml
 from roboreel._storage.files import File
 from roboreel._storage.lru import LRUCache
@@ -59,7 +59,7 @@ def _is_followed(earlier: File, later: File) -> bool:
 
 def _follows(earlier: FileIndex, later: FileIndex) -> bool:
     ends, starts = (
-        [p.log_time for p in index.places.values() if len(p.size)] for index in (earlier, later)
+        [c.log_times for c in index.channels if len(c.sizes)] for index in (earlier, later)
     )
     if not ends or not starts or len(densest := max(ends, key=len)) < 2:
         return False

@@ -17,12 +17,13 @@ import numpy as np
 
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.blocks import ZSTD_MAGIC
+from roboreel._formats.messages.containers.channel import Channel
+from roboreel._formats.messages.containers.stack import Stack
 from roboreel._formats.messages.encodings.decoding import Decoder
 from roboreel._formats.messages.encodings.reader import Located, Tracer
 from roboreel._formats.messages.fields import FieldPath, Shape, pick
-from roboreel._formats.messages.mcap.blocks import ZSTD_MAGIC
-from roboreel._formats.messages.mcap.stack import Stack
-from roboreel._formats.messages.topic import Channel, Topic
+from roboreel._formats.messages.topic import Topic
 
 _LARGEST_STACKED = 1 << 16
 _FEWEST_TRACED = 4
@@ -116,17 +117,17 @@ def read_one(topic: Topic, message: int, path: FieldPath) -> Run:
 
 def _stacks(channel: Channel, places: Ints, decoder: Decoder) -> Iterator[tuple[Ints, Stack]]:
     """A block's messages by size, as far as they are worth stacking."""
-    index, sizes = channel.file_index, channel.places.size[places[0] : places[-1] + 1]
+    sizes = channel.sizes[places[0] : places[-1] + 1]
     if (sizes == sizes[0]).all():
         by_size = {sizes[0]: places}
-    elif decoder.may_be_packed and index.payload(channel.channel_id, places[0])[:4] == ZSTD_MAGIC:
+    elif decoder.may_be_packed and channel.payload(places[0])[:4] == ZSTD_MAGIC:
         yield from _unpacked_stacks(channel, places, decoder)
         return
     else:
         by_size = {size: places[sizes == size] for size in np.unique(sizes)}
     for size, own in by_size.items():
         if size <= _LARGEST_STACKED:
-            yield own, index.stack(channel.channel_id, own)
+            yield own, channel.stack(own)
 
 
 def _unpacked_stacks(
@@ -135,7 +136,7 @@ def _unpacked_stacks(
     by_size: dict[int, dict[int, bytes]] = defaultdict(dict)
     for place in places.tolist():
         with contextlib.suppress(DataError):  # The general decoder will name the message.
-            data = decoder.unpack(channel.file_index.payload(channel.channel_id, place))
+            data = decoder.unpack(channel.payload(place))
             if len(data) <= _LARGEST_STACKED // 16:
                 by_size[len(data)][place] = data
     for size, messages in by_size.items():

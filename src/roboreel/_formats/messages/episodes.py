@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from roboreel._core.errors import DataError
 from roboreel._formats.messages import bags
+from roboreel._formats.messages.containers.channel import FileIndex
 from roboreel._formats.messages.file_names import stem
-from roboreel._formats.messages.mcap.index import FileIndex
 from roboreel._storage.files import File, Folder
 
 

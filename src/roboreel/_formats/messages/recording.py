@@ -14,12 +14,12 @@ from roboreel._core.errors import DataError, UsageError, require_choice, require
 from roboreel._core.notices import warn
 from roboreel._formats.messages.attachment import Attachment
 from roboreel._formats.messages.clocks import CLOCKS, SECOND, Clock, stamps_of
+from roboreel._formats.messages.containers.channel import Channel, FileIndex
 from roboreel._formats.messages.episodes import EpisodeFiles
 from roboreel._formats.messages.fields import FieldPath, parse_path
+from roboreel._formats.messages.indexing import index_of
 from roboreel._formats.messages.jumps import describe_steps_back
-from roboreel._formats.messages.mcap.index import FileIndex, Places
-from roboreel._formats.messages.mcap.indexing import index_of
-from roboreel._formats.messages.topic import Channel, Topic
+from roboreel._formats.messages.topic import Topic
 from roboreel._formats.messages.vectors import first_dimensions, read_publishers
 
 _MESSAGES_AT_ONCE = 1 << 16
@@ -65,8 +65,8 @@ class Recording:
     def topics(self) -> dict[str, Topic]:
         channels = defaultdict(list)
         for index in self._indexes:
-            for number, record in index.channels.items():
-                channels[record.topic].append(Channel(index, number))
+            for channel in index.channels:
+                channels[channel.topic].append(channel)
         return {name: Topic(name, own) for name, own in channels.items()}
 
     @functools.cached_property
@@ -199,11 +199,12 @@ class Recording:
 
     def _by_log_time(self, channels: list[Channel]) -> Ints:
         """The order of these channels' messages, taken end to end."""
-        files = {index: number for number, index in enumerate(self._indexes)}
-        counts = [len(channel.places.size) for channel in channels]
-        file_numbers = np.repeat([files[channel.file_index] for channel in channels], counts)
-        places = Places(*map(np.concatenate, zip(*(s.places for s in channels), strict=True)))
-        return np.lexsort((places.offset, places.block, file_numbers, places.log_time))
+        files = {index.file: number for number, index in enumerate(self._indexes)}
+        counts = [len(channel.sizes) for channel in channels]
+        file_numbers = np.repeat([files[channel.file] for channel in channels], counts)
+        positions = np.concatenate([channel.positions for channel in channels])
+        log_times = np.concatenate([channel.log_times for channel in channels])
+        return np.lexsort((positions, file_numbers, log_times))
 
     @functools.cached_property
     def _indexes(self) -> list[FileIndex]:

@@ -5,35 +5,15 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from roboreel._core.arrays import Ints, run_at, starts_of
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.channel import Channel
 from roboreel._formats.messages.encodings.decoding import Decoder, decoder_for
-from roboreel._formats.messages.mcap.index import FileIndex, Places
-from roboreel._formats.messages.mcap.records import Schema
 from roboreel._storage.cache_home import digest
-
-
-class Channel(NamedTuple):
-    """One channel of one file."""
-
-    file_index: FileIndex
-    channel_id: int
-
-    @property
-    def places(self) -> Places:
-        return self.file_index.places[self.channel_id]
-
-    @property
-    def schema(self) -> Schema | None:
-        return self.file_index.schemas.get(self.file_index.channels[self.channel_id].schema_id)
-
-    @property
-    def encoding(self) -> str:
-        return self.file_index.channels[self.channel_id].message_encoding
 
 
 class Topic:
@@ -48,7 +28,7 @@ class Topic:
 
     def __init__(self, name: str, channels: list[Channel]) -> None:
         self.name, self.channels = name, channels
-        self.starts = starts_of(np.array([len(channel.places.size) for channel in channels]))
+        self.starts = starts_of(np.array([len(channel.sizes) for channel in channels]))
         """Messages are numbered channel after channel, each in the file's order."""
         self.count = int(self.starts[-1])
         self.type = channels[0].schema.name if channels[0].schema else ""
@@ -56,23 +36,23 @@ class Topic:
 
     @property
     def identity(self) -> str:
-        return f"{self.name} in {self.channels[0].file_index.file.path}"
+        return f"{self.name} in {self.channels[0].file.path}"
 
     @property
     def version(self) -> str:
-        return digest([channel.file_index.file.version for channel in self.channels])
+        return digest([channel.file.version for channel in self.channels])
 
     @functools.cached_property
     def log_times(self) -> Ints:
-        return np.concatenate([channel.places.log_time for channel in self.channels])
+        return np.concatenate([channel.log_times for channel in self.channels])
 
     @functools.cached_property
     def publish_times(self) -> Ints:
-        return np.concatenate([channel.places.publish_time for channel in self.channels])
+        return np.concatenate([channel.publish_times for channel in self.channels])
 
     @property
     def varies_in_size(self) -> bool:
-        return bool(np.ptp(np.concatenate([channel.places.size for channel in self.channels])))
+        return bool(np.ptp(np.concatenate([channel.sizes for channel in self.channels])))
 
     def decoder(self, channel: Channel) -> Decoder:
         try:
@@ -87,7 +67,7 @@ class Topic:
     def decode(self, message: int) -> Any:
         channel, place = self.find(message)
         decoder = self.decoder(channel)
-        data = channel.file_index.payload(channel.channel_id, place)
+        data = channel.payload(place)
         try:
             return decoder.decode(data)
         except DataError as error:
@@ -101,31 +81,30 @@ class Topic:
     def recorded_order(self, messages: Ints | None = None) -> Ints:
         """All messages, or these rising ones, as they lie in the files."""
         messages = np.arange(self.count) if messages is None else messages
-        files = [channel.file_index for channel in self.channels]
+        files = [channel.file for channel in self.channels]
         if len(set(files)) == len(files):
             return messages
-        blocks = np.concatenate([channel.places.block for channel in self.channels])
-        offsets = np.concatenate([channel.places.offset for channel in self.channels])
+        positions = np.concatenate([channel.positions for channel in self.channels])
         numbers = np.repeat([files.index(file) for file in files], np.diff(self.starts))
-        return messages[np.lexsort((offsets[messages], blocks[messages], numbers[messages]))]
+        return messages[np.lexsort((positions[messages], numbers[messages]))]
 
     def require_messages(self) -> None:
         if not self.count:
             raise DataError(
-                f"{self.name} has no messages in {self.channels[0].file_index.file.path}.",
+                f"{self.name} has no messages in {self.channels[0].file.path}.",
                 "no-messages",
             )
 
     def blocks(self) -> Iterator[tuple[Channel, int, Ints]]:
         """The messages block by block: a channel, the number of its first, and places in it."""
         for channel, start in zip(self.channels, self.starts.tolist(), strict=False):
-            blocks = channel.places.block
+            blocks = channel.chunks
             cuts = [0, *(np.flatnonzero(blocks[1:] != blocks[:-1]) + 1).tolist(), len(blocks)]
             for first, stop in itertools.pairwise(cuts if len(blocks) else []):
                 yield channel, start, np.arange(first, stop)
 
     def label(self, message: int) -> str:
-        return f"message {message} of {self.name} in {self.find(message)[0].file_index.file.path}"
+        return f"message {message} of {self.name} in {self.find(message)[0].file.path}"
 
     def __repr__(self) -> str:
         return f"<Topic {self.name}: {self.count} of {self.type or self.encoding}>"

@@ -15,7 +15,8 @@ from roboreel._formats.messages.cameras.messages import (
     labelled_order,
     plain_still,
 )
-from roboreel._formats.messages.topic import Channel, Topic
+from roboreel._formats.messages.containers.channel import Channel
+from roboreel._formats.messages.topic import Topic
 from roboreel._media.depth import convert_depth, natural_unit, zero_invalid
 from roboreel._media.resize import swap_red_and_blue
 from roboreel._storage.cache_home import digest
@@ -88,6 +89,5 @@ class MessageClip(Clip):
 
 def _chunk_numbers(channel: Channel) -> Ints:
     """Of a file's name and a chunk's offset, so that they compare between topics."""
-    index = channel.file_index
-    offsets, _, _, compressions = index.blocks[channel.places.block].T
-    return np.where(compressions > 0, (int(digest(index.file.path)[:5], 16) << 40) + offsets, -1)
+    offsets = channel.compressed_chunks
+    return np.where(offsets >= 0, (int(digest(channel.file.path)[:5], 16) << 40) + offsets, -1)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.blocks import ZSTD_MAGIC, unpack_message
+from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.encodings.reader import Reader
-from roboreel._formats.messages.mcap.blocks import ZSTD_MAGIC, unpack_message
-from roboreel._formats.messages.mcap.records import Schema
 
 _SCHEMA_ENCODINGS = {
     "cdr": ("ros2msg", "ros2idl", "omgidl"),

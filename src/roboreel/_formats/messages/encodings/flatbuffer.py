@@ -8,6 +8,7 @@ import numpy as np
 
 from roboreel._core import limits
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.encodings.flatbuffer_types import (
     SCALARS,
     U8,
@@ -22,7 +23,6 @@ from roboreel._formats.messages.encodings.flatbuffer_types import (
     read_vector,
 )
 from roboreel._formats.messages.encodings.reader import Reader
-from roboreel._formats.messages.mcap.records import Schema
 
 
 class FlatBufferDecoder:

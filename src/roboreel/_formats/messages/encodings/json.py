@@ -11,8 +11,8 @@ import numpy as np
 
 from roboreel._core import limits
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.encodings.reader import Reader
-from roboreel._formats.messages.mcap.records import Schema
 
 
 class JsonDecoder:

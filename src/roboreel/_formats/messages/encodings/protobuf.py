@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError
 
 from roboreel._core import limits
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.encodings.reader import Reader
-from roboreel._formats.messages.mcap.records import Schema
 
 _DTYPES = {
     FieldDescriptor.CPPTYPE_INT32: "int32",

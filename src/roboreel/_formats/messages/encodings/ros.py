@@ -11,9 +11,9 @@ import re
 from typing import Any, NamedTuple
 
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.encodings.reader import Number, Reader
 from roboreel._formats.messages.encodings.ros_types import Repeated, Struct, Type, parse_ros_schema
-from roboreel._formats.messages.mcap.records import Schema
 
 _CODES = {
     "bool": "?", "byte": "B", "octet": "B", "char": "B", "wchar": "I",

@@ -18,7 +18,7 @@ from rosbags.typesys import (
 
 from roboreel._core import limits
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.mcap.records import Schema
+from roboreel._formats.messages.containers.channel import Schema
 
 _PLACEHOLDER = "structure_needs_at_least_one_member"
 

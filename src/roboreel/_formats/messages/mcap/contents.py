@@ -9,6 +9,7 @@ import numpy as np
 
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.stack import gather
 from roboreel._formats.messages.mcap.records import MESSAGE_HEAD, PREFIX, Opcode
 
 
@@ -38,14 +39,6 @@ def list_contents(records: Array, hints: Ints, *, is_cut: bool) -> Contents:
         raise DataError(f"the record at byte {end:,} of it runs past its end.", "damaged")
     starts = np.array(offsets, np.int64)
     return Contents(_heads(records, starts), starts, definitions)
-
-
-def gather(data: Array, offsets: Array, size: int) -> Array:
-    """`size` bytes from each offset: [offsets, size]."""
-    if not len(offsets) or not size:
-        return np.empty((len(offsets), size), np.uint8)
-    windows: Array = np.ndarray(len(data) - size + 1, f"V{size}", data.data, 0, (1,))
-    return windows[offsets].view(np.uint8).reshape(-1, size)
 
 
 def _heads(records: Array, offsets: Ints) -> Array:

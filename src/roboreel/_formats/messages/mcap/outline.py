@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from roboreel._core import limits
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.mcap.blocks import COMPRESSIONS, Block
+from roboreel._formats.messages.containers.blocks import COMPRESSIONS, Block
+from roboreel._formats.messages.containers.channel import AttachmentPlace
 from roboreel._formats.messages.mcap.records import MAGIC, PREFIX, Fields, Opcode, parse_metadata
 from roboreel._storage.files import File
 
@@ -31,15 +31,6 @@ _INDEXED: dict[int, int] = {
     Opcode.ATTACHMENT_INDEX: Opcode.ATTACHMENT,
     Opcode.METADATA_INDEX: Opcode.METADATA,
 }
-
-
-class AttachmentPlace(NamedTuple):
-    name: str
-    media_type: str
-    offset: int
-    size: int
-    record_offset: int
-    """Where the bytes that its checksum covers begin."""
 
 
 @dataclass

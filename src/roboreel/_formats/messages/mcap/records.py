@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.channel import Schema
 
 MAGIC = b"\x89MCAP0\r\n"
 PREFIX = struct.Struct("<BQ")
@@ -40,12 +41,6 @@ class Opcode(IntEnum):
     STATISTICS = 0x0B
     METADATA = 0x0C
     METADATA_INDEX = 0x0D
-
-
-class Schema(NamedTuple):
-    name: str
-    encoding: str
-    data: bytes
 
 
 class ChannelRecord(NamedTuple):

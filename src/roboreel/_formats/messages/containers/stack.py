@@ -45,6 +45,14 @@ class Stack:
         return Stack(self.cut(0, self.size)[chosen])
 
 
+def gather(data: Array, offsets: Array, size: int) -> Array:
+    """`size` bytes from each offset: [offsets, size]."""
+    if not len(offsets) or not size:
+        return np.empty((len(offsets), size), np.uint8)
+    windows: Array = np.ndarray(len(data) - size + 1, f"V{size}", data.data, 0, (1,))
+    return windows[offsets].view(np.uint8).reshape(-1, size)
+
+
 def _spans(varies: Array) -> list[tuple[int, int]]:
     if not (places := np.flatnonzero(varies)).size:
         return []

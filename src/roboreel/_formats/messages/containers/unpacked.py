@@ -1,4 +1,4 @@
-"""`.mcap.zstd` files. They cannot be read by range, so each is unpacked to a nameless file."""
+"""Files compressed whole. They cannot be read by range, so each is unpacked to a nameless file."""
 
 from __future__ import annotations
 

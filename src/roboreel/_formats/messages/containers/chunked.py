@@ -1,0 +1,118 @@
+"""Channels of the containers that keep whole messages in chunks: MCAP and ROS 1 bags."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from roboreel._core.arrays import Array, Ints
+from roboreel._core.threads import core_count, map_ahead
+from roboreel._formats.messages.containers.blocks import Block, read_block
+from roboreel._formats.messages.containers.channel import Schema
+from roboreel._formats.messages.containers.stack import Stack, gather
+from roboreel._storage.files import File
+from roboreel._storage.lru import MemoryCache
+
+T = TypeVar("T")
+_SMALL_MESSAGE = 4096
+_BLOCKS_AT_ONCE = 4
+
+set_aside: MemoryCache[dict[int, Stack]] = MemoryCache(
+    96 << 20, lambda kept: 512 + sum(m.nbytes for m in kept.values())
+)
+"""Small messages of one size, set aside while indexing so that their chunk is unpacked once."""
+
+
+class Places(NamedTuple):
+    """Messages in the file's order. Offsets and sizes are of their data."""
+
+    log_time: Array
+    publish_time: Array
+    block: Array
+    offset: Array
+    size: Array
+
+    @staticmethod
+    def joined(pieces: Sequence[Places]) -> Places:
+        none = Places(*np.empty((2, 0), np.int64), *np.empty((3, 0), np.int32))
+        return Places(*map(np.concatenate, zip(*pieces or [none], strict=True)))
+
+    def stored(self, channel: int) -> dict[str, Array]:
+        return {f"{channel} {name}": column for name, column in self._asdict().items()}
+
+    @staticmethod
+    def restored(arrays: Mapping[str, Array], channel: int) -> Places:
+        return Places(*(arrays[f"{channel} {name}"] for name in Places._fields))
+
+
+@dataclass(eq=False)
+class ChunkedChannel:
+    file: File
+    number: int
+    topic: str
+    encoding: str
+    schema: Schema | None
+    blocks: Array
+    """The fields of each `Block` of the file."""
+    log_times: Ints
+    publish_times: Ints
+    chunks: Ints
+    offsets: Ints
+    sizes: Ints
+
+    @property
+    def positions(self) -> Ints:
+        return (self.chunks.astype(np.int64) << 32) + self.offsets
+
+    @property
+    def compressed_chunks(self) -> Ints:
+        offsets, _, _, compressions = self.blocks[self.chunks].T
+        return np.where(compressions > 0, offsets, -1)
+
+    def payload(self, message: int) -> bytes:
+        block = self._block(self.chunks[message])
+        offset, size = int(self.offsets[message]), int(self.sizes[message])
+        if not block.compression:
+            return self.file.read(block.offset + offset, size)
+        return read_block(self.file, block)[offset : offset + size].tobytes()
+
+    def stack(self, messages: Ints) -> Stack:
+        chunk = int(self.chunks[messages[0]])
+        kept = (set_aside.peek((self.file, chunk)) or {}).get(self.number)
+        if kept is not None and kept.count == len(messages):
+            return kept
+        records = read_block(self.file, self._block(chunk))
+        return Stack(gather(records, self.offsets[messages], int(self.sizes[messages[0]])))
+
+    def _block(self, chunk: int) -> Block:
+        return Block(*self.blocks[chunk].tolist())
+
+
+def scan_blocks(scan: Callable[[int], T], count: int) -> Iterator[T]:
+    """`scan` of each block's number, in order, on as many threads as are of use."""
+    batches = [range(count)[at : at + _BLOCKS_AT_ONCE] for at in range(0, count, _BLOCKS_AT_ONCE)]
+    threads = min(core_count(), 8) if len(batches) > 1 else 0
+    for batch in map_ahead(lambda b: list(map(scan, b)), batches, threads=threads, ahead=16):
+        yield from batch
+
+
+def by_channel(
+    file: File, block: int, records: Array, channels: Array, columns: Sequence[Array]
+) -> dict[int, Places]:
+    """Sort out a block's messages. `columns` are their log and publish times, offsets and sizes."""
+    log_times, publish_times, offsets, sizes = columns
+    offsets, sizes = offsets.astype(np.int32), sizes.astype(np.int32)
+    found, small = {}, {}
+    for channel in np.flatnonzero(np.bincount(channels)).tolist():
+        own = np.flatnonzero(channels == channel)
+        blocks = np.full(len(own), block, np.int32)
+        places = found[channel] = Places(
+            log_times[own], publish_times[own], blocks, offsets[own], sizes[own]
+        )
+        if (size := int(places.size[0])) <= _SMALL_MESSAGE and (places.size == size).all():
+            small[channel] = Stack(gather(records, places.offset, size))
+    set_aside.get((file, block), lambda: small)
+    return found
