@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,8 @@ _SOURCE, _TARGET, _FIRST, _SECOND, _ = map(int, Buffer)
 _PLANES, _FLOATS, _PACKED, _LEVELS = map(int, Layout)
 _RECOLOUR = int(Code.RECOLOUR)
 _BY_FACTOR = {kind: int(Step[kind.name]) for kind in (Kind.BRIGHTNESS, Kind.SATURATION)}
+_FARTHEST = 30_000
+"""Pixels. A warp works out its positions in 32 bits."""
 _UNSCALED = (0, 0, 0, *[255 * FINE * REAL_ONE] * 3)
 
 
@@ -122,12 +125,13 @@ class Assembler:
         self._move(code, height, width, top * self._width + left, columns, first, second)
 
     def _warp(self, *values: float) -> None:
-        red, green, blue = [round(level * self._fill_unit) for level in values[7:]]
-        matrix = [int(value * REAL_ONE) for value in values[:6]]
-        is_plain = (red | green | blue) >> 8 == 0 and max(map(abs, matrix)) < 1 << 62
-        if not is_plain or self._height < 2 or self._width < 2:
+        a, b, c, d, e, f = values[:6]
+        reach = self._height + self._width + SLACK
+        farthest = math.hypot(a, b, d, e, 1) * reach + math.hypot(c, f)
+        if farthest > _FARTHEST or self._height < 2 or self._width < 2:
             raise UnsupportedError
-        fill = red | green << 8 | blue << 16
+        matrix = [int(value * REAL_ONE) for value in values[:6]]
+        fill = _packed_colour(values[7:], self._fill_unit)
         self._move(Code.WARP, self._height, self._width, *matrix, not values[6], fill)
 
     def _sharpness(self, factor: float) -> None:
@@ -160,6 +164,14 @@ def _factor(factor: float) -> int:
     if factor >= 4:
         raise UnsupportedError
     return int(factor * FACTOR_ONE)
+
+
+@functools.lru_cache(64)
+def _packed_colour(colour: tuple[float, ...], unit: int) -> int:
+    red, green, blue = (round(level * unit) for level in colour)
+    if (red | green | blue) >> 8:
+        raise UnsupportedError
+    return red | green << 8 | blue << 16
 
 
 @functools.lru_cache(64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,10 +27,11 @@ def run(programs: Sequence[Program], images: Array, out: Array, rows: Sequence[i
     assembler = Assembler(images.shape[2:], to_float=out.dtype == np.float32)
     source, target, jobs = images.ctypes.data, out.ctypes.data, list[int]()
     source_bytes, target_bytes = images[0, 0].nbytes, out[0, 0].nbytes
-    steps = images.shape[1]
+    steps, assembled, start, stop = images.shape[1], None, 0, 0
     for sample, (program, row) in enumerate(zip(programs, rows, strict=True)):
         try:
-            start, stop = assembler.add(program)
+            if program is not assembled:  # A chain without randomness has one for all.
+                (start, stop), assembled = assembler.add(program), program
         except UnsupportedError:
             out[row] = reference.converted(reference.run(program, images[sample]), out.dtype)
             continue
@@ -43,8 +45,8 @@ def run(programs: Sequence[Program], images: Array, out: Array, rows: Sequence[i
 
     # Levels take six bytes a pixel, and a line of float sums sixteen.
     frame_bytes = (assembler.pixels // SLACK + 2) * SLACK * 6
-    scratch = _scratch.empty((2 * frame_bytes + (assembler.width + SLACK) * 16,), "uint8")
-    words = np.array(jobs + assembler.words, np.int64)
-    first, listed = scratch.ctypes.data, words.ctypes.data
+    scratch = _scratch.empty((2 * frame_bytes + (assembler.width + 2 * SLACK) * 16,), "uint8")
+    words = array.array("q", jobs + assembler.words)
+    first, listed = scratch.ctypes.data + SLACK * 4, words.buffer_info()[0]
     buffers = first, first + frame_bytes, first + 2 * frame_bytes
     run_frames()(len(jobs) // 4, listed, listed + 8 * len(jobs), *buffers)

@@ -20,7 +20,7 @@ FACTOR_ONE = 1 << 13
 REAL_ONE = 1 << 32
 """Other real numbers are multiplied by this."""
 SLACK = 64
-"""Pixels that the kernels may read and write beyond a scratch frame, and beyond a table."""
+"""Pixels that the kernels may read before a scratch frame, and use beyond one or a table."""
 
 
 class Buffer(IntEnum):

@@ -21,6 +21,7 @@ from roboreel.transforms._backends.compiled.language import (
     when,
 )
 from roboreel.transforms._backends.compiled.memory import Pointer, Variable
+from roboreel.transforms._backends.compiled.warp import warp
 
 NAME = "run_frames"
 
@@ -28,7 +29,7 @@ _MOVES = {
     Code.COPY: geometry.copy,
     Code.RESIZE_LINEAR: geometry.resize_linear,
     Code.RESIZE_FILTERED: geometry.resize_filtered,
-    Code.WARP: geometry.warp,
+    Code.WARP: warp,
     Code.SHARPEN: geometry.sharpen,
 }
 

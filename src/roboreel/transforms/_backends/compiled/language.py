@@ -63,6 +63,9 @@ class Value:
         chosen = ir.Constant(vector(I32, len(lanes)), list(lanes))
         return Value(emit().shuffle_vector(self.code, self.code, chosen))
 
+    def lane(self, number: int) -> Value:
+        return Value(emit().extract_element(self.code, I32(number)))
+
     def to(self, element: Any, *, signed: bool = False) -> Value:
         """The same numbers in another type. Reals are cut towards zero."""
         is_real = element in (F32, F64)
@@ -110,6 +113,10 @@ def joined(numbers: Sequence[Value]) -> Value:
 
 def where(condition: Value, chosen: Value, other: Value | float) -> Value:
     return Value(emit().select(condition.code, *matched(chosen, other)))
+
+
+def every(conditions: Value) -> Value:
+    return conditions.view(ir.IntType(conditions.lanes)).equals(-1)
 
 
 def least(first: Value, second: Value | float) -> Value:

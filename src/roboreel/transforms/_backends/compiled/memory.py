@@ -49,7 +49,7 @@ class Pointer:
         return Pointer(self.code, element)
 
     def __add__(self, offset: Value | int) -> Pointer:
-        index = offset.to(I64) if isinstance(offset, Value) else constant(offset)
+        index = offset.to(I64, signed=True) if isinstance(offset, Value) else constant(offset)
         return Pointer(emit().gep(self.code, [index.code], source_etype=self.element), self.element)
 
     def __getitem__(self, offset: Value | int) -> Value:
