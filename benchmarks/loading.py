@@ -28,7 +28,7 @@ from benchmarks.harness import (
     peak_megabytes,
     rate,
 )
-from roboreel._media.resize import ONE_THREAD
+from roboreel._media.pyav import ONE_THREAD
 
 SIZE = (224, 224)
 WORKERS = sorted({0, CORES, CORES + 1})

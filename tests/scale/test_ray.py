@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import roboreel
-from roboreel._core.executor import chosen_executor
+from roboreel._core.executor import running_on
 from roboreel._integrations.ray import RayExecutor
 from roboreel._tools.check.run import check_source
 from roboreel._tools.convert.options import Conversion
@@ -74,7 +74,7 @@ def test_jobs_give_the_same_results_though_a_worker_dies(tmp_path, address):
         statistics = roboreel.statistics(roboreel.open(root), cache=False, cameras=True)
         return everything(tmp_path / name), statistics, check_source(roboreel.open(root)).summary()
 
-    with chosen_executor.set(Murderous(tmp_path)):
+    with running_on(Murderous(tmp_path)):
         on_ray = jobs("ray")
     np.testing.assert_equal(on_ray, jobs("threads"))
     assert len(list(tmp_path.glob("killed-*"))) >= 4

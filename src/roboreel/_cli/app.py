@@ -27,7 +27,7 @@ from roboreel._cli import (
     train,
     view,
 )
-from roboreel._core.errors import LEAVE_OUT, RoboreelError, UsageError
+from roboreel._core.errors import LEAVE_OUT, DataError, RoboreelError, UsageError, leave_out_with
 from roboreel._core.memory_errors import memory_error
 
 _MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
@@ -94,11 +94,13 @@ def _spread(words: list[str]) -> list[str]:
     return spread
 
 
-def _in_options(message: str) -> str:
-    """A remedy that names a Python argument, with this command's option in its place."""
+def _message(error: RoboreelError) -> str:
+    """A remedy that names a Python argument names this command's option instead."""
+    if not isinstance(error, DataError) or error.remedy != LEAVE_OUT:
+        return str(error)
     command = next(iter(sys.argv[1:]), "")
     option = _LEAVING_OUT.get(command, "--episodes (in a config, exclude_episodes)")
-    return message.replace(LEAVE_OUT, LEAVE_OUT.replace("exclude_episodes=", option))
+    return f"{error.problem} {leave_out_with(option)}"
 
 
 def run(words: list[str]) -> None:
@@ -111,5 +113,5 @@ def run(words: list[str]) -> None:
     except RoboreelError as error:
         if interrupts.was_pressed() or memory_error(error):
             raise
-        terminal.note(_in_options(str(error)), "error")
+        terminal.note(_message(error), "error")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -12,9 +12,12 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-LEAVE_OUT = (
-    'Leave the episode out with exclude_episodes=, or run "roboreel check" for the full list.'
-)
+
+def leave_out_with(option: str) -> str:
+    return f'Leave the episode out with {option}, or run "roboreel check" for the full list.'
+
+
+LEAVE_OUT = leave_out_with("exclude_episodes=")
 
 
 class RoboreelError(Exception):
@@ -26,15 +29,18 @@ class DataError(RoboreelError):
 
     Attributes:
         code: A stable name for the kind of fault.
+        problem: The message up to the remedy.
+        remedy: What to do about it, where that depends on the caller. It ends the message.
     """
 
-    def __init__(self, message: str, code: str = "unreadable") -> None:
-        super().__init__(message)
-        self.code = code
+    def __init__(self, message: str, code: str = "unreadable", remedy: str = "") -> None:
+        super().__init__(f"{message} {remedy}" if remedy else message)
+        self.code, self.problem, self.remedy = code, message, remedy
 
     def at(self, place: str, remedy: str = "") -> DataError:
         """The same fault, with the place that a lower layer could not know put first."""
-        return type(self)(f"{place}: {self} {remedy}".rstrip(), self.code)
+        problem = self.problem if remedy in ("", self.remedy) else str(self)
+        return type(self)(f"{place}: {problem}", self.code, remedy or self.remedy)
 
 
 class UsageError(RoboreelError, ValueError):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable
+import contextlib
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
-from roboreel._core.ambient import Ambient
 from roboreel._core.threads import core_count, map_ahead
 
 T = TypeVar("T")
@@ -30,9 +31,19 @@ class Threads:
         return map_ahead(work, items, threads=self._count, ahead=self._count + 2, wait=True)
 
 
-chosen_executor = Ambient[Executor]("executor")
+_chosen: ContextVar[Executor | None] = ContextVar("executor", default=None)
+
+
+@contextlib.contextmanager
+def running_on(chosen: Executor | None) -> Iterator[None]:
+    """Within this, the jobs that this thread starts use `chosen`, or with None this machine."""
+    token = _chosen.set(chosen)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
 
 
 def executor(most_threads: int | None = None) -> Executor:
     """The chosen one, or else this machine's threads."""
-    return chosen_executor.get() or Threads(most_threads)
+    return _chosen.get() or Threads(most_threads)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from unittest import mock
 
 from roboreel._core.errors import RoboreelError, UsageError
-from roboreel._core.executor import chosen_executor
+from roboreel._core.executor import running_on
 from roboreel._core.notices import RoboreelWarning, warn
 from roboreel._core.optional import import_optional
 from roboreel._storage.lru import LRUCache
@@ -65,7 +65,7 @@ def connect(address: str) -> Iterator[None]:
             f"No Ray cluster answers at {address} ({error}). Start one, or pass --ray local."
         ) from error
     try:
-        with chosen_executor.set(RayExecutor()):
+        with running_on(RayExecutor()):
             yield
     finally:
         ray.shutdown()

@@ -18,17 +18,13 @@ from roboreel._core import limits
 from roboreel._core.errors import DataError
 from roboreel._media.mp4 import index_mp4
 from roboreel._media.packets import Codec, PacketIndex, quarter_turns
+from roboreel._media.pyav import ANY_TAGS
 from roboreel._storage.files import File
 from roboreel._storage.lru import MemoryCache
 
 _DEMUXERS = "mov,mp4,matroska,webm,avi,ivf"
 """Playlists and the like stay out: they would open further files."""
 _HEADER_SLACK = 64
-
-_ANY_TAGS: dict[str, Any] = (
-    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
-"""Before version 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise."""
 
 _indexes: MemoryCache[PacketIndex] = MemoryCache(
     128 << 20, lambda index: 4096 + 64 * len(index.pts)
@@ -70,7 +66,7 @@ class VideoFile:
             self.file.open(self.offset, self.size),
             "r",
             container_options={"format_whitelist": _DEMUXERS},
-            **_ANY_TAGS,
+            **ANY_TAGS,
         )
         return container
 

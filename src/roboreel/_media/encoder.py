@@ -18,7 +18,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError, require_choice, require_whole
 from roboreel._media.depth import DepthCoding
-from roboreel._media.resize import ONE_THREAD
+from roboreel._media.pyav import ONE_THREAD
 
 ENCODERS = {"av1": "libsvtav1", "h264": "libx264", "hevc": "libx265"}
 _QUEUED_FRAMES = 8

@@ -15,6 +15,7 @@ from roboreel._core import limits
 from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
 from roboreel._core.errors import UsageError, require_choice, require_whole
+from roboreel._media.pyav import ONE_THREAD
 
 ResizeMode = Literal["stretch", "pad", "crop", "pad_top_left"]
 Interpolation = Literal["bilinear", "area", "lanczos"]
@@ -31,9 +32,6 @@ _SCALERS_KEPT = 16
 _BT601 = 5
 _MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}
 """A frame's matrix tag to swscale's number for it. Any other is taken as BT.601."""
-ONE_THREAD: dict[str, Any] = (
-    {"threads": 1} if "threads" in (VideoReformatter.reformat.__doc__ or "") else {}
-)
 
 _local = threading.local()
 

@@ -37,7 +37,7 @@ def read_config(path: PathLike, *, any_value: bool = False) -> Any:
     try:
         config = read_yaml(File.at(require_path("A config", path)))
     except DataError as error:
-        raise UsageError(str(error).removesuffix(" Copy or download it again.")) from error
+        raise UsageError(error.problem) from error
     if not any_value and not isinstance(config, dict):
         raise UsageError(
             f"{os.fspath(path)} should hold a mapping of settings, but holds {config!r:.80}."

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
+_COPY_AGAIN = "Copy or download it again."
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -125,7 +126,7 @@ class File:
     def require_content(self) -> None:
         """Refuse the stand-ins that an unfinished download leaves."""
         if self.size == 0:
-            raise DataError(f"{self.path} is empty. Copy or download it again.", "empty-file")
+            raise DataError(f"{self.path} is empty.", "empty-file", _COPY_AGAIN)
         if self.size < 1024 and self.read(0, self.size).startswith(_LFS_POINTER):
             raise DataError(
                 f'{self.path} is a Git LFS pointer, not the file itself. Run "git lfs pull".',
@@ -222,7 +223,7 @@ def _version(status: os.stat_result) -> str:
 
 def _unreadable(path: str, error: OSError) -> DataError:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return DataError(f"{path} is missing. Copy or download it again.", "missing-file")
+        return DataError(f"{path} is missing.", "missing-file", _COPY_AGAIN)
     return DataError(f"{path} cannot be read: {error.strerror}.")
 
 

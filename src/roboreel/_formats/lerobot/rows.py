@@ -75,8 +75,9 @@ class RowMap:
             if piece.starts_over:
                 raise DataError(
                     f"episode {episode}: frame_index starts over in {piece.file.path}, so two "
-                    f"recordings share its number. {LEAVE_OUT}",
+                    "recordings share its number.",
                     "repeated-rows",
+                    LEAVE_OUT,
                 )
         found = sum(len(piece.rows) for piece in pieces)
         if found != declared >= 0:
@@ -109,8 +110,9 @@ class RowMap:
             state = "has none" if self._folder.has(path) else "is missing"
             found = f"there are {places}" if pieces else f"{self._folder.locate(path)} {state}"
             raise DataError(
-                f"episode {episode}: {declared} rows are listed, but {found}. {LEAVE_OUT}",
+                f"episode {episode}: {declared} rows are listed, but {found}.",
                 "missing-rows",
+                LEAVE_OUT,
             )
         if (paths := [self._relative(piece) for piece in pieces]) not in ([path], []):
             self._notices.add(

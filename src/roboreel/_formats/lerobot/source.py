@@ -141,8 +141,9 @@ class LeRobotSource(Source):
             raise DataError(
                 f"{self.label(position)}, {key}: {length} rows but {len(frames)} frames in "
                 f"{self.folder.locate(self.videos[key].files.layout[position])}. To keep the "
-                f'common part, open with on_mismatch="trim". {LEAVE_OUT}',
+                'common part, open with on_mismatch="trim".',
                 "frame-count",
+                LEAVE_OUT,
             )
         return ClipFrames(clip, frames[:length])
 

@@ -65,7 +65,7 @@ class TaskTable:
         lack = f"episode {episode} has task_index {index}, which is not in the task table"
         if len(listed) != 1 or self.texts.setdefault(index, listed[0]) != listed[0]:
             raise DataError(
-                f"{self._folder.path}: {lack}. Add it there. {LEAVE_OUT}", "unknown-task"
+                f"{self._folder.path}: {lack}. Add it there.", "unknown-task", LEAVE_OUT
             )
         self._notices.add(
             "unknown-task",

@@ -67,7 +67,7 @@ class McapSource(Source):
         shapes = self._first_shapes()
         if not shapes:  # No episode fits the mapping, so leaving one out is no remedy.
             first = self._errors[0]
-            raise type(first)(str(first).removesuffix(f" {LEAVE_OUT}"), first.code) from first
+            raise type(first)(first.problem, first.code) from first
         self.plan = make_plan(self.name, mapping, [rate for _, rate in rates], shapes, self.notices)
         self.fps = self.plan.fps
         self.features = self.plan.features(mapping, depth_unit)

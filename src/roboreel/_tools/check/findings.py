@@ -84,9 +84,8 @@ class Finding:
             return Finding(found.code, "warning", found.message, found.episode, found.feature)
         if lack := memory_error(found):  # The episode may be sound.
             raise lack
-        return Finding(
-            found.code, "error", str(found).replace(LEAVE_OUT, "").strip(), episode, feature
-        )
+        message = found.problem if found.remedy == LEAVE_OUT else str(found)
+        return Finding(found.code, "error", message, episode, feature)
 
 
 class Problem(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from roboreel._core.executor import chosen_executor
+from roboreel._core.executor import running_on
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._formats.lerobot.writing.layout import Layout
@@ -49,7 +49,7 @@ class Recorder:
         self.store.close(self._measure() if self.store.totals.episodes else None)
 
     def _measure(self) -> dict[str, Statistics]:
-        with without_warnings(), chosen_executor.set(None):
+        with without_warnings(), running_on(None):
             source = LeRobotSource(Folder(str(self.store.root)), depth_unit=None)
             unseen = [key for key in source.camera_keys if key not in self._pixels]
             found = statistics(source, cache=False) | statistics(source, keys=unseen, cache=False)

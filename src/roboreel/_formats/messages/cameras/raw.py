@@ -14,7 +14,7 @@ from roboreel._core import limits
 from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
 from roboreel._core.errors import DataError
-from roboreel._media.resize import ONE_THREAD
+from roboreel._media.pyav import ONE_THREAD
 
 _NAMED = {"mono8": "8UC1", "mono16": "16UC1"}
 _COLOUR = re.compile(r"(rgb|bgr)(a?)(8|16)")
