@@ -55,7 +55,7 @@ _OURS: dict[str, Factory] = {
     name: each
     for module in (_affine, _batches, _colour, _groups, _images, _sizes)
     for name, each in vars(module).items()
-    if isinstance(each, type)
+    if isinstance(each, type(Configured))  # In Python 3.10, `tuple[int, int]` passes for a `type`.
     and issubclass(each, _images.ImageTransform | _batches.BatchTransform)
     and name not in ("BatchTransform", "Choice", "Group", "_CenterResizedCrop")
 }
