@@ -1,5 +1,6 @@
 """Transforms of images, of batches and of a robot's parts. None changes its input."""
 
+from roboreel._core.rotations import absolute_pose, convert_rotation, relative_pose
 from roboreel.transforms._affine import RandomAffine, RandomRotation
 from roboreel.transforms._base import Parts, Transform
 from roboreel.transforms._batches import (
@@ -39,7 +40,6 @@ from roboreel.transforms._relative import (
     RelativeJoints,
     RelativePoses,
 )
-from roboreel.transforms._rotations import absolute_pose, convert_rotation, relative_pose
 from roboreel.transforms._sizes import (
     CenterCrop,
     CenterScaleCrop,

@@ -11,9 +11,7 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError, located
 from roboreel._core.notices import warn
-from roboreel.transforms._base import KINDS, Kind, Parts, Transform
-from roboreel.transforms._names import state_places
-from roboreel.transforms._rotations import (
+from roboreel._core.rotations import (
     WIDTHS,
     Frame,
     Layout,
@@ -23,6 +21,8 @@ from roboreel.transforms._rotations import (
     convert_rotation,
     relative_pose,
 )
+from roboreel.transforms._base import KINDS, Kind, Parts, Transform
+from roboreel.transforms._names import state_places
 
 _Against = Callable[[Array, Array], Array]
 
