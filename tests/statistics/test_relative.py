@@ -132,3 +132,10 @@ def test_a_dimension_without_values_is_rightly_stored_as_nan(tmp_path):
     codes = {finding["code"] for finding in report.summary()["findings"]}
     assert "non-finite" in codes
     assert "stored-statistics" not in codes
+
+
+@pytest.mark.parametrize("change", [-3, 0, 3])
+def test_stale_absolute_statistics_that_are_nearly_relative_ones_stay_absolute(tmp_path, change):
+    rows = chunks(arm(tmp_path), 1, 1)
+    store(tmp_path, described(rows * 1.05) | {"count": [len(rows) + change]})
+    assert find_relative(roboreel.open(tmp_path)) is None

@@ -27,6 +27,8 @@ from roboreel._tools.stored_statistics import read_stored, stored_numbers
 
 _USUAL_CHUNKS = (1, 2, 4, 8, 10, 16, 20, 25, 30, 32, 40, 50, 64, 100)
 _LONGEST_CHUNK = 1024
+_MOST_REMOVED = 4
+"""A count of more than this many times the frames is taken to count chunks."""
 _SAME, _NEAR = 0.01, 0.25
 """Distances in standard deviations. Statistics from before the last few episodes are still near."""
 
@@ -67,7 +69,8 @@ def find_relative(
         if is_part and _count(entry) in (0, dataset.num_frames) and _covers(entry, used):
             return None
         counted = _counted_chunks(dataset.lengths, _count(entry))
-        fitted = _fit(stored, _whole(dataset, used) if is_part else used, counted)
+        whole = _whole(dataset, used) if is_part else used
+        fitted = _fit(stored, whole, counted, may_be_stale=_may_be_stale(entry, whole))
     if fitted is None:
         return None
     chunk, mask, distance = fitted
@@ -118,6 +121,18 @@ def _covers(entry: Any, source: Source) -> bool:
     return not ((found["min"] + slack < least) | (found["max"] - slack > most)).any()
 
 
+def _may_be_stale(entry: Any, source: Source) -> bool:
+    """Whether a loose fit speaks for relative actions. Stale absolute statistics can fit by chance.
+
+    Those count each frame once. From before episodes were added they count too few, and from
+    before some were removed their range holds all that are left.
+    """
+    count = _count(entry)
+    if 0 < count <= source.num_frames:
+        return False
+    return count > _MOST_REMOVED * source.num_frames or not _covers(entry, source)
+
+
 def _whole(dataset: LeRobotSource, used: Source) -> Source:
     """Opened anew, since reading may correct a source. Episodes are often left out for damage."""
     try:
@@ -130,7 +145,7 @@ def _whole(dataset: LeRobotSource, used: Source) -> Source:
 
 
 def _fit(
-    stored: Array, source: Source, counted: list[int]
+    stored: Array, source: Source, counted: list[int], *, may_be_stale: bool
 ) -> tuple[int, tuple[bool, ...], float] | None:
     """The chunk size and mask that explain the stored moments best, and how far off they are."""
     found = statistics(source, keys=[ACTION])[ACTION]
@@ -145,7 +160,8 @@ def _fit(
         distance = float(np.minimum(to_relative, to_absolute).max())
         is_clear = (4 * to_relative + _SAME < to_absolute).any()
         # Only LeRobot's relative statistics count each frame many times over.
-        if is_clear and (distance < _NEAR or (chunk > 1 and chunk in counted)):
+        is_likely = chunk > 1 and (chunk in counted or (may_be_stale and distance < _NEAR))
+        if is_clear and (distance < _SAME or is_likely):
             fits.append((chunk, tuple(mask.tolist()), distance))
     return min(
         fits, key=lambda fit: (fit[2] >= _SAME or fit[0] not in counted, fit[2]), default=None
