@@ -1,8 +1,6 @@
 import json
 import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ import pytest
 import roboreel
 from roboreel._tools.check.findings import REMEDIES
 from roboreel._tools.check.targets import check_path
+from tests.fixtures.browser import drawn, needs_browser
 from tests.fixtures.configs import write_config
 from tests.fixtures.lerobot import (
     DATA,
@@ -153,7 +152,7 @@ def test_configs_and_datasets_that_do_not_open(tmp_path):
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">\x1b[2J[bold]"
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@needs_browser
 def test_the_report_draws_itself_and_text_stays_text(tmp_path):
     root, page = build(tmp_path / "data", version="v2.1"), tmp_path / "report.html"
     write_lines(
@@ -161,31 +160,11 @@ def test_the_report_draws_itself_and_text_stays_text(tmp_path):
     )
     write_lines(root / "meta/episodes.jsonl", [{"episode_index": n} for n in range(3)])
     assert command("check", root, "--html", page).returncode == 0
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-        "--no-first-run",
-    ]
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        *quiet,
-        f"--user-data-dir={tmp_path}/profile",
-        *["--no-sandbox"] * (os.geteuid() == 0),
-    ]
-    drawn = subprocess.run(
-        ["chromium", *flags, "--virtual-time-budget=3000", "--dump-dom", page.as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    ).stdout
-    assert "<title>roboreel check</title>" in drawn
-    assert drawn.count("&lt;/script&gt;&lt;img src=x") == 3
-    assert len(re.findall(r"<h3>Episode \d", drawn)) == 3
-    assert f'alt="{FRONT}"' in drawn
+    shown = drawn(page)
+    assert "<title>roboreel check</title>" in shown
+    assert shown.count("&lt;/script&gt;&lt;img src=x") == 3
+    assert len(re.findall(r"<h3>Episode \d", shown)) == 3
+    assert f'alt="{FRONT}"' in shown
     for result in (command("inspect", root), command("sample", root)):
         assert "\x1b" not in result.stdout
         assert "[bold]" in result.stdout

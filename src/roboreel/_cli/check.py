@@ -11,7 +11,7 @@ from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
 from roboreel._cli.outputs import output_file
 
-_MOST_LISTED = 100
+_MOST_LISTED, _MOST_HINTED = 100, 5
 _TOTALS = ("episodes", "frames", "errors", "warnings")
 
 
@@ -71,6 +71,16 @@ def _together(path: str, summaries: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
+def _print_hints(summary: dict[str, Any]) -> None:
+    hints = {each["episode"]: each["hints"] for each in summary["scores"]}
+    worst = summary["consider_dropping"]
+    for episode in worst[:_MOST_HINTED]:
+        terminal.say(f"hint: episode {episode}: {'; '.join(hints[episode].values())}.")
+    if len(worst) > _MOST_HINTED:
+        more = len(worst) - _MOST_HINTED
+        terminal.say(f"    And {more} more. --html and --json list them all.", "dim")
+
+
 def _print(summary: dict[str, Any], *, is_config: bool) -> None:
     for finding in summary["findings"]:
         terminal.say(
@@ -79,6 +89,7 @@ def _print(summary: dict[str, Any], *, is_config: bool) -> None:
         )
         if not finding["message"].endswith(finding["remedy"]):
             terminal.say(f"    {finding['remedy']}", "dim")
+    _print_hints(summary)
     counts = terminal.counted(**{name: summary[name] for name in _TOTALS})
     terminal.say(f"{summary['path']}: {counts}", "bold")
     if summary["leave_out"] and summary["keep"] and is_config:

@@ -20,7 +20,7 @@ from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._tools.check import preview
 from roboreel._tools.check.findings import Finding, Problem
-from roboreel._tools.check.images import image_problems, watch
+from roboreel._tools.check.images import frozen_share, image_problems, watch
 from roboreel._tools.check.streams import examine_streams, usual_rate
 from roboreel._tools.check.values import value_problems
 
@@ -36,6 +36,9 @@ class EpisodeReport:
     rates: dict[str, float] = field(default_factory=dict)
     is_readable: bool = False
     """Whether all its columns could be read."""
+    frozen_shares: list[float] = field(default_factory=list)
+    dark_shares: list[float] = field(default_factory=list)
+    """One for each camera."""
     preview: dict[str, Any] = field(default_factory=dict)
 
 
@@ -109,12 +112,11 @@ class EpisodeCheck:
             if not self.quick:
                 watched = watch(self.cameras[key], position)
                 motion = columns.get("observation.state", columns.get("action"))
-                is_usable = motion is not None and motion.dtype.kind == "f" and motion.size
-                _add(
-                    report,
-                    key,
-                    image_problems(key, watched, self.source.fps, motion if is_usable else None),
-                )
+                if motion is not None and (motion.dtype.kind != "f" or not motion.size):
+                    motion = None
+                _add(report, key, image_problems(key, watched, self.source.fps, motion))
+                report.frozen_shares.append(frozen_share(watched, self.source.fps, motion))
+                report.dark_shares.append(watched.dark_share)
                 if self.with_preview:
                     report.preview.setdefault("strips", {})[key] = preview.film_strip(watched.strip)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roboreel._core.arrays import Array, longest_run
+from roboreel._core.arrays import Array, longest_run, true_runs
 from roboreel._core.threads import checkpoint
 from roboreel._source.camera import Camera
 from roboreel._tools.check.findings import Problem
@@ -18,6 +18,8 @@ STRIP_FRAMES = 8
 _FRAMES_AT_ONCE = 64
 _BLACK, _UNCHANGED = 10, 2
 """In levels of 255. Compression alone moves a still image by a level or two."""
+_DARK = 20
+"""A mean level at which little can be made out."""
 
 
 class Watched(NamedTuple):
@@ -25,6 +27,7 @@ class Watched(NamedTuple):
     is_unchanged: Array
     """Whether each frame is like the one before, and like that of some steps ago."""
     strip: Array
+    dark_share: float
 
 
 def watch(camera: Camera, position: int) -> Watched:
@@ -33,18 +36,20 @@ def watch(camera: Camera, position: int) -> Watched:
     is_black, is_unchanged = np.zeros((2, length), bool)
     strip = np.empty((STRIP_FRAMES, *camera.format.planar_shape), camera.format.dtype)
     black, tolerance = (_BLACK, _UNCHANGED) if camera.format.is_colour else (0, 0)
-    reference = None
+    reference, dark = None, 0
     for start in range(0, length, _FRAMES_AT_ONCE):
         checkpoint()
         steps = range(start, min(start + _FRAMES_AT_ONCE, length))
         images = camera.read([position] * len(steps), steps)
         is_black[start : steps.stop] = images.reshape(len(steps), -1).max(axis=1) <= black
+        if camera.format.is_colour:
+            dark += int((images[..., ::4, ::4].mean(axis=(1, 2, 3)) < _DARK).sum())
         for step, image in zip(steps, images, strict=True):
             is_unchanged[step] = reference is not None and _are_alike(image, reference, tolerance)
             reference = reference if is_unchanged[step] else image
         here = (shown >= start) & (shown < steps.stop)
         strip[here] = images[shown[here] - start]
-    return Watched(is_black, is_unchanged, strip)
+    return Watched(is_black, is_unchanged, strip, dark / length)
 
 
 def _are_alike(one: Array, other: Array, tolerance: int) -> bool:
@@ -70,6 +75,24 @@ def image_problems(
     if is_long and (len(run) + 1 == length or motion is None or _moves(motion, still)):
         sentence = f"{key} shows one image from step {still.start} to {run[-1]} of {length}."
         yield Problem("frozen-camera", sentence)
+
+
+def frozen_share(watched: Watched, fps: float, motion: Array | None) -> float:
+    """The share of frames in which the image stands still for a while, and the robot does not."""
+    length = len(watched.is_black)
+    return (
+        sum(
+            len(run) + 1
+            for run in true_runs(watched.is_unchanged & ~watched.is_black)
+            if len(run) + 1 >= max(5, fps / 2)
+            and (
+                len(run) + 1 == length
+                or motion is None
+                or _moves(motion, slice(run.start - 1, run.stop))
+            )
+        )
+        / length
+    )
 
 
 def _moves(motion: Array, steps: slice) -> bool:

@@ -24,7 +24,9 @@ from roboreel._tools.check import overall
 from roboreel._tools.check.absent import graded, misnamed_folders
 from roboreel._tools.check.episode import EpisodeCheck, EpisodeReport
 from roboreel._tools.check.findings import Finding
+from roboreel._tools.check.hints import Scores
 from roboreel._tools.check.images import THUMBNAIL_HEIGHT
+from roboreel._tools.check.scores import score_episodes
 from roboreel._tools.check.stored import stored_statistics
 
 DISTRIBUTION = tuple(np.round(np.linspace(0.05, 0.95, 19), 2).tolist())
@@ -38,6 +40,7 @@ class Report:
     source: Source | None = None
     episodes: list[EpisodeReport] = field(default_factory=list)
     statistics: dict[str, Statistics] = field(default_factory=dict)
+    scores: list[Scores] = field(default_factory=list)
 
     @property
     def errors(self) -> int:
@@ -48,6 +51,11 @@ class Report:
         return sorted(
             {f.episode for f in self.findings if f.severity == "error" and f.episode is not None}
         )
+
+    @property
+    def consider_dropping(self) -> list[int]:
+        """The episodes that have a hint, the worst first."""
+        return [s.episode for s in sorted(self.scores, key=lambda s: -s.score) if s.hints]
 
     def summary(self) -> dict[str, Any]:
         leave_out = set(self.leave_out)
@@ -63,6 +71,8 @@ class Report:
             "keep": [
                 episode.episode for episode in self.episodes if episode.episode not in leave_out
             ],
+            "consider_dropping": self.consider_dropping,
+            "scores": list(map(asdict, self.scores)),
         }
 
 
@@ -98,6 +108,7 @@ def check_source(
                 *overall.across_episodes(source, report.episodes),
                 *_measure(source, report, with_preview),
             ]
+            report.scores = score_episodes(source, report.episodes)
     found += [Finding.of(notice) for notice in source.notices.about(None)]
     dataset = source.origin(0)[0] if positions else source
     if isinstance(dataset, LeRobotSource):
