@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any, Literal
 
 import numpy as np
@@ -44,9 +45,12 @@ class Uploader:
         if self._stream is None:
             return map_leaves(self._sent, batch)
         # A new thread starts on GPU 0, where pinning would leave a context from every rank. A
-        # `with` block would go back there as it ends, so the device is set for good.
-        self._torch.cuda.set_device(self._device)
-        with self._torch.cuda.stream(self._stream):
+        # `with` block would go back there as it ends, so the device is set for good. The main
+        # thread is the user's, and keeps its own.
+        cuda = self._torch.cuda
+        if threading.current_thread() is not threading.main_thread():
+            cuda.set_device(self._device)
+        with cuda.device(self._device), cuda.stream(self._stream):
             sent = map_leaves(self._sent, batch)
         self._stream.synchronize()
         return sent
@@ -60,7 +64,8 @@ class Uploader:
         tensor = self._torch.as_tensor(_forwards(values))
         if self._stream is None:
             return tensor.to(self._device)
-        return tensor.pin_memory().to(self._device, non_blocking=True)
+        # A pinned copy keeps the strides, so that of a broadcast array could not be filled.
+        return tensor.contiguous().pin_memory().to(self._device, non_blocking=True)
 
     def receive(self, batch: Batch) -> Batch:
         """Tell CUDA's allocator that the caller's stream uses this memory now."""
