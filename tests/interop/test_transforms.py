@@ -1,5 +1,7 @@
 """Image transforms beside torchvision and OpenCV, and the torch backend on CPU tensors."""
 
+from unittest import mock
+
 import cv2
 import numpy as np
 import pytest
@@ -25,13 +27,16 @@ FIXED = [
     ),
     ("Normalize", {"mean": [0.1, 0.2, 0.3], "std": [0.5, 0.6, 0.7]}),
     ("CenterCrop", {"size": (13, 21)}),
+    ("CenterCrop", {"size": [13]}),
     ("Resize", {"size": 12}),
+    ("Resize", {"size": [12], "max_size": 14}),
     ("Resize", {"size": (12, 50), "antialias": False}),
     *(
         ("Resize", {"size": (16, 64), "interpolation": InterpolationMode(name)})
         for name in ("nearest", "nearest-exact", "bicubic")
     ),
-    ("Pad", {"padding": (1, 2)}),
+    ("Pad", {"padding": (1, 2), "fill": 0, "padding_mode": "constant"}),
+    ("RandomRotation", {"degrees": (13, 13), "fill": None}),
     ("RandomRotation", {"degrees": (13, 13)}),
     ("RandomRotation", {"degrees": (-70, -70), "center": (9, 5), "fill": 1, **BILINEAR}),
     (
@@ -71,6 +76,26 @@ def test_a_shift_is_by_whole_pixels_as_in_torchvision(source):
     assert {dataset.batch([0], epoch)[LEFT].tobytes() for epoch in range(900)} == shifted
 
 
+def test_a_padded_crop_is_any_window_of_torchvisions_padding(source):
+    frames = roboreel.Dataset(source, output="torch")[0][LEFT]
+    crop = T.RandomCrop(frames.shape[1:], 1)
+    padded, (height, width) = v2.Pad(1)(frames).numpy(), frames.shape[1:]
+    windows = {padded[:, y : y + height, x : x + width].tobytes() for y, x in np.ndindex(3, 3)}
+    dataset = roboreel.Dataset(source, image_transforms=[crop])
+    assert {dataset.batch([0], epoch)[LEFT].tobytes() for epoch in range(90)} == windows
+    pad, centre = crop.for_evaluation()
+    np.testing.assert_equal(centre(pad(frames.numpy())), frames.numpy())
+
+
+def test_a_whole_frame_shrinks_as_in_torch_and_opencv():
+    frame = np.random.default_rng(0).integers(0, 256, (3, 480, 640), np.uint8)
+    nearest = v2.Resize((224, 224), InterpolationMode.NEAREST)(torch.from_numpy(frame))
+    np.testing.assert_equal(T.Resize((224, 224), "nearest")(frame), nearest.numpy())
+    frame = frame.transpose(1, 2, 0)
+    area = cv2.resize(frame, (224, 224), interpolation=cv2.INTER_AREA)
+    assert levels_apart(roboreel.resize(frame, 224, interpolation="area"), area) < 0.1
+
+
 def test_area_against_opencv(source):
     frames = roboreel.Dataset(source)[0][LEFT].transpose(1, 2, 0)
     ours = roboreel.Dataset(source, image_transforms=[T.Resize((16, 20), "area")])[0][LEFT]
@@ -102,6 +127,15 @@ def test_the_torch_backend_refuses_code_that_reads_frames_first(source):
     dataset = roboreel.Dataset(source, transform=dict.copy)
     with pytest.raises(roboreel.UsageError, match="uses_cameras"):
         roboreel.Loader(dataset, device="cpu", transform_backend="torch")
+
+
+@pytest.mark.parametrize("threads", [0, 1])
+def test_only_our_own_threads_change_their_gpu(source, threads):
+    loader = roboreel.Loader(roboreel.Dataset(source, ["action"]), device="cpu", threads=threads)
+    loader._uploader._stream = mock.Mock()
+    loader._uploader._torch = mock.MagicMock()
+    next(iter(loader))
+    assert loader._uploader._torch.cuda.set_device.called == bool(threads)
 
 
 def test_members_with_tensors_give_tensors(source):

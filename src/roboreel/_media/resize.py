@@ -25,9 +25,10 @@ RESIZE_MODES = ("stretch", "pad", "crop", "pad_top_left")
 PIXEL_VERSION = (2, av.library_versions["libswscale"], av.library_versions["libavcodec"])
 """Whatever could make the same frame come out as other bytes."""
 
-INTERPOLATIONS: dict[str, Any] = {"bilinear": 0x2002, "area": 0x2020, "lanczos": 0x2200}
+INTERPOLATIONS: dict[str, Any] = {"bilinear": 0x2002, "area": 0x6020, "lanczos": 0x6200}
 """swscale's flags, with that for full-width chroma. swscale would add it, and then under PyAV 15
-take its context for another's and build it anew for every frame."""
+take its context for another's and build it anew for every frame. The last two also read
+all the chroma of RGB, of which swscale would first average each two columns."""
 _SCALERS_KEPT = 16
 _BT601 = 5
 _MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}

@@ -9,12 +9,15 @@ from typing import Annotated, Any, ClassVar, Literal
 from numpy.random import Generator
 from pydantic import BeforeValidator
 
-from roboreel.transforms._arguments import Degrees, PositiveRange, WarpInterpolation
+from roboreel.transforms._arguments import Degrees, PositiveRange, WarpInterpolation, unwrapped
 from roboreel.transforms._images import ImageTransform, Probability, uniform
 from roboreel.transforms._operations import Filter, Kind, Operation, Program, Shape
 
 _Point = tuple[float, float]
-_Fill = float | tuple[float, float, float]
+_Fill = Annotated[
+    float | tuple[float, float, float],
+    BeforeValidator(lambda given: 0 if given is None else unwrapped(given)),
+]
 
 
 class RandomRotation(ImageTransform):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 _PILLOW_CODES = {"0": "nearest", "1": "lanczos", "2": "bilinear", "3": "bicubic"}
@@ -26,10 +27,20 @@ def _either_way(given: Any) -> Any:
     return (-given, given) if isinstance(given, Real) else given
 
 
+def unwrapped(given: Any) -> Any:
+    """A list of one number stands for that number."""
+    return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+
+
+def _square(given: Any) -> Any:
+    return [side] * 2 if isinstance(side := unwrapped(given), Real) else given
+
+
 Side = Annotated[int, Field(gt=0, le=1 << 13)]
-Size = Annotated[
-    tuple[Side, Side],
-    BeforeValidator(lambda size: [size] * 2 if isinstance(size, Integral) else size),
+Size = Annotated[tuple[Side, Side], BeforeValidator(_square)]
+Borders = Annotated[
+    tuple[int, int, int, int],
+    BeforeValidator(lambda given: (np.atleast_1d(given).tolist() * 4)[:4]),
 ]
 Positive = Annotated[float, Field(gt=0)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]

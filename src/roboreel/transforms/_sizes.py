@@ -5,15 +5,21 @@ from __future__ import annotations
 import math
 from typing import Annotated, ClassVar, Literal
 
-import numpy as np
 from numpy.random import Generator
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from roboreel._core.errors import UsageError
 from roboreel._media.resize import letterbox
-from roboreel.transforms._arguments import Interpolation, PositiveRange, Side, Size
+from roboreel.transforms._arguments import (
+    Borders,
+    Interpolation,
+    PositiveRange,
+    Side,
+    Size,
+    unwrapped,
+)
 from roboreel.transforms._images import ImageTransform, uniform
-from roboreel.transforms._operations import Filter, Kind, Operation, Program, Shape
+from roboreel.transforms._operations import Filter, Kind, Operation, Program, Shape, shape_after
 
 Box = tuple[int, int, int, int]
 """Top, left, height and width."""
@@ -47,33 +53,45 @@ def _resized(box: Box, size: tuple[int, int], kind: Filter) -> Program:
     return [Operation(Kind.RESIZE, (*box, *size, kind))]
 
 
+def _padded(borders: tuple[int, int, int, int]) -> Program:
+    if not 0 <= min(borders) <= max(borders) <= 1 << 12:
+        raise UsageError(f"padding cannot be {list(borders)}.")
+    return [Operation(Kind.PAD, borders)]
+
+
 def _zoomed(shape: Shape, scale: float, rng: Generator | None) -> Program:
     box = _box(shape, max(1, int(shape[1] * scale)), max(1, int(shape[2] * scale)), rng)
     return _resized(box, shape[1:], Filter.BILINEAR)
 
 
 class Resize(ImageTransform):
-    """To (height, width); one number is the shorter side.
+    """To (height, width); one number is the shorter side, unless the longer passes `max_size`.
 
     `interpolation` is one of torchvision's, or "area" as OpenCV shrinks images.
     """
 
-    size: Side | tuple[Side, Side]
+    size: Annotated[Side | tuple[Side, Side], BeforeValidator(unwrapped)]
     interpolation: Interpolation = "bilinear"
+    max_size: Side | None = None
     antialias: bool = True
 
     def size_for(self, height: int, width: int) -> tuple[int, int]:
         if isinstance(self.size, tuple):
             return self.size
-        return (
-            (self.size, self.size * width // height)
-            if height <= width
-            else (self.size * height // width, self.size)
-        )
+        short, long = self.size, self.size * max(height, width) // min(height, width)
+        if self.max_size and long > self.max_size:
+            short, long = max(1, self.max_size * short // long), self.max_size
+        return (short, long) if height <= width else (long, short)
 
     def draw(self, shape: Shape, rng: Generator) -> Program:
         kind = _filter(self.interpolation, self.antialias)
         return _resized((0, 0, *shape[1:]), self.size_for(*shape[1:]), kind)
+
+    @model_validator(mode="after")
+    def _check(self) -> Resize:
+        if self.max_size and (isinstance(self.size, tuple) or self.max_size <= self.size):
+            raise ValueError(f"max_size needs a size that is one smaller number, not {self.size}.")
+        return self
 
 
 class ResizeWithPad(ImageTransform):
@@ -101,15 +119,20 @@ class CenterCrop(ImageTransform):
 
 
 class RandomCrop(CenterCrop):
-    """A (height, width) from anywhere."""
+    """A (height, width) from anywhere, after black `padding` as `Pad` takes it."""
 
     is_random: ClassVar[bool] = True
+    padding: Borders | None = None
 
     def draw(self, shape: Shape, rng: Generator) -> Program:
-        return [Operation(Kind.CROP, _box(shape, *self.size, rng))]
+        if not self.padding:
+            return [Operation(Kind.CROP, _box(shape, *self.size, rng))]
+        padded = _padded(self.padding)
+        return [*padded, Operation(Kind.CROP, _box(shape_after(padded, shape), *self.size, rng))]
 
     def for_evaluation(self) -> list[ImageTransform]:
-        return [CenterCrop(size=self.size)]
+        crop = CenterCrop(size=self.size)
+        return [Pad(padding=self.padding), crop] if self.padding else [crop]
 
 
 class CenterScaleCrop(ImageTransform):
@@ -185,12 +208,9 @@ class RandomResizedCrop(_CenterResizedCrop):
 class Pad(ImageTransform):
     """Black borders: one width, (sides, top and bottom), or (left, top, right, bottom)."""
 
-    padding: Annotated[
-        tuple[int, int, int, int],
-        BeforeValidator(lambda given: (np.atleast_1d(given).tolist() * 4)[:4]),
-    ]
+    padding: Borders
+    fill: Literal[0] = 0
+    padding_mode: Literal["constant"] = "constant"
 
     def draw(self, shape: Shape, rng: Generator) -> Program:
-        if not 0 <= min(self.padding) <= max(self.padding) <= 1 << 12:
-            raise UsageError(f"padding cannot be {list(self.padding)}.")
-        return [Operation(Kind.PAD, self.padding)]
+        return _padded(self.padding)

@@ -10,7 +10,11 @@ from roboreel.transforms._operations import Filter
 
 def nearest(kind: Filter, old: int, new: int) -> Ints:
     """The old pixel under each new one's centre, or under its corner."""
-    return (2 * np.arange(new) + (kind is Filter.NEAREST)) * old // (2 * new)
+    if kind is Filter.NEAREST:
+        return (2 * np.arange(new) + 1) * old // (2 * new)
+    # torch works in float32, where a corner that lies on an edge may fall short of it.
+    corners = np.arange(new, dtype=np.float32) * np.float32(old / new)
+    return corners.astype(np.int64).clip(0, old - 1)
 
 
 def taps(kind: Filter, old: int, new: int) -> tuple[Ints, Array]:
