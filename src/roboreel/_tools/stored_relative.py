@@ -124,11 +124,11 @@ def _covers(entry: Any, source: Source) -> bool:
 def _may_be_stale(entry: Any, source: Source) -> bool:
     """Whether a loose fit speaks for relative actions. Stale absolute statistics can fit by chance.
 
-    Those count each frame once. From before episodes were added they count too few, and from
-    before some were removed their range holds all that are left.
+    Those count each frame once, and chunks at least twice. Where they count many more, since
+    episodes were removed, their range holds all the actions that are left.
     """
     count = _count(entry)
-    if 0 < count <= source.num_frames:
+    if 0 < count <= 1.5 * source.num_frames:
         return False
     return count > _MOST_REMOVED * source.num_frames or not _covers(entry, source)
 

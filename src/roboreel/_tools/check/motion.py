@@ -28,7 +28,7 @@ class Scale(NamedTuple):
         """Switches and noise, which cross their range in a step or two, are left out."""
         ranges, steps = np.moveaxis(np.array(extents), 1, 0)
         usual = np.quantile(ranges, 0.75, axis=0, method="higher")
-        gradual = (usual > 0) & ((ranges > 2.5 * steps).mean(axis=0) >= 0.2) & ~is_gripper
+        gradual = (usual > 0) & ((ranges > 2.5 * steps).mean(axis=0) >= 0.4) & ~is_gripper
         kept = gradual if gradual.any() else usual > 0
         return Scale(kept, usual[kept], bool(gradual.any()))
 
