@@ -56,6 +56,34 @@ def test_two_arms_need_their_names(episode, tmp_path):
     assert episode(two_arms(), **suggested(tmp_path))[STATE][3].tolist() == [30, -30, 20, -20]
 
 
+@pytest.mark.parametrize("second", ["bc", "cba"])
+def test_publishers_may_share_some_joints(episode, tmp_path, second):
+    entries = [
+        joints("/j", START + time * MS, [time + ord(name) for name in names], names)
+        for names, times in (("ab", range(0, 201, 20)), (second, range(10, 201, 20)))
+        for time in times
+    ]
+    stream = {"topic": "/j.position", "names": list("cba")}
+    with pytest.warns(RoboreelWarning, match="'b'.* from several publishers"):
+        found = episode(entries, states=[stream], fps=100)[STATE]
+    steps = np.arange(10, 191, 10)
+    a = steps if "a" in second else steps // 20 * 20
+    np.testing.assert_array_equal(
+        found, np.c_[(steps - 10) // 20 * 20 + 10 + 99, steps + 98, a + 97]
+    )
+    assert suggested(tmp_path)["states"][0]["names"] == list("abc")
+
+
+@pytest.mark.parametrize("lacking", [[4], range(5, 10), range(5)])
+def test_a_joint_that_one_publisher_leaves_out_is_an_error(episode, lacking):
+    names = ["a" if n in lacking else "ab" for n in range(10)]
+    entries = [
+        joints("/j", START + 10 * n * MS, [n] * len(each), each) for n, each in enumerate(names)
+    ]
+    with pytest.raises(DataError, match="no value named 'b'"):
+        episode(entries, states=[{"topic": "/j.position", "names": ["a", "b"]}])
+
+
 def test_an_arm_that_falls_silent_is_not_hidden_by_the_other(episode):
     entries = two_arms()
     del entries[-8:-3]

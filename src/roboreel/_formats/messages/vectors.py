@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,6 +12,7 @@ from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError, suggest
 from roboreel._formats.messages.columns import Run, read_one, read_runs
 from roboreel._formats.messages.fields import FieldPath, Shape
+from roboreel._formats.messages.publishers import by_publisher
 from roboreel._formats.messages.topic import Topic
 
 
@@ -76,9 +75,11 @@ def read_publishers(
             f"speaks of {dimensions.context} at first, but of {list(odd.shape.context)} in message"
             f" {odd.messages.min()}. Those names are not one to a value, so it is read by position."
         )
+    is_named = dimensions.are_chosen and dimensions.are_labels
+    parts = by_publisher(topic, ours, dimensions.names, note) if is_named else []
     return [
-        _published(topic, own, dimensions, list(columns))
-        for columns, own in _by_publisher(ours, dimensions).items()
+        _published(topic, own, dimensions, columns)
+        for columns, own in parts or [(list(range(len(dimensions.names))), ours)]
     ]
 
 
@@ -104,19 +105,6 @@ def _is_foreign(shape: Shape, dimensions: Dimensions) -> bool:
     names = shape.labels or shape.context
     is_others = bool(names) and dimensions.are_chosen and set(names).isdisjoint(dimensions.names)
     return is_others or not shape.names()
-
-
-def _by_publisher(runs: list[Run], dimensions: Dimensions) -> dict[tuple[int, ...], list[Run]]:
-    """The runs by the columns that they fill, if these share the vector out among them."""
-    everything = tuple(range(len(dimensions.names)))
-    if dimensions.are_chosen and dimensions.are_labels:
-        groups: dict[tuple[int, ...], list[Run]] = defaultdict(list)
-        for run in runs:
-            labels = set(run.shape.labels or ())
-            groups[tuple(n for n in everything if dimensions.names[n] in labels)].append(run)
-        if () not in groups and tuple(sorted(itertools.chain(*groups))) == everything:
-            return dict(sorted(groups.items()))
-    return {everything: runs}
 
 
 def _published(
@@ -169,7 +157,9 @@ def _no_such_name(
 ) -> DataError:
     known = list(dict.fromkeys(name for each in runs for name in each.shape.names()))
     name = next((name for name in missing if name not in known), missing[0])
-    remedy = suggest(name, run.shape.names() if name in known else known)
-    if dimensions.are_labels and not dimensions.are_chosen and missing == dimensions.names:
+    names = run.shape.names()
+    remedy = suggest(name, names if name in known else known)
+    has_others = missing == dimensions.names or not set(names).issubset(dimensions.names)
+    if dimensions.are_labels and not dimensions.are_chosen and has_others:
         remedy = f"If publishers share the topic, list the values that you want: names: {known}."
     return DataError(f"{where} has no value named {name!r}. {remedy}", "missing-name")
