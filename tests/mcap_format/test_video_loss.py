@@ -93,7 +93,24 @@ def test_any_loss_among_b_frames_leaves_only_recorded_frames(tmp_path, codec, op
         images, _ = read(path)
         np.testing.assert_array_equal(images, whole[shown(images)])
         assert shown(images)[16:] == list(range(16, 25))
-        assert (np.array(shown(images)) - np.arange(25)).max() <= (not by_display)
+        assert (np.array(shown(images)) - np.arange(25)).max() == 0
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+@pytest.mark.parametrize(("start", "count"), [(3, 14), (5, 10), (7, 14), (4, 13)])
+def test_a_burst_of_losses_over_a_keyframe_among_b_frames(tmp_path, codec, start, count):
+    packets = list(enumerate(data for _, data in encode(codec, 50, gop=12, b_frames=3)))
+    whole, _ = read(record(tmp_path / "whole", codec, packets))
+    images, said = read(record(tmp_path, codec, packets[:start] + packets[start + count :]))
+    np.testing.assert_array_equal(images, whole[shown(images)])
+    assert "held until the next keyframe" in said
+
+
+@pytest.mark.parametrize("codec", ["av1", "h264", "hevc"])
+def test_the_halves_of_two_groups_are_not_taken_for_one(tmp_path, codec):
+    lost = range(5, 17)
+    packets = [each for each in encode(codec, 30, gop=12) if each[0] not in lost]
+    assert shown(read(record(tmp_path, codec, packets))[0]) == held(30, 12, lost)
 
 
 @pytest.mark.parametrize("codec", CODECS)

@@ -15,7 +15,7 @@ from roboreel._media.bitstream import as_stream
 from roboreel._media.packets import Codec, PacketIndex
 from roboreel._storage.records import remembered
 
-_FORMAT = 3
+_FORMAT = 4
 _TEMPLATE_PACKETS = 8
 
 

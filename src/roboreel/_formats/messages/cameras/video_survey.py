@@ -15,7 +15,7 @@ from roboreel._formats.messages.topic import Topic
 from roboreel._media.bitstream import PacketFacts, inspect_packet, with_parameters
 from roboreel._media.decoder import make_packet, open_decoder
 from roboreel._media.packets import Codec
-from roboreel._media.references.runs import Runs, find_runs, shown_before_loss
+from roboreel._media.references.runs import Runs, find_runs, frames_at_moments, shown_before_loss
 from roboreel._storage.records import Record
 
 _AMPLE_REORDER_DEPTH = 8
@@ -146,7 +146,8 @@ def _index(sequence: _Sequence) -> Record:
         starts.append(frames[-1] + 1 if frames else 0)
         order[part.shown] = own = range(starts[-1], starts[-1] + len(part.shown))
         is_stamped[part.hidden] = False
-        frames += frames[-1:] * len(part.leading) + [*own] + [own[-1]] * part.spoilt
+        timed = own[0] + _frames_at_moments(sequence, part)
+        frames += frames[-1:] * len(part.leading) + timed.tolist() + [own[-1]] * part.spoilt
         if len(part.leading) and not is_held:
             losses.append(part.kept.start)
         if is_held := part.spoilt > 0:
@@ -158,6 +159,13 @@ def _index(sequence: _Sequence) -> Record:
         {"messages": packets.messages[kept], "sets": packets.sets[kept], "order": order[kept]}
         | {"stamped": packets.messages[is_stamped], "frames": np.array(frames)},
     )
+
+
+def _frames_at_moments(sequence: _Sequence, part: _Part) -> Ints:
+    if part.shown == sorted(part.shown) or len(part.hidden):
+        return np.arange(len(part.shown))
+    missing = sequence.runs.missing[part.kept.start + len(part.leading) :]
+    return frames_at_moments(part.shown, sequence.runs.positions, missing)
 
 
 def _part(sequence: _Sequence, run: range, stop: int) -> _Part:
