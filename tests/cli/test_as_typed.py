@@ -119,6 +119,23 @@ def test_outputs_are_checked_before_the_data_is_opened(tmp_path, monkeypatch, wo
     assert "cannot be written" in result.stderr or "must be a path" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        (["view", "--save"], "a.MCAP"),
+        (["check", "--html"], "info.json"),
+        (["sample", "--png"], "c.yaml"),
+    ],
+)
+def test_a_report_never_replaces_a_recording(tmp_path, words, name):
+    """As when a shell expands `--save *.mcap`."""
+    build(tmp_path / "data")
+    (tmp_path / name).write_text("precious")
+    result = command(*words, name, "data", cwd=tmp_path)
+    assert (result.returncode, (tmp_path / name).read_text()) == (2, "precious")
+    assert "is kept" in result.stderr
+
+
 def test_tildes_empty_lists_and_a_narrow_terminal(tmp_path, monkeypatch):
     build(tmp_path / "data")
     monkeypatch.setenv("HOME", str(tmp_path))

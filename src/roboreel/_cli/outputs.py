@@ -8,15 +8,22 @@ from pathlib import Path
 
 from roboreel._core.errors import UsageError, require_path
 
+_INPUT_ENDINGS = (
+    *(".mcap", ".mcap.zstd", ".db3", ".bag", ".hdf5", ".h5"),
+    *(".parquet", ".mp4", ".jsonl", "info.json", ".yaml", ".yml"),
+)
+
 
 def output_file(path: str | Path | None) -> Path | None:
-    """With ~ expanded. It may exist, as a plain file."""
+    """With ~ expanded. It may exist, as a plain file that is no recording or config."""
     if path is None:
         return None
     target = _local(path)
     if os.path.exists(target) and not os.path.isfile(target):
         kind = "a folder" if os.path.isdir(target) else "not a plain file"
         raise UsageError(f"{target} cannot be written: it is {kind}. Give a file's name.")
+    if os.path.exists(target) and os.path.realpath(target).lower().endswith(_INPUT_ENDINGS):
+        raise UsageError(f"{target} is a recording or a config, and is kept. Give another name.")
     _require_writable(target, target.parent)
     return target
 
