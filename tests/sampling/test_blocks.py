@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import roboreel
-from roboreel import Loader, RoboreelWarning
+from roboreel import Loader
 from roboreel._media.video_clip import VideoClip
 from roboreel._sampling.blocks import BlockOrder
 from tests.fixtures.lerobot import FRONT, build
@@ -94,9 +94,3 @@ def test_any_part_of_the_order_can_be_had_alone():
         ),
         whole,
     )
-
-
-def test_a_costly_exact_shuffle_is_pointed_out(root, monkeypatch):
-    monkeypatch.setenv("ROBOREEL_CACHE_SIZE", "1MB")
-    with pytest.warns(RoboreelWarning, match='shuffle="blocks"'):
-        Loader(roboreel.Dataset(roboreel.open(root)))

@@ -18,8 +18,9 @@ from roboreel._core.errors import LEAVE_OUT, DataError, UsageError
 from roboreel._media.resize import Interpolation
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Batch, Numbers, Request
+from roboreel._sampling.caching import CameraSet
 from roboreel._sampling.dataset import Dataset
-from roboreel._sampling.frames import BlankFrames, Frames
+from roboreel._sampling.frames import BlankFrames, CameraFrames, Frames
 from roboreel._source.source import Source
 from roboreel.transforms import Parts
 from roboreel.transforms._base import KINDS
@@ -65,6 +66,11 @@ class EmbodimentDataset(BaseDataset):
             settings.resize,
             cache,
             interpolation={key: interpolation for key, (_, interpolation) in cameras.items()},
+        )
+        self.dataset.read_cameras_through(
+            (directory.column(image.column), self._history + image.time_offset)
+            for image in self._images
+            if image.column is not None
         )
         self._sample_count = len(self.dataset)
 
@@ -120,11 +126,14 @@ class EmbodimentDataset(BaseDataset):
     def block_starts(self) -> Ints:
         return self.dataset.block_starts()
 
-    def prepare(self, request: Request) -> None:
-        self.dataset.prepare(request)
+    def block_ids(self, request: Request, window: int) -> Ints:
+        return self.dataset.block_ids(request, window)
 
-    def uncached_cost(self) -> float:
-        return self.dataset.uncached_cost()
+    def camera_frames(self, request: Request) -> Iterator[tuple[Ints, CameraFrames]]:
+        return self.dataset.camera_frames(request)
+
+    def camera_sets(self) -> Iterator[CameraSet]:
+        return self.dataset.camera_sets()
 
     def __repr__(self) -> str:
         return f"{self.directory.entry.name} ({self.dataset.source.name})"

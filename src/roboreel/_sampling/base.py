@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -25,7 +25,8 @@ from roboreel._sampling.batches import (
     pick,
     stacked,
 )
-from roboreel._sampling.frames import Frames, read_frames
+from roboreel._sampling.caching import CameraSet
+from roboreel._sampling.frames import CameraFrames, Frames, read_frames
 from roboreel._sampling.tensors import Output, to_torch
 from roboreel._sampling.transforming import BatchPipeline
 from roboreel._storage.cache_home import digest
@@ -81,12 +82,16 @@ class BaseDataset(ABC):
         """The first sample of each block: a run of samples whose frames decode together."""
 
     @abstractmethod
-    def prepare(self, request: Request) -> None:
-        """Start decoding what these samples need, into the held frames."""
+    def block_ids(self, request: Request, window: int) -> Ints:
+        """For each sample, a number that it shares with the others of its block in a window."""
 
     @abstractmethod
-    def uncached_cost(self) -> float:
-        """Decodes for each frame in an exact shuffle, of the costliest camera not fully cached."""
+    def camera_frames(self, request: Request) -> Iterator[tuple[Ints, CameraFrames]]:
+        """The stored frames that these samples show, with the places of those that show them."""
+
+    @abstractmethod
+    def camera_sets(self) -> Iterator[CameraSet]:
+        """Every camera that is read."""
 
     def weighted(self, request: Request) -> Request:
         """The samples that an epoch has at these places, if not each once."""

@@ -1,11 +1,12 @@
 """The block shuffle: shuffled runs of whole GOPs, mixed within a window.
 
 It trades mixing for decoding. A block's samples all come within about a window of each other, so
-its frames can be held in memory from the first to the last, and are decoded once without a cache.
+its frames can be held in a ring from the first to the last, and are decoded once without a cache.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,24 @@ from roboreel._sampling.order import mix, shuffled, stream
 
 Deal = tuple[int, int]
 """A number of ranks, and how many samples each of them has taken."""
+
+
+def first_dealt(
+    count: int, share: int, earlier: Sequence[Deal], world_size: int, rank: int, turns: Ints
+) -> Ints:
+    """Where a rank's turns lie in the stretches of `share` that an epoch's first ranks had.
+
+    What `earlier` numbers of ranks left of their stretches lies end to end, and is dealt anew.
+    """
+    shares = [share]
+    for (ranks, taken), (later, _) in itertools.pairwise([*earlier, (world_size, 0)]):
+        count -= ranks * taken
+        shares.append(count // later)
+    places = rank * shares.pop() + turns
+    for (ranks, taken), own in zip(reversed(earlier), reversed(shares), strict=True):
+        rest = own - taken
+        places = places + taken * (np.minimum(places // rest + 1, ranks) if rest else ranks)
+    return places
 
 
 class BlockOrder:
@@ -32,19 +51,9 @@ class BlockOrder:
         self._key = stream(seed, epoch, 1)
 
     def samples(self, earlier: Sequence[Deal], world_size: int, rank: int, turns: Ints) -> Ints:
-        """A rank's samples at these turns. What `earlier` numbers of ranks left is dealt anew."""
-        left = [self._count]
-        for ranks, taken in earlier:
-            left.append(left[-1] - ranks * taken)
-        places = rank * (left.pop() // world_size) + turns
-        for (ranks, taken), count in zip(reversed(earlier), reversed(left), strict=True):
-            rest = count // ranks - taken
-            places = (
-                places + taken * np.minimum(places // rest + 1, ranks)
-                if rest
-                else places + ranks * taken
-            )
+        """A rank's samples at these turns."""
         share = self._count // (earlier[0][0] if earlier else world_size)
+        places = first_dealt(self._count, share, earlier, world_size, rank, turns)
         samples = np.empty_like(places)
         for stretch in np.unique(places // share).tolist():
             chosen = places // share == stretch

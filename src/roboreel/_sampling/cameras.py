@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from roboreel._core.arrays import Ints, run_at, starts_of
+from roboreel._core.arrays import Ints, run_at, steps_of
 from roboreel._core.errors import UsageError, located, require_choice, suggest
 from roboreel._media.cache.frames import FrameCache
-from roboreel._media.cache.plan import Demand
 from roboreel._media.resize import INTERPOLATIONS, Interpolation, ResizeMode, Size, parse_image_size
 from roboreel._media.video_clip import VideoClip
 from roboreel._sampling.base import BLOCK_SAMPLES
+from roboreel._sampling.caching import CachePlan, CameraSet
 from roboreel._source.camera import Camera
 from roboreel._source.source import Source
 from roboreel.transforms import Normalize
@@ -25,6 +25,9 @@ Interpolations = Interpolation | Mapping[str, Interpolation]
 ImageTransforms = Any
 """A list of image transforms, or a dict of such lists by camera."""
 T = TypeVar("T")
+
+_MOST_BLOCKS = 80
+"""In a rolling window, unless episodes are shorter."""
 
 
 def open_cameras(
@@ -48,7 +51,10 @@ def open_cameras(
         for key in keys
     }
     if cache:
-        _share_cache(source, cameras, like)
+        shared = FrameCache({(root, c.images) for root in source.roots for c in cameras.values()})
+        for camera in cameras.values():
+            camera.use_cache(shared, cameras)
+        CachePlan([CameraSet(cameras)]).make()
     return cameras
 
 
@@ -65,6 +71,25 @@ def block_steps(source: Source, cameras: Mapping[str, Camera], position: int) ->
             can_start[1:] &= groups[1:] != groups[:-1]
     candidates = np.flatnonzero(can_start)
     return candidates[np.unique(candidates // BLOCK_SAMPLES, return_index=True)[1]]
+
+
+def rolling_starts(
+    starts: Ints, episodes: Ints, cameras: Mapping[str, Camera], reach: int, window: int
+) -> Ints:
+    """Blocks for a rolling window, from those that `starts` and the `episodes`' starts bound.
+
+    Long ones are cut, so that many fit the window. Short ones are joined, so that files are read
+    in long pieces. A history that has a `reach` into the next block decodes a GOP of that too, so
+    then blocks are several GOPs long.
+    """
+    group = round(2 * max((camera.decode_cost for camera in cameras.values()), default=0))
+    lengths = np.diff(starts, append=episodes[-1])
+    counts = -(-lengths // max(window // 16, 2 * group, 2 * BLOCK_SAMPLES))
+    starts = starts.repeat(counts) + steps_of(counts) * (lengths // counts).repeat(counts)
+    least = max(1, window // _MOST_BLOCKS, min(window // 8, 4 * (group + reach)) * bool(reach))
+    firsts = episodes[run_at(episodes, starts)]
+    kept: Ints = starts[np.unique(firsts + (starts - firsts) // least, return_index=True)[1]]
+    return kept
 
 
 def image_pipelines(
@@ -103,21 +128,3 @@ def _by_camera(
             f"{option} names {key!r}, which is no camera. {suggest(key, source.camera_keys)}"
         )
     return {key: parse(value) for key, value in given.items() if value is not None}
-
-
-def _share_cache(source: Source, cameras: dict[str, Camera], like: int) -> None:
-    demands = {}
-    for key, camera in cameras.items():
-        decoded_pixels = (
-            source.decode_cost(key, like) * camera.stored_spec.height * camera.stored_spec.width
-        )
-        size = camera.format.nbytes
-        demands[key] = Demand(size * source.num_frames, decoded_pixels / size)
-    entries = {(root, camera.images) for root in source.roots for camera in cameras.values()}
-    cache = FrameCache(entries, demands)
-    starts = starts_of(source.lengths)
-    for key, camera in cameras.items():
-        rows = int(cache.shares[key] * source.num_frames)
-        position = run_at(starts, rows)
-        camera.uncached_cost = (1 - cache.shares[key]) * source.decode_cost(key, like)
-        camera.use_cache(cache, (position, rows - int(starts[position])), cameras)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from roboreel._core.threads import core_count, map_ahead
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Batch, Numbers, Request
+from roboreel._sampling.caching import CameraSet
 from roboreel._sampling.cameras import (
     ImageSize,
     ImageTransforms,
@@ -30,6 +31,7 @@ from roboreel._sampling.cameras import (
     block_steps,
     image_pipelines,
     open_cameras,
+    rolling_starts,
 )
 from roboreel._sampling.frames import BlankFrames, CameraFrames, Frames, TransformedFrames
 from roboreel._sampling.table import Table
@@ -100,6 +102,7 @@ class Dataset(BaseDataset):
         self._sample_count = count = int(self._starts[-1])
         self._weights = None if sample_weights is None else SampleWeights(sample_weights, count)
         self.resize = resize
+        self._rolling_starts: dict[int, Ints] = {}
 
         camera_keys = [key for key, feature in self.features.items() if feature.is_camera]
         self.cameras = open_cameras(
@@ -116,6 +119,7 @@ class Dataset(BaseDataset):
                 self.image_pipelines[key].result if key in self.image_pipelines else camera.format
             )
             self.features[key] = dataclasses.replace(source.features[key], shape=spec.shape)
+        self._camera_windows = [(key, self.windows.get(key)) for key in self.cameras]
         self.batch_pipeline = BatchPipeline(transform, self.seed, self.features, self.windows)
         self._table = Table(source, [key for key in self.features if key not in camera_keys])
 
@@ -158,27 +162,42 @@ class Dataset(BaseDataset):
         }
 
     def block_starts(self) -> Ints:
+        starts = self._unweighted_starts()
+        return starts if self._weights is None else self._weights.places(starts)
+
+    def _unweighted_starts(self) -> Ints:
         episodes = map_ahead(
             lambda position: block_steps(self.source, self.cameras, position),
             range(len(self._lengths)),
             threads=min(8, core_count()) * bool(self.cameras),
         )
-        starts = np.concatenate(
+        return np.concatenate(
             [
                 np.empty(0, np.int64),
                 *(steps + start for steps, start in zip(episodes, self._starts, strict=False)),
             ]
         )
-        return starts if self._weights is None else self._weights.places(starts)
 
-    def prepare(self, request: Request) -> None:
-        indices = request.indices
-        positions = run_at(self._starts, indices)
-        for camera in self.cameras.values():
-            camera.prepare(positions.tolist(), (indices - self._starts[positions]).tolist())
+    def block_ids(self, request: Request, window: int) -> Ints:
+        if window not in self._rolling_starts:
+            offsets = [0, *(np.abs(w).max() for _, w in self._camera_windows if w is not None)]
+            self._rolling_starts[window] = rolling_starts(
+                self._unweighted_starts(), self._starts, self.cameras, int(max(offsets)), window
+            )
+        return run_at(self._rolling_starts[window], request.indices)
 
-    def uncached_cost(self) -> float:
-        return max((camera.uncached_cost for camera in self.cameras.values()), default=0.0)
+    def camera_frames(self, request: Request) -> Iterator[tuple[Ints, CameraFrames]]:
+        places = np.flatnonzero(request.indices < self._sample_count)  # A subclass may have more.
+        for key, window in self._camera_windows:
+            yield places, self.take(key, request.indices[places], window)[0]
+
+    def camera_sets(self) -> Iterator[CameraSet]:
+        history = max((len(w) for _, w in self._camera_windows if w is not None), default=1)
+        yield CameraSet(self.cameras, history)
+
+    def read_cameras_through(self, windows: Iterable[tuple[str, Ints]]) -> None:
+        """Say with which windows a wrapper calls `take`, so that their frames are decoded ahead."""
+        self._camera_windows = [(key, window) for key, window in windows if key in self.cameras]
 
     def take(self, key: str, indices: Ints, window: Ints | None) -> tuple[Any, Array | None]:
         """One key's values through any window, and that window's padding."""

@@ -6,7 +6,7 @@ So a frame is written once, however many mixtures it passes through on its way t
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from roboreel._core.errors import UsageError
 from roboreel._core.stopwatch import timed
 from roboreel._media.buffers import BufferPool
 from roboreel._sampling.batches import Batch, map_leaves
+from roboreel._source.ahead import Wanted, uncached
 from roboreel._source.camera import Camera
 from roboreel.transforms._base import Seed
 from roboreel.transforms._pipeline import ImagePipeline
@@ -69,6 +70,12 @@ class CameraFrames(Frames):
             rows = (rows[:, None] * history + np.arange(history)).ravel()
             out, positions = out.reshape(-1, *out.shape[2:]), positions.repeat(history)
         self._camera.fill(out, rows.tolist(), positions.tolist(), self._steps.ravel().tolist())
+
+    def uncached(self, turns: Ints) -> Iterator[Wanted]:
+        """What has to be decoded, if the samples come at these turns."""
+        history = self._steps.shape[1] if self._steps.ndim == 2 else 1
+        positions, steps = self._positions.repeat(history), self._steps.ravel()
+        return uncached(self._camera, positions, steps, turns.repeat(history))
 
 
 class BlankFrames(Frames):

@@ -13,36 +13,36 @@ import numpy as np
 from roboreel._core.errors import UsageError, require_choice, require_flag, require_whole
 from roboreel._core.notices import warn
 from roboreel._core.threads import map_ahead
-from roboreel._media.held import HeldFrames, held_frames
 from roboreel._sampling.base import BaseDataset
-from roboreel._sampling.batches import Batch, Request, checked, pick, stacked
-from roboreel._sampling.epochs import SHUFFLE_WINDOW, Cursor, Epochs, Shuffle
+from roboreel._sampling.batches import Batch, EpochIndex, Request, checked, pick, stacked
+from roboreel._sampling.epochs import Cursor, Shuffle
+from roboreel._sampling.feeding import Feeder
 from roboreel._sampling.frames import read_frames
+from roboreel._sampling.prefetch import PLANNED_AHEAD, Ready, Turns, wait_for
 from roboreel._sampling.ranks import default_threads
 from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
 
-_COSTLY_DECODES = 8
-_PREPARED_SAMPLES = 128
-"""For each thread. A block of 250 samples is work for one thread a camera."""
 
-
-class Loader(Epochs):
+class Loader(Feeder):
     """Iterating gives one epoch of batches; each pass is the next epoch, even after a `break`.
 
-    The order depends on the dataset, `seed`, the epoch and `shuffle` alone. Ranks get disjoint
-    samples and equally many.
+    The order depends on the dataset, `seed`, the epoch and the options of the shuffle alone. Ranks
+    get disjoint samples and equally many.
 
     Args:
         dataset: A `Dataset`, a `Mixture`, or the result of `from_config`.
         batch_size: Samples in a batch on each rank.
-        shuffle: True for an exact shuffle, False for the dataset's order, or "blocks" for long-GOP
-            video that does not fit the cache.
+        shuffle: True for an exact shuffle, False for the dataset's order, or "rolling" for video
+            that does not fit the cache. "blocks" is like "rolling", but mixes less.
         seed: Names the order. Give every rank the same.
         drop_last: Whether a last, smaller batch is left out.
         rank: With `world_size`, taken from torch.distributed if that is running.
         threads: Threads that make batches; this rank's share of the cores by default, 0 for none.
         prefetch: The most batches made ahead; one more than `threads` by default.
-        shuffle_window: The samples that "blocks" mixes together, and holds in memory.
+        shuffle_window: The samples that each rank mixes together, and holds the frames of: 16,384
+            for "rolling" and 2,048 for "blocks".
+        echo: How often "rolling" serves each sample in an epoch, from one decoding. Each time has
+            its own random draws.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
         device: A torch device. Batches arrive there as tensors, pinned and copied ahead of use.
         transform_backend: "torch" uploads uint8 frames and runs the image transforms on `device`,
@@ -61,12 +61,13 @@ class Loader(Epochs):
         threads: int | None = None,
         *,
         prefetch: int | None = None,
-        shuffle_window: int = SHUFFLE_WINDOW,
+        shuffle_window: int | None = None,
+        echo: int = 1,
         output: Output = "numpy",
         device: Any = None,
         transform_backend: Literal["compiled", "torch"] = "compiled",
     ) -> None:
-        super().__init__(dataset, shuffle, seed, rank, world_size, shuffle_window)
+        super().__init__(dataset, shuffle, seed, rank, world_size, shuffle_window, echo)
         require_output(output)
         self.batch_size = require_whole("batch_size", batch_size, 1)
         self.drop_last = require_flag("drop_last", drop_last)
@@ -84,20 +85,15 @@ class Loader(Epochs):
                 " they get there. Write a transform as a BatchTransform with uses_cameras = False,"
                 " and override no method of the dataset."
             )
-        if self.shuffle is True and (cost := dataset.uncached_cost()) >= _COSTLY_DECODES:
-            warn(
-                f"Not all frames fit the cache, and an exact shuffle decodes about {cost:.0f}"
-                " frames for each that it uses. Raise ROBOREEL_CACHE_SIZE, set a smaller"
-                ' image_size, pass shuffle="blocks", or run "roboreel convert'
-                ' --keyframe-interval 2".'
-            )
+        on_their_way = (self._prefetch or self.threads + 1) + PLANNED_AHEAD + 2
+        self._set_up(self.threads, on_their_way * self.batch_size, f"dataset, {self.batch_size}")
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
-        return -(-self._wanted(0) // self.batch_size)
+        return -(-self._wanted(Cursor(0)) // self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        if not self._wanted(0):
+        if not self._wanted(Cursor(0)):
             warn(self._why_empty())
         return self._pass(self._begin())
 
@@ -107,7 +103,7 @@ class Loader(Epochs):
         An epoch's last samples share a batch with the next one's first, unless `drop_last` leaves
         them out. Afterwards the loader stands where these ended, as `state_dict` says.
         """
-        if require_whole("count", count, 0) and not self._wanted(0):
+        if require_whole("count", count, 0) and not self._wanted(Cursor(0)):
             raise UsageError(self._why_empty())
         return self._steps(count)
 
@@ -121,8 +117,8 @@ class Loader(Epochs):
 
     def _pass(self, cursor: Cursor) -> Iterator[Batch]:
         start, size = dataclasses.replace(cursor), self.batch_size
-        plan = self._plan(start, self._wanted(start.delivered), size)
-        with contextlib.closing(self._run(Request.of(each, start.epoch) for each in plan)) as run:
+        plan = self._plan(start, self._wanted(start), size)
+        with contextlib.closing(self._run(plan)) as run:
             for request, batch in run:
                 cursor.delivered += request.size * self.world_size
                 yield batch
@@ -130,46 +126,37 @@ class Loader(Epochs):
 
     def _steps(self, count: int) -> Iterator[Batch]:
         self._next, self._is_loaded = self._current, False
-        requests = itertools.islice(self._endless(dataclasses.replace(self._current)), count)
-        with contextlib.closing(self._run(requests)) as run:
+        plan = self._endless(dataclasses.replace(self._current))
+        with contextlib.closing(self._run(plan, count)) as run:
             for request, batch in run:
                 cursor, epoch = self._current, int(request.epochs[-1])
                 cursor = cursor if cursor.epoch == epoch else Cursor(epoch)
                 cursor.delivered += int((request.epochs == epoch).sum()) * self.world_size
-                is_over = not self._wanted(cursor.delivered)
+                is_over = not self._wanted(cursor)
                 self._next = self._current = Cursor(epoch + 1) if is_over else cursor
                 yield batch
 
-    def _endless(self, cursor: Cursor) -> Iterator[Request]:
-        size, waiting = self.batch_size, Request.of(np.arange(0))
+    def _endless(self, cursor: Cursor) -> Iterator[Turns]:
+        size, waiting = self.batch_size, np.empty((4, 0), np.int64)
         while True:
-            for indices in self._plan(cursor, self._wanted(cursor.delivered), size):
-                waiting = Request.joined([waiting, Request.of(indices, cursor.epoch)])
-                if waiting.size >= size:
-                    yield waiting.part(slice(size))
-                    waiting = waiting.part(slice(size, None))
+            for turns in self._plan(cursor, self._wanted(cursor), size):
+                waiting = np.hstack([waiting, turns])
+                if waiting.shape[1] >= size:
+                    yield waiting[:, :size]
+                    waiting = waiting[:, size:]
             cursor = Cursor(cursor.epoch + 1)
 
-    def _run(self, requests: Iterator[Request]) -> Generator[tuple[Request, Batch], None, None]:
-        held = HeldFrames(self.shuffle_window) if self.shuffle == "blocks" else None
-
-        def make(request: Request) -> tuple[Request, Batch]:
-            with held_frames.set(held):
-                return request, self._make(self.dataset.weighted(request))
-
-        def prepare(request: Request) -> Request:
-            with held_frames.set(held):
-                self.dataset.prepare(self.dataset.weighted(request))
-            return request
+    def _run(
+        self, plan: Iterator[Turns], count: int | None = None
+    ) -> Generator[tuple[Request, Batch], None, None]:
+        def make(ready: Ready) -> tuple[Request, Batch]:
+            request, decoding = ready
+            wait_for(decoding)
+            return request, self._make(self.dataset.weighted(request))
 
         with contextlib.ExitStack() as stack:
-            if held is not None and self.threads and not self.dataset.is_overridden:
-                # Decode the coming blocks while these are served.
-                reach = min(self.shuffle_window // 2, self.threads * _PREPARED_SAMPLES)
-                ahead = max(1, reach // self.batch_size)
-                prepared = map_ahead(prepare, requests, threads=self.threads, ahead=ahead)
-                requests = stack.enter_context(contextlib.closing(prepared))
-            batches = map_ahead(make, requests, threads=self.threads, ahead=self._prefetch)
+            fed = itertools.islice(stack.enter_context(contextlib.closing(self._feed(plan))), count)
+            batches = map_ahead(make, fed, threads=self.threads, ahead=self._prefetch)
             for request, batch in stack.enter_context(contextlib.closing(batches)):
                 yield request, batch if self._uploader is None else self._uploader.receive(batch)
 
@@ -184,7 +171,8 @@ class Loader(Epochs):
     def _by_own_batch(self, request: Request) -> Batch:
         """Through a subclass's `batch`, which takes one epoch at a time."""
         epochs = np.unique(request.epochs).tolist()
-        parts = [request.indices[request.epochs == epoch] for epoch in epochs]
+        own = [request.part(np.flatnonzero(request.epochs == epoch)) for epoch in epochs]
+        parts = [EpochIndex.each_of(each) if self.echo > 1 else each.indices for each in own]
         batches = list(map(self.dataset.batch, parts, epochs))
         if len(batches) == 1:
             return batches[0]
@@ -203,6 +191,6 @@ class Loader(Epochs):
             f" drop_last={self.drop_last} an epoch needs {least}."
         )
 
-    def _wanted(self, delivered: int) -> int:
-        share = self._share(delivered)
+    def _wanted(self, cursor: Cursor) -> int:
+        share = self._share(cursor)
         return share - share % self.batch_size if self.drop_last else share

@@ -14,6 +14,9 @@ from roboreel._core.feature import Feature, is_reordered
 from roboreel._core.notices import warn
 from roboreel._sampling.base import BLOCK_SAMPLES, BaseDataset
 from roboreel._sampling.batches import Batch, Numbers, Request
+from roboreel._sampling.caching import CachePlan, CameraSet
+from roboreel._sampling.frames import CameraFrames
+from roboreel._sampling.order import mix
 from roboreel._sampling.spec import BatchSpec
 from roboreel._sampling.transforming import BatchPipeline, Transforms
 from roboreel._sampling.weights import (
@@ -80,6 +83,8 @@ class Mixture(BaseDataset):
             self.batch_pipeline = BatchPipeline(
                 transform, seed, _alike(self._members), self.windows
             )
+        if len(self._members) > 1:
+            CachePlan(self.camera_sets()).make()
 
     @property
     def fingerprint(self) -> str:
@@ -128,12 +133,27 @@ class Mixture(BaseDataset):
                 starts.append(repeats[repeats < stop])
         return np.concatenate([np.empty(0, np.int64), *starts])
 
-    def prepare(self, request: Request) -> None:
-        for number, _, inner in self._by_member(request):
-            self._members[number].prepare(inner)
+    def block_ids(self, request: Request, window: int) -> Ints:
+        """Each repeat of a dataset has blocks of its own, so that repeats lie far apart."""
+        groups = run_at(self._starts, indices := request.indices)
+        ids = (indices - self._starts[groups]) // np.maximum(1, self._sizes[groups])
+        for number, places, inner in self._by_member(request):
+            repeat = mix((ids[places] + (number << 32)).view(np.uint64))
+            own = self._members[number].block_ids(inner, window)
+            ids[places] = mix(repeat ^ own.view(np.uint64)).view(np.int64)
+        return np.asarray(ids)
 
-    def uncached_cost(self) -> float:
-        return max(member.uncached_cost() for member in self._members)
+    def camera_frames(self, request: Request) -> Iterator[tuple[Ints, CameraFrames]]:
+        for number, places, inner in self._by_member(request):
+            for own, frames in self._members[number].camera_frames(inner):
+                yield places[own], frames
+
+    def camera_sets(self) -> Iterator[CameraSet]:
+        repeats = np.diff(self._starts) / np.maximum(1, self._sizes)
+        groups = run_at(self._group_starts[:-1], self._member_starts[:-1])
+        for member, count in zip(self._members, repeats[groups].tolist(), strict=True):
+            for each in member.camera_sets():
+                yield each._replace(repeats=each.repeats * count)
 
     @property
     def _has_early_members(self) -> bool:

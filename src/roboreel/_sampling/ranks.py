@@ -10,6 +10,7 @@ from roboreel._core.notices import warn
 from roboreel._core.threads import core_count
 
 _MOST_THREADS = 16
+_USUAL_GPUS = 8
 
 
 def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -34,6 +35,10 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
 
 def default_threads() -> int:
     """This rank's share of the machine's cores."""
-    ranks_here = os.environ.get("LOCAL_WORLD_SIZE", "")
-    share = core_count() // max(1, int(ranks_here) if ranks_here.isdecimal() else 1)
-    return max(1, min(share, _MOST_THREADS))
+    return max(1, min(core_count() // local_ranks(1), _MOST_THREADS))
+
+
+def local_ranks(world_size: int) -> int:
+    """The ranks on this machine. Unless torchrun has said, as many as a usual one has GPUs."""
+    stated = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(1, int(stated) if stated.isdecimal() else min(world_size, _USUAL_GPUS))

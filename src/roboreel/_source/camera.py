@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from roboreel._core.arrays import Array, Ints
+from roboreel._core.arrays import Array, Ints, run_at, starts_of
 from roboreel._core.clip import Clip
 from roboreel._core.errors import LEAVE_OUT, DataError
 from roboreel._core.stopwatch import timed
 from roboreel._media.cache.frames import BusyError, FrameCache
+from roboreel._media.cache.ring import RingReader, first_tag
 from roboreel._media.cache.slots import SlotFile
-from roboreel._media.held import held_frames, holder_of
 from roboreel._media.resize import Interpolation, ResizeMode
 from roboreel._media.resizing_decoder import ResizingDecoder
 from roboreel._source.source import Source
 from roboreel._storage.files import FileChangedError
 
 _EPISODES_KEPT = 1 << 17
-_LONG_GROUP = 8
-"""Frames. Shorter groups keep all threads busy without being prepared."""
 
 
 _Step = tuple[int, int]
@@ -50,7 +49,12 @@ class _Job(NamedTuple):
 
 
 class Camera:
-    """Thread-safe, and it pickles."""
+    """Thread-safe, and it pickles.
+
+    Attributes:
+        share: The part of the steps whose frames the cache keeps: those before `kept_until`.
+        rings: Those of the loaders that shuffle this camera's frames through a window.
+    """
 
     def __init__(
         self,
@@ -66,7 +70,7 @@ class Camera:
         """Without `size` or `any_size`, all images must be as large as episode `like`'s."""
         self.source, self.key, self.interpolation = source, key, interpolation
         self.stored_spec = source.frame_spec(key, like)
-        self._decoder = ResizingDecoder(
+        self.decoder = ResizingDecoder(
             self.stored_spec,
             source.label(like),
             size,
@@ -74,17 +78,36 @@ class Camera:
             any_size=any_size,
             interpolation=interpolation,
         )
-        self.format, self.images = self._decoder.format, self._decoder.name
-        self.uncached_cost = 0.0
-        self._cache: FrameCache | None = None
-        self._kept_until = (0, 0)
+        self.format, self.images = self.decoder.format, self.decoder.name
+        self.cache: FrameCache | None = None
+        self.share, self.kept_until = 0.0, (0, 0)
+        self.rings: tuple[RingReader, ...] = ()
+        self._like = like
         self._peers: Mapping[str, Camera] = {}
         self._known: dict[int, tuple[Clip, range | Ints, SlotFile | None]] = {}
 
-    def use_cache(self, cache: FrameCache, until: _Step, peers: Mapping[str, Camera]) -> None:
-        """Keep the frames of all steps before `until`."""
-        self._cache, self._kept_until = cache, until
-        self._peers = weakref.WeakValueDictionary(peers)
+    @functools.cached_property
+    def decode_cost(self) -> float:
+        """About how many images must be decoded to get one at random."""
+        return self.source.decode_cost(self.key, self._like)
+
+    def use_cache(self, cache: FrameCache, peers: Mapping[str, Camera]) -> None:
+        self.cache, self._peers = cache, weakref.WeakValueDictionary(peers)
+
+    def keep(self, share: float) -> None:
+        starts, rows = starts_of(self.source.lengths), int(share * self.source.num_frames)
+        position = run_at(starts, rows)
+        self.share, self.kept_until = share, (position, rows - int(starts[position]))
+
+    def slot_files(self) -> Iterator[Path]:
+        """Those of the last episodes first, since the first are kept."""
+        for position in reversed(np.flatnonzero(self.source.lengths).tolist()):
+            if (slots := self.look_up(position)[2]) is not None:
+                yield Path(slots.path)
+
+    def tag(self, clip: Clip) -> int:
+        """What a ring knows a clip's frame 0 by."""
+        return first_tag(f"{clip.name}\0{clip.version}\0{self.images}")
 
     def read(self, positions: Sequence[int], steps: Sequence[int]) -> Array:
         """The images of these steps of these episodes: [count, channels, height, width]."""
@@ -99,13 +122,13 @@ class Camera:
         requests: dict[str, _Request] = {}
         repeats, jobs = [], list[_Job]()
         for place, position in enumerate(positions):
-            clip, frames, slots = self._known.get(position) or self._look_up(position)
+            clip, frames, slots = self._known.get(position) or self.look_up(position)
             if (request := requests.get(clip.name)) is None:
                 request = requests[clip.name] = _Request(clip, slots, {})
             if (first := request.places.setdefault(int(frames[steps[place]]), place)) != place:
                 repeats.append((place, first))
         for clip, slots, places in requests.values():
-            if not (missing := places if slots is None else slots.read_batch(places, out, rows)):
+            if not (missing := self._read_stored(clip, slots, places, out, rows)):
                 continue
             for group, wanted in self._by_group(clip, missing, positions):
                 first = missing[wanted[0]]
@@ -118,23 +141,26 @@ class Camera:
         for place, first in repeats:
             out[rows[place]] = out[rows[first]]
 
-    def prepare(self, positions: Sequence[int], steps: Sequence[int]) -> None:
-        """Decode the long groups that these steps need, unless another thread is doing so."""
-        for position, step in zip(positions, steps, strict=True):
-            clip, frames, _ = self._known.get(position) or self._look_up(position)
-            group = clip.group(int(frames[step]))
-            if len(group) < _LONG_GROUP or (held := holder_of(group)) is None:
-                continue
-            if (position, step) >= self._kept_until:
-                held.prepare(self.key, self._decoder, clip, group)
-            elif held.is_new(self.key, clip, group):
-                self._keep_ahead(clip, group.start)
+    def _read_stored(
+        self,
+        clip: Clip,
+        slots: SlotFile | None,
+        places: Mapping[int, int],
+        out: Array,
+        rows: Sequence[int],
+    ) -> Mapping[int, int]:
+        """Returns the frames that are stored nowhere. The likelier place is tried first."""
+        if slots is not None and self.share == 1:
+            places, slots = slots.read_batch(places, out, rows), None
+        for ring in self.rings:
+            places = places and ring.read_batch(self.tag(clip), places, out, rows)
+        return slots.read_batch(places, out, rows) if slots and places else places
 
     def _by_group(
         self, clip: Clip, places: Mapping[int, int], positions: Sequence[int]
     ) -> list[tuple[range, list[int]]]:
         """Where groups are not kept, an episode's unbroken run of frames counts as one."""
-        joins = self._cache is None and held_frames.get() is None
+        joins = self.cache is None
         groups: list[tuple[range, list[int]]] = []
         last = None
         for frame in sorted(places):
@@ -152,13 +178,11 @@ class Camera:
         """False if someone else is decoding the group, and it was not to `wait`."""
         clip, slots, group, targets, step = job
         try:
-            if self._cache is not None and slots is not None and step < self._kept_until:
-                images = self._decoder.decode_group(clip, group, targets)
-                if self._cache.fill(slots, group, targets, images, wait=wait):
+            if self.cache is not None and slots is not None and step < self.kept_until:
+                images = self.decoder.decode_group(clip, group, targets)
+                if self.cache.fill(slots, group, targets, images, wait=wait):
                     self._keep_companions(clip, group)
-            if targets and (held := holder_of(group)):
-                held.take(self.key, self._decoder, clip, group, targets)
-            for _ in self._decoder.decode(clip, list(targets), targets) if targets else ():
+            for _ in self.decoder.decode(clip, list(targets), targets) if targets else ():
                 pass
         except BusyError:
             return False
@@ -171,24 +195,28 @@ class Camera:
     def _keep_companions(self, clip: Clip, group: range) -> None:
         for key, other, frame in clip.companions(group):
             peer = self._peers.get(key)
-            if peer is not None and self._cache is not None and self._cache.shares[key] == 1:
-                peer._keep_ahead(other, frame)
+            if peer is not None and peer.share == 1:
+                peer.keep_ahead(other, frame)
 
-    def _keep_ahead(self, clip: Clip, frame: int) -> None:
-        """Cache the group of a frame that nobody has asked for yet, while it is at hand."""
-        if self._cache is None:
-            return
-        slots, group = self._cache.slots(clip, self.images, self.format), clip.group(frame)
-        targets = {frame: self._decoder.blank()}
-        images = self._decoder.decode_group(clip, group, targets)
-        with contextlib.suppress(BusyError):
-            self._cache.fill(slots, group, targets, images, wait=False)
+    def keep_ahead(self, clip: Clip, frame: int) -> bool:
+        """Cache the group of a frame that nobody has asked for yet. False if there is no room."""
+        assert self.cache is not None
+        slots, group = self.cache.slots(clip, self.images, self.format), clip.group(frame)
+        targets = {frame: self.decoder.blank()}
+        images = self.decoder.decode_group(clip, group, targets)
+        try:
+            self.cache.fill(slots, group, targets, images, wait=False)
+        except BusyError:
+            return True
+        return not targets
 
-    def _look_up(self, position: int) -> tuple[Clip, range | Ints, SlotFile | None]:
+    def look_up(self, position: int) -> tuple[Clip, range | Ints, SlotFile | None]:
+        if (found := self._known.get(position)) is not None:
+            return found
         if len(self._known) >= _EPISODES_KEPT:
             self._known.clear()
         clip, frames = self.source.clip_frames(self.key, position)
-        slots = self._cache.slots(clip, self.images, self.format) if self._cache else None
+        slots = self.cache.slots(clip, self.images, self.format) if self.cache else None
         found = self._known[position] = clip, frames, slots
         return found
 

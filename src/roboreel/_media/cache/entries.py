@@ -12,6 +12,9 @@ from roboreel._media.cache.holds import Hold, hold, reserved
 from roboreel._storage.cache_home import digest, is_digest
 
 _LABEL = "shelf.json"
+ORIGINS = "origins.jsonl"
+RING = "(shuffle window)"
+"""In place of the dataset, for an entry that holds a ring."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ def list_entries(home: Path) -> list[CacheEntry]:
 
 
 def _is_ours(file: os.DirEntry[str]) -> bool:
-    return (file.name == _LABEL or is_digest(file.name)) and file.is_file(follow_symlinks=False)
+    is_named = file.name in (_LABEL, ORIGINS) or is_digest(file.name)
+    return is_named and file.is_file(follow_symlinks=False)
 
 
 def _read_label(path: Path) -> CacheEntry:

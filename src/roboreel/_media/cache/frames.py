@@ -6,7 +6,7 @@ import contextlib
 import os
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from roboreel._core.arrays import Array
@@ -14,7 +14,8 @@ from roboreel._core.clip import Clip, FrameSpec
 from roboreel._core.threads import checkpoint
 from roboreel._media.cache.entries import CacheEntry
 from roboreel._media.cache.holds import Hold
-from roboreel._media.cache.plan import Demand, log, make_plan
+from roboreel._media.cache.origins import note_origin
+from roboreel._media.cache.plan import Room, log
 from roboreel._media.cache.slots import SlotFile
 from roboreel._media.cache.usage import DiskUsage
 from roboreel._media.resize import PIXEL_VERSION
@@ -29,24 +30,27 @@ _RETRY_SECONDS = 5.0
 class FrameCache:
     """Thread-safe. It pickles, and takes up its entries again where it arrives."""
 
-    def __init__(self, entries: Iterable[tuple[str, str]], demands: Mapping[str, Demand]) -> None:
-        """`entries` are the (dataset, images) in use; `demands` are by camera."""
-        self._home = cache_home()
-        self._entries = {pair: CacheEntry.of(self._home, *pair) for pair in entries}
+    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
+        """`entries` are the (dataset, images) in use. Nothing is stored until it has `room`."""
+        self.home, self.room, self.has_failed = cache_home(), Room(), False
+        self._entries = {pair: CacheEntry.of(self.home, *pair) for pair in entries}
         self._holds: list[Hold] = []
         self._retry_at = 0.0
-        self._has_failed = False
-        self.shares = dict.fromkeys(demands, 0.0)
-        self._usage = DiskUsage(self._home, 0)
-        with self._tolerating():
+        with self.tolerating():
             self._hold()
-            plan = make_plan(self._home, self._entries.values(), demands)
-            self.shares, self._usage = plan.shares, DiskUsage(self._home, plan.budget)
+
+    @property
+    def entries(self) -> Iterable[CacheEntry]:
+        return self._entries.values()
+
+    @property
+    def _usage(self) -> DiskUsage:
+        return DiskUsage(self.home, self.room.budget)
 
     def slots(self, clip: Clip, images: str, format: FrameSpec) -> SlotFile:
         name = digest(clip.name, images, tuple(format), PIXEL_VERSION)
         folder = self._entries[clip.dataset, images].path
-        return SlotFile(f"{folder}/{name}", f"{name}:{clip.version}", format.nbytes)
+        return SlotFile(f"{folder}/{name}", clip.name, f"{name}:{clip.version}", format.nbytes)
 
     def fill(
         self,
@@ -65,7 +69,7 @@ class FrameCache:
         if time.monotonic() < self._retry_at:
             return False
         stripe = (zlib.crc32(os.fsencode(slots.path)) + group.start) % STRIPES
-        with claimed(f"{self._home}/locks/{stripe}", wait=wait):
+        with claimed(f"{self.home}/locks/{stripe}", wait=wait):
             return self._store(slots, group, targets, images)
 
     def _store(
@@ -106,14 +110,19 @@ class FrameCache:
 
     def _reserve(self, slots: SlotFile, descriptor: int, group: range, count: int) -> bool:
         size = slots.size_of(count)
-        return not size or self._usage.spend(size, lambda: slots.allocate(descriptor, group))
+        is_new = not os.fstat(descriptor).st_size
+        if size and not self._usage.spend(size, lambda: slots.allocate(descriptor, group)):
+            return False
+        if is_new:
+            note_origin(slots.path, slots.clip_name)
+        return True
 
     def _hold(self) -> None:
-        (self._home / "locks").mkdir(parents=True, exist_ok=True)
+        (self.home / "locks").mkdir(parents=True, exist_ok=True)
         self._holds = [entry.hold() for entry in self._entries.values()]
 
     @contextlib.contextmanager
-    def _tolerating(self) -> Iterator[None]:
+    def tolerating(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -121,12 +130,12 @@ class FrameCache:
 
     def _note_failure(self, error: OSError) -> None:
         self._retry_at = time.monotonic() + _RETRY_SECONDS
-        if not self._has_failed:
-            self._has_failed = True
+        if not self.has_failed:
+            self.has_failed = True
             log.warning(
                 "The frame cache in %s cannot be written (%s), so frames are decoded each time."
                 " Point ROBOREEL_CACHE_DIR at a disk with room.",
-                self._home.parent,
+                self.home.parent,
                 error.strerror,
             )
 
@@ -135,5 +144,5 @@ class FrameCache:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        with self._tolerating():
+        with self.tolerating():
             self._hold()

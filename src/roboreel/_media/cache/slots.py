@@ -20,10 +20,10 @@ _EMPTY = bytes(_HEADER)
 class SlotFile:
     """Holds no descriptor between calls, so any number may exist."""
 
-    __slots__ = ("_seed", "_slot", "path")
+    __slots__ = ("_seed", "_slot", "clip_name", "path")
 
-    def __init__(self, path: str, identity: str, frame_bytes: int) -> None:
-        self.path = path
+    def __init__(self, path: str, clip_name: str, identity: str, frame_bytes: int) -> None:
+        self.path, self.clip_name = path, clip_name
         self._seed = xxh3_64_intdigest(identity.encode())
         self._slot = _HEADER + frame_bytes
 
@@ -64,10 +64,19 @@ class SlotFile:
     def open_for_writing(self) -> int:
         return os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
 
-    def vacant(self, descriptor: int, frames: range) -> set[int]:
+    def vacant(self, descriptor: int, frames: Iterable[int]) -> set[int]:
         """Those of the frames that were never written."""
         heads = ((frame, os.pread(descriptor, _HEADER, frame * self._slot)) for frame in frames)
         return {frame for frame, head in heads if head in (_EMPTY, b"")}
+
+    def lacks(self, frames: Sequence[int]) -> list[bool]:
+        """Whether each was never written. It is quicker than `read`, and sees no damage."""
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                vacant = self.vacant(file.fileno(), frames)
+        except OSError:
+            vacant = set(frames)
+        return [frame in vacant for frame in frames]
 
     def size_of(self, count: int) -> int:
         return count * self._slot

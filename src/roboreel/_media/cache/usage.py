@@ -44,6 +44,19 @@ class DiskUsage:
             _write(descriptor, used + size)
             return True
 
+    def delete(self, file: Path) -> None:
+        """Delete a slot file, if it is there, and count that."""
+        with contextlib.suppress(FileNotFoundError), self._locked() as descriptor:
+            size = file.stat().st_blocks * 512
+            file.unlink()
+            if (used := _read(descriptor)) is not None:
+                _write(descriptor, used - size)
+
+    def doubt(self) -> None:
+        """Have the count redone when it is next needed."""
+        with contextlib.suppress(OSError):
+            os.truncate(self._path, 0)
+
     def estimate(self) -> int:
         """The count as it stands, without a look at every entry."""
         with self._locked() as descriptor:
