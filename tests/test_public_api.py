@@ -14,7 +14,7 @@ from roboreel.mcap import Attachment, Recording
 from roboreel.transforms._base import Configured
 
 PINNED = Path(__file__).with_name("public_api.json")
-MODULES = ["roboreel", "roboreel.mcap", "roboreel.ray", "roboreel.transforms"]
+MODULES = ["roboreel", "roboreel.formats", "roboreel.mcap", "roboreel.ray", "roboreel.transforms"]
 MEMBERS = {
     roboreel.Source: "episodes num_frames camera_keys",
     roboreel.Episode: "index length tasks keys",

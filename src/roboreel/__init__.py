@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from roboreel import mcap, ray, transforms
+    from roboreel import formats, mcap, ray, transforms
     from roboreel._config.loading import from_config
     from roboreel._config.processor import Processor
     from roboreel._core.errors import DataError, RoboreelError, UsageError, WriteError
@@ -39,6 +39,7 @@ __all__ = [
     "UsageError",
     "WriteError",
     "Writer",
+    "formats",
     "from_config",
     "mcap",
     "open",
@@ -52,7 +53,7 @@ __all__ = [
 _HOMES = {
     "DataError": "_core.errors",
     "Dataset": "_sampling.dataset",
-    "Episode": "_source.source",
+    "Episode": "_source.episode",
     "Feature": "_core.feature",
     "Loader": "_sampling.loader",
     "Mixture": "_sampling.mixture",
@@ -69,7 +70,7 @@ _HOMES = {
     "resize": "_media.resize",
     "statistics": "_statistics.api",
 }
-_MODULES = ("mcap", "ray", "transforms")
+_MODULES = ("formats", "mcap", "ray", "transforms")
 
 if not TYPE_CHECKING:
 

@@ -14,7 +14,7 @@ from roboreel._formats.messages.point_clouds import points
 from roboreel._formats.messages.recording import Column, Message, Recording
 from roboreel._formats.messages.roots import list_episodes
 from roboreel._formats.messages.topic import Topic
-from roboreel._formats.opening import Paths, folders_of
+from roboreel._formats.spec import Paths, folders_of
 
 __all__ = ["Attachment", "Column", "Message", "Recording", "Topic", "episodes", "files", "points"]
 

@@ -7,7 +7,7 @@ import pytest
 
 import roboreel
 from roboreel import UsageError
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._sampling import table
 from tests.fixtures.lerobot import FRONT, TASKS, build, set_columns, state, write_table
 from tests.fixtures.reading import assert_rows
@@ -118,13 +118,13 @@ def large(tmp_path, monkeypatch):
     """60 episodes of 100 rows that count as too many to read at once, and the episodes read."""
     monkeypatch.setattr(table, "_READ_AT_ONCE", 0)
     build(tmp_path, [100] * 60, cameras=[], per_file=30)
-    read, original = [], LeRobotSource.read
+    read, original = [], LeRobotReader.columns
 
     def note(source, positions, keys):
         read.extend(positions if "action" in keys else [])
         return original(source, positions, keys)
 
-    monkeypatch.setattr(LeRobotSource, "read", note)
+    monkeypatch.setattr(LeRobotReader, "columns", note)
     return tmp_path, read
 
 

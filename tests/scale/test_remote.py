@@ -96,7 +96,7 @@ def test_faults_are_retried_within_bounds(tmp_path, on_s3, proxy):
 
 def test_a_replaced_object_is_never_mixed_with_the_old(tmp_path, on_s3):
     source = on_s3(build(tmp_path, [6]))
-    file = source.folder.file(str(video_file(tmp_path).relative_to(tmp_path)))
+    file = source.reader.folder.file(str(video_file(tmp_path).relative_to(tmp_path)))
     write_video(video_file(tmp_path), range(50, 56), 10)
     assert shown(everything(on_s3(tmp_path), cache=True)[FRONT]) == list(range(50, 56))
     with pytest.raises(DataError, match="changed while it was read"):

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 import roboreel
 from roboreel import RoboreelWarning
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._statistics.summary import Summary
 from tests.fixtures.lerobot import DATA, FRONT, add_column, build, set_columns, state, video_file
 from tests.fixtures.mcap import AIRBOT, airbot_folder
@@ -140,7 +140,7 @@ def test_results_are_cached_by_what_they_describe(tmp_path, monkeypatch):
     build(tmp_path)
     assert (mean(), mean(episodes=[1])) == ([5.5], [5])
     with monkeypatch.context() as patch:
-        patch.setattr(LeRobotSource, "read", None)
+        patch.setattr(LeRobotReader, "columns", None)
         assert mean() == [5.5]
     set_columns(tmp_path / DATA, {"index": np.arange(12) + 1})
     assert mean() == [6.5]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from roboreel._storage.files import is_yaml
 
 if TYPE_CHECKING:
     from roboreel._config.loading import ConfigDataset
-    from roboreel._formats.messages.recording import Recording
+    from roboreel._formats.spec import SourceSpec
     from roboreel._sampling.base import BaseDataset
     from roboreel._source.source import Source
 
@@ -47,40 +48,22 @@ class Data:
                 self.path, split, overrides=self.overrides or (), cache=cache, progress=progress
             )
 
-    def is_unmapped(self) -> bool:
-        from roboreel._formats.opening import folders_of, has_mcap, is_lerobot
+    @functools.cached_property
+    def spec(self) -> SourceSpec:
+        from roboreel._formats.spec import SourceSpec
 
-        if self.is_config or self.config is not None:
-            return False
-        (folder,) = folders_of(self.path)
-        return not is_lerobot(folder) and has_mcap(folder)
-
-    def recordings(self) -> list[Recording]:
-        import roboreel.mcap
-        from roboreel._source.selection import EpisodeNames
-
-        found = roboreel.mcap.episodes(self.path, join=self.join)
-        names = EpisodeNames(self.path, [recording.file_sets[0].names for recording in found])
-        chosen = [
-            names.position(episode) if isinstance(episode, str) else episode
-            for episode in parse_episodes(self.episodes) or range(len(found))
-        ]
-        if max(chosen) >= len(found):
-            raise UsageError(f"{self.path} has no episode {max(chosen)}: it has {len(found)}.")
-        return [found[number] for number in chosen]
+        episodes = parse_episodes(self.episodes)
+        return SourceSpec(self.path, episodes, options=self.config, join=self.join)
 
     def source(self) -> Source:
-        import roboreel
-
         with terminal.progress("Indexing") as progress:
-            episodes = parse_episodes(self.episodes)
-            return roboreel.open(
-                self.path, episodes=episodes, mcap=self.config, join=self.join, progress=progress
-            )
+            return self.spec.open(progress)
 
     def sources(self) -> list[Source]:
+        """To be described, for which they need no rate."""
         if not self.is_config:
-            return [self.source()]
+            with terminal.progress("Indexing") as progress:
+                return [self.spec.open(progress, need_rate=False)]
         from roboreel._config.opening import open_directories
 
         with terminal.progress("Indexing") as progress:

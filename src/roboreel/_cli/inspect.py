@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
-from roboreel._core.errors import DataError, UsageError
+from roboreel._core.errors import DataError, UsageError, some
 
-_SHOWN = 8
+if TYPE_CHECKING:
+    from roboreel._formats.format import Overview
+
 _NOTHING_USABLE = "No topic here is a vector of numbers or a camera."
 
 
@@ -29,20 +31,20 @@ def inspect(
     from roboreel._tools import inspection
 
     data = Data(path, config, join, episodes, overrides)
-    if data.is_unmapped():
-        with terminal.progress("Indexing") as progress:
-            described = inspection.describe_recordings(data.recordings(), progress)
-        if mapping and described["mcap"] is None:
+    with terminal.progress("Indexing") as progress:
+        overview = None if data.is_config else data.spec.overview(progress)
+    if overview is not None:
+        if mapping and overview.options is None:
             raise DataError(f"{path}: {_NOTHING_USABLE}")
         if json:
-            terminal.print_json({"mcap": described["mcap"]} if mapping else described)
+            terminal.print_json(overview.options if mapping else overview.facts)
         elif mapping:
-            _print_mapping(described["mcap"])
+            _print_mapping(overview)
         else:
-            _print_topics(described)
+            _print_overview(overview)
         return
     if mapping:
-        raise UsageError("--mapping is for MCAP recordings that have none yet.")
+        raise UsageError("--mapping is for MCAP recordings and other data that have none yet.")
     sources = [inspection.describe_source(source) for source in data.sources()]
     if json:
         terminal.print_json(sources[0] if len(sources) == 1 else {"datasets": sources})
@@ -55,15 +57,20 @@ def _print_features(source: dict[str, Any]) -> None:
     terminal.say(source["path"], "bold")
     lengths = " ({} to {} each)".format(*source["lengths"][::2]) if source["lengths"] else ""
     counts = terminal.counted(episodes=source["episodes"], frames=source["frames"])
-    terminal.say(f"{source['format']}: {counts}{lengths}, {source['fps']:g} fps")
-    terminal.say(f"tasks: {_some([repr(task) for task in source['tasks']])}")
+    rate = f"{source['fps']:g} fps" if source["fps"] else "no stated rate (give fps with -c)"
+    terminal.say(f"{source['format']}: {counts}{lengths}, {rate}")
+    if in_force := source.get("options"):
+        terminal.say("options: " + ", ".join(f"{name}={v}" for name, v in in_force.items()))
+    for sentence in source.get("notes", ()):
+        terminal.say(sentence)
+    terminal.say(f"tasks: {some([repr(task) for task in source['tasks']])}")
     terminal.say()
     rows = [
         (
             key,
             f["dtype"],
             f["shape"],
-            _some([*(f["names"] or []), *filter(None, [f["codec"], f["unit"]])]),
+            some([*(f["names"] or []), *filter(None, [f["codec"], f["unit"]])]),
         )
         for key, f in source["features"].items()
     ]
@@ -82,49 +89,26 @@ def _print_features(source: dict[str, Any]) -> None:
     terminal.say()
 
 
-def _print_topics(found: dict[str, Any]) -> None:
-    episodes = terminal.counted(episodes=found["episodes"])
-    terminal.say(f"MCAP: {episodes}, {found['seconds']:,.1f} s", "bold")
-    rows = [
-        (
-            name,
-            f"{topic['type']} ({topic['encoding']})",
-            topic["shape"] or "",
-            f"{topic['rate']:.4g}" if topic["rate"] else "",
-            f"{topic['count']:,}"
-            + (f" in {topic['episodes']}" if 0 < topic["episodes"] < found["episodes"] else ""),
-            ", ".join(
-                f"{clock} {lead:+.3f} s" if lead else clock
-                for clock, lead in topic["clocks"].items()
-            ),
-        )
-        for name, topic in found["topics"].items()
-    ]
-    terminal.table(["topic", "type", "shape", "Hz", "count", "clocks"], rows, right=["Hz", "count"])
-    if found["metadata"]:
-        terminal.say(f"metadata: {_some(found['metadata'])}")
-    for topic in found["topics"].values():
-        if topic["problem"]:
-            terminal.note(topic["problem"], "warning")
+def _print_overview(overview: Overview) -> None:
+    terminal.say(overview.title, "bold")
+    terminal.table(overview.header, overview.rows, right=overview.numeric)
+    for line in overview.notes:
+        terminal.say(line)
+    for sentence in overview.warnings:
+        terminal.note(sentence, "warning")
     terminal.say()
-    if found["mcap"] is None:
+    if overview.options is None:
         terminal.say(_NOTHING_USABLE)
     else:
         terminal.say("# To save this for -c: roboreel inspect PATH --mapping > mapping.yaml")
-        _print_mapping(found["mcap"])
+        _print_mapping(overview)
 
 
-def _print_mapping(mapping: dict[str, Any]) -> None:
+def _print_mapping(overview: Overview) -> None:
     import yaml
 
-    terminal.say("# A guess from the names. Check it before you train.")
-    if mapping.get("actions", ()) == mapping.get("states"):
-        terminal.say("# No topic is named like a command, so the states stand in for the actions.")
-    text = yaml.safe_dump({"mcap": mapping}, sort_keys=False, width=1000, default_flow_style=None)
+    for sentence in ("A guess from the names. Check it before you train.", *overview.comments):
+        terminal.say(f"# {sentence}")
+    text = yaml.safe_dump(overview.options, sort_keys=False, width=1000, default_flow_style=None)
     for line in text.splitlines():
         terminal.say(line)
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
-    return ", ".join(names[:_SHOWN]) + more

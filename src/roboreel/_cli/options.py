@@ -16,13 +16,18 @@ DataPath = Annotated[
     str,
     typer.Argument(
         metavar="PATH",
-        help="A LeRobot dataset, MCAP recordings, or a shape_meta config.",
+        help="A dataset in any known format, or a shape_meta config.",
         show_default=False,
     ),
 ]
 Config = Annotated[
     str | None,
-    typer.Option("--config", "-c", metavar="FILE", help="A YAML file with an mcap: mapping."),
+    typer.Option(
+        "--config",
+        "-c",
+        metavar="FILE",
+        help="A YAML file with an mcap: mapping, or another format's options.",
+    ),
 ]
 Join = Annotated[
     list[str] | None,

@@ -32,7 +32,9 @@ def _content(member: EmbodimentDataset) -> str:
                 content.update(member.dataset.take(key, rows, None)[0].astype("<f8").data)
         return Record(content.hexdigest(), {})
 
-    return str(remembered(digest("content", member.dataset.version()), "1", measure).facts)
+    if (version := member.dataset.version()) is None:
+        return str(measure().facts)
+    return str(remembered(digest("content", version), "1", measure).facts)
 
 
 def warn_of_clamped_targets(

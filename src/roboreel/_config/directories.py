@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from roboreel._config.config import Entry
 from roboreel._config.sections import Image, Slice
 from roboreel._core.errors import UsageError
-from roboreel._source.selection import Selection
 from roboreel._source.source import Source
 
 SPLITS = ("train", "val")
@@ -56,7 +55,7 @@ def split_group(directories: list[Directory], split: str) -> list[Directory]:
         cut = min(count, max(0, training))
         training -= count
         if positions := range(cut) if split == "train" else range(cut, count):
-            pieces.append(replace(directory, source=Selection(directory.source, positions)))
+            pieces.append(replace(directory, source=directory.source.take(positions)))
     return pieces
 
 

@@ -83,7 +83,8 @@ class EmbodimentDataset(BaseDataset):
             return None
         steps = self._chunk.tolist(), self._history.tolist()
         meta, places = self._meta, (self.directory.aliases, self.directory.reordered)
-        return self.dataset.version(), meta.action, meta.state, places, steps, processing
+        version = self.dataset.version()
+        return version and (version, meta.action, meta.state, places, steps, processing)
 
     def read(self, request: Request) -> Batch:
         batch = self._numbers(indices := request.indices)

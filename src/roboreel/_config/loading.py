@@ -34,7 +34,6 @@ from roboreel._sampling.batches import Batch, Request
 from roboreel._sampling.mixture import Mixture
 from roboreel._sampling.tensors import Output, require_output
 from roboreel._sampling.transforming import BatchPipeline, Transforms
-from roboreel._source.selection import Selection
 from roboreel._storage.files import PathLike
 
 
@@ -108,7 +107,7 @@ class ConfigDataset(Mixture):
         present = {member.directory.entry.name for member in self.members}
         firsts = {directories[0].entry.name: directories[0] for directories in self._groups}
         absent = [
-            dataclasses.replace(first, source=Selection(first.source, [0]))
+            dataclasses.replace(first, source=first.source.take([0]))
             for name, first in firsts.items()
             if name not in present and first.source.num_frames
         ]

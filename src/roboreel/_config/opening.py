@@ -11,7 +11,8 @@ from roboreel._config.sections import Group
 from roboreel._config.topics import with_topics
 from roboreel._core.errors import located
 from roboreel._core.progress import Progress
-from roboreel._formats import opening
+from roboreel._formats.lerobot.info import INFO_PATH, read_info
+from roboreel._formats.spec import SourceSpec, folders_of
 from roboreel._source.selection import exclude
 
 
@@ -45,15 +46,15 @@ def open_directories(
 def _open(config: Config, entry: Entry, group: Group, place: int, progress: Progress) -> Directory:
     settings, listed = entry.settings, group.dataset_dirs[place]
     path, mapping, aliases = beside(config.path, listed), None, dict[str, str]()
-    if (version := opening.lerobot_version(path)) is None:
+    (folder,) = folders_of(path)
+    if (version := read_info(folder).version if folder.has(INFO_PATH) else None) is None:
         mapping, aliases = with_topics(group.mcap or settings.mcap or {}, settings.shape_meta)
-    (source,) = opening.open_members(
+    (source,) = SourceSpec(
         path,
         mcap=mapping,
         join=[beside(config.path, each) for each in group.join[place : place + 1]],
         depth_unit=settings.depth_unit,
-        progress=progress,
-    )
+    ).members(progress)
     if left_out := group.exclude_episodes.get(listed):
         source = exclude(source, left_out, among=source)
     return Directory(entry, source, aliases, version)

@@ -17,6 +17,8 @@ Workspace = dict[Any, Any]
 
 
 class FrameSpec(NamedTuple):
+    """The size and type of a camera's images."""
+
     height: int
     width: int
     channels: int = 3
@@ -48,7 +50,7 @@ class Clip(ABC):
     """A video, or a run of still images. Safe to share between threads.
 
     Attributes:
-        dataset: The folder that the clip belongs to.
+        dataset: The `DatasetInfo.name` of the dataset that it belongs to.
         name: Tells this clip from every other on the machine, and outlasts changes to its file.
         version: Changes whenever the images may have.
     """
@@ -68,6 +70,10 @@ class Clip(ABC):
     def cost(self) -> float:
         """About how many images must be decoded to get one at random."""
         return 1.0
+
+    def keyframes(self) -> NDArray[np.int64] | None:
+        """The frames at which groups start, rising. None if a shuffle may cut anywhere."""
+        return None
 
     def prefetch(self, group: range) -> None:  # noqa: B027
         """Say that a group will be decoded soon, so that remote bytes can be on their way."""

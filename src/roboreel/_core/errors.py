@@ -7,7 +7,7 @@ import difflib
 import math
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -62,8 +62,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {' or '.join(map(repr, near))}?"
     if not names:
         return "There are none."
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return f"Choose from {', '.join(map(repr, names[:12]))}{more}."
+    return f"Choose from {some(list(map(repr, names)), 12)}."
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """The first few of a list that may be long."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def require_choice(option: str, value: object, choices: Iterable[object]) -> None:

@@ -14,6 +14,8 @@ S = TypeVar("S", bound="Settings")
 
 
 class Settings(pydantic.BaseModel):
+    """A frozen pydantic model that refuses unknown keys, and suggests the nearest."""
+
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )

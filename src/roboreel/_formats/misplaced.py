@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from roboreel._core.errors import DataError
@@ -11,10 +12,11 @@ from roboreel._formats.lerobot.misnamed import renaming
 from roboreel._storage.files import Folder, is_url, is_yaml
 
 
-def no_dataset(folder: Folder) -> DataError:
+def no_dataset(folder: Folder, other_formats: Sequence[str] = ()) -> DataError:
+    others = f" Nor is it {' or '.join(other_formats)}." if other_formats else ""
     found = "is a LeRobot dataset" if folder.has(INFO_PATH) else f"has no {INFO_PATH}"
     return DataError(
-        f"{folder.path} has no .mcap files, and {found}. {_remedy(folder)}", "missing-file"
+        f"{folder.path} has no .mcap files, and {found}.{others} {_remedy(folder)}", "missing-file"
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import Clip, Frame, FrameSpec, Workspace
 from roboreel._core.errors import DataError
 from roboreel._media.container import VideoFile
@@ -13,6 +14,7 @@ from roboreel._media.decoder import Decoder, Video
 from roboreel._media.depth import DepthCoding
 from roboreel._media.packets import PacketIndex
 from roboreel._media.resize import as_array, swap_red_and_blue
+from roboreel._storage.files import File
 
 _DECODERS_KEPT = 4
 
@@ -38,6 +40,20 @@ class VideoClip(Clip):
         self.is_bgr = is_bgr
         self.dataset, self.version = dataset, version
         self.name = f"{name}:{depth}:{unit}" if depth else name + ":bgr" * is_bgr
+
+    @staticmethod
+    def of(file: File, dataset: str) -> VideoClip:
+        """A whole video file."""
+        return VideoClip(
+            VideoFile.whole(file), dataset=dataset, name=file.path, version=file.version
+        )
+
+    def seconds(self) -> Array:
+        """When each frame is shown."""
+        return self.video.index.seconds
+
+    def keyframes(self) -> Ints:
+        return self.video.index.group_starts[:-1]
 
     def frame_spec(self) -> FrameSpec:
         size = self.video.index.codec.upright_size

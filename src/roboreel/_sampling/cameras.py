@@ -66,8 +66,8 @@ def block_steps(source: Source, cameras: Mapping[str, Camera], position: int) ->
     can_start = np.ones(length, bool)
     for key in cameras:
         clip, frames = source.clip_frames(key, position)
-        if isinstance(clip, VideoClip):
-            groups = clip.video.index.group_starts.searchsorted(np.asarray(frames), side="right")
+        if (keyframes := clip.keyframes()) is not None:
+            groups = keyframes.searchsorted(np.asarray(frames), side="right")
             can_start[1:] &= groups[1:] != groups[:-1]
     candidates = np.flatnonzero(can_start)
     return candidates[np.unique(candidates // BLOCK_SAMPLES, return_index=True)[1]]

@@ -127,12 +127,18 @@ class Dataset(BaseDataset):
     def fingerprint(self) -> str:
         episodes = np.stack([self.source.episode_indices, self._lengths]).astype("<i8")
         features = sorted(self.source.features)
-        return digest(float(self.source.fps), features, episodes.tobytes(), *self._weights_name)
+        return digest(
+            float(self.source.fps),
+            features,
+            episodes.tobytes(),
+            *self._weights_name,
+            *self.source.edits(),
+        )
 
     def numbers_version(self) -> object:
         windows = {key: window.tolist() for key, window in self.windows.items()}
         version = self.source.version(range(len(self._lengths)))
-        return version, list(self.features), windows, self._weights_name
+        return version and (version, list(self.features), windows, self._weights_name)
 
     @property
     def _weights_name(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Several sources, one after another, as a source."""
+"""Several sources, one after another."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roboreel._core.arrays import Array, Columns, Ints, run_at, starts_of, steps_of
-from roboreel._core.clip import ClipFrames, FrameSpec
+from roboreel._core.arrays import Columns, run_at, starts_of
 from roboreel._core.feature import STANDARD_FEATURES, Feature
-from roboreel._core.notices import Notices
 from roboreel._source.agreement import orders_by_name, require_alike
+from roboreel._source.reader import READ_GROUP_BYTES, DatasetInfo
 from roboreel._source.references import (
     SUBTASK_INDEX,
     Numbering,
@@ -19,99 +18,90 @@ from roboreel._source.references import (
     renumbered,
     task_references,
 )
-from roboreel._source.selection import cut_like
-from roboreel._source.source import READ_GROUP_BYTES, Source
+from roboreel._source.source import Source
+from roboreel._source.view import View, cut_like
 from roboreel._storage.cache_home import digest
 
 
-class Concatenation(Source):
+def concatenated(members: Sequence[Source]) -> Source:
+    return members[0] if len(members) == 1 else Source(Concatenation(members))
+
+
+class Concatenation(View):
     """Episodes, rows, tasks and subtasks are numbered anew, from 0. Names order a vector."""
 
-    def __init__(self, members: Sequence[Source]) -> None:
-        self._members = list(members)
+    def __init__(self, members: Sequence[Source], *, of_views: bool = False) -> None:
+        self._members, self._of_views = list(members), of_views
         self._firsts = starts_of(np.array([len(m.episode_indices) for m in members]))
-        self.name = " + ".join(member.name for member in members)
-        self.roots = [root for member in members for root in member.roots]
-        self.fps = members[0].fps
-        self.episode_indices = np.arange(self._firsts[-1])
-        self.notices = Notices()
         self._tasks, self._subtasks = Numbering(), Numbering()
-        self.features, self.absent, self.tasks = {}, {}, self._tasks.texts
         self._task_numbers = [self._tasks.add(member.tasks) for member in members]
         self._subtask_numbers = [
             self._subtasks.add(member.subtasks if SUBTASK_INDEX in member.features else {})
             for member in members
         ]
+        self.info = DatasetInfo(
+            " + ".join(member.name for member in members),
+            members[0].reader.info.fps,
+            {key: STANDARD_FEATURES.get(key, f) for key, f in members[0].features.items()},
+            np.concatenate([member.lengths for member in members]),
+            self._tasks.texts,
+            roots=[root for member in members for root in member.roots],
+        )
+        self.info.derived = {"episode_index", "index"}
         self._adopt_features()
 
-    @property
-    def lengths(self) -> Ints:
-        return np.concatenate([member.lengths for member in self._members])
+    def find(self, episode: int) -> tuple[Source, int]:
+        number = run_at(self._firsts, episode)
+        return self._members[number], episode - int(self._firsts[number])
 
-    @property
+    def edits(self) -> list[object]:
+        """New numbers hide which episodes a member was left with, so those count too."""
+        return [
+            (number, member.edits(), digest(member.episode_indices.tolist()))
+            for number, member in enumerate(self._members)
+            if member.edits() or (self._of_views and isinstance(member.reader, View))
+        ]
+
     def subtasks(self) -> dict[int, str]:
         return self._subtasks.texts
 
-    def scan(self, positions: Sequence[int]) -> None:
+    def scan(self, episodes: Sequence[int]) -> None:
         numbers = set()
-        for number, inner in self._by_member(positions):
-            self._members[number].scan(inner)
+        for number, inner in self._by_member(episodes):
+            (member := self._members[number]).scan(inner)
+            self.info.lengths[self._firsts[number] + inner] = member.lengths[inner]
             self._adopt_tasks(number)
             numbers.add(number)
         if any(list(self._members[n].features) != self._adopted_keys[n] for n in numbers):
             self._adopt_features()
 
-    def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
-        pieces = [self._read(number, inner, keys) for number, inner in self._by_member(positions)]
-        columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in keys}
-        if columns.keys() & {"episode_index", "index"}:
-            chosen, lengths = list(positions), self.lengths
-            if "episode_index" in columns:
-                columns["episode_index"] = np.repeat(chosen, lengths[chosen])
-            if "index" in columns:
-                firsts = np.repeat(starts_of(lengths)[chosen], lengths[chosen])
-                columns["index"] = firsts + steps_of(lengths[chosen])
-        for key in columns.keys() & {*STANDARD_FEATURES, *self._references}:
-            columns[key] = columns[key].astype(self.features[key].dtype, copy=False)
-        return columns
+    def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
+        pieces = [self._read(number, inner, keys) for number, inner in self._by_member(episodes)]
+        return {key: np.concatenate([piece[key] for piece in pieces]) for key in keys}
 
-    def clip_frames(self, key: str, position: int) -> ClipFrames:
-        member, inner = self._find(position)
-        return member.clip_frames(key, inner)
-
-    def images(self, key: str, position: int) -> Array:
-        member, inner = self._find(position)
-        return member.images(key, inner)
-
-    def frame_spec(self, key: str, position: int) -> FrameSpec:
-        member, inner = self._find(position)
-        found = member.frame_spec(key, inner)
-        self.features[key] = member.features[key]
-        return found
-
-    def version(self, positions: Sequence[int]) -> str:
-        versions = [self.name]
-        for number, inner in self._by_member(positions):
-            versions += [self._members[number].version(inner), *self._rewriting(number)]
+    def version(self, episodes: Sequence[int]) -> str | None:
+        versions = [self.info.name]
+        for number, inner in self._by_member(episodes):
+            if (own := self._members[number].version(inner)) is None:
+                return None
+            versions += [own, *self._rewriting(number)]
+        if self.edits():  # The members' other episodes and tasks shift these ones' numbers.
+            versions.append(digest(self.info.lengths.tobytes(), self.info.tasks, list(episodes)))
         return "+".join(versions)
 
     def read_groups(
-        self, positions: Sequence[int], size: int = READ_GROUP_BYTES
+        self, episodes: Sequence[int], size: int = READ_GROUP_BYTES
     ) -> list[Sequence[int]]:
         parts = (
             part
-            for number, inner in self._by_member(positions)
+            for number, inner in self._by_member(episodes)
             for part in self._members[number].read_groups(inner, size)
         )
-        return cut_like(positions, parts)
+        return cut_like(episodes, parts)
 
-    def origin(self, position: int) -> tuple[Source, int]:
-        member, inner = self._find(position)
-        return member.origin(inner)
-
-    def label(self, position: int) -> str:
-        member, inner = self._find(position)
-        return f"episode {position} ({member.label(inner)} of {member.name})"
+    def label(self, episode: int) -> str:
+        member, inner = self.find(episode)
+        return f"episode {episode} ({member.label(inner)} of {member.name})"
 
     def _read(self, number: int, inner: list[int], keys: Sequence[str]) -> Columns:
         member = self._members[number]
@@ -119,7 +109,7 @@ class Concatenation(Source):
         self._adopt_tasks(number)
         for key in columns.keys() & {"task_index", *self._references}:
             numbers = self._numbers(number, key)
-            columns[key] = renumbered(columns[key], numbers, key, member.name, self.notices)
+            columns[key] = renumbered(columns[key], numbers, key, member.name, self.info.notices)
         for key in columns.keys() & self._orders.keys():
             if order := self._orders[key].get(number):
                 columns[key] = columns[key][:, order]
@@ -144,34 +134,28 @@ class Concatenation(Source):
         """Take over the members' features, of which scanning may have left some out."""
         members = self._members
         for member in members:
-            self.absent.update(member.absent)
+            self.info.absent.update(member.absent)
         for other in members[1:]:
-            require_alike(members[0], other, self.absent)
-        for key, feature in members[0].features.items():
-            self.features.setdefault(key, STANDARD_FEATURES.get(key, feature))
-        self.features["timestamp"] = Feature(_time_type(members), (1,))
-        for key in self.absent:
-            self.features.pop(key, None)
+            require_alike(members[0], other, self.info.absent)
+        self.info.features["timestamp"] = Feature(_time_type(members), (1,))
+        for key in self.info.absent:
+            self.info.features.pop(key, None)
         self._references = self._widened_references()
         self._orders = {
-            key: orders_by_name(members, key, self.notices)
-            for key, feature in self.features.items()
+            key: orders_by_name(members, key, self.info.notices)
+            for key, feature in self.info.features.items()
             if feature.is_numeric and key not in STANDARD_FEATURES
         }
         self._adopted_keys = [list(member.features) for member in members]
 
     def _widened_references(self) -> list[str]:
-        tables = dict.fromkeys(task_references(self.features), self._tasks)
-        subtasks = self.features.get(SUBTASK_INDEX)
-        if self.subtasks and subtasks and subtasks.is_numeric:
+        tables = dict.fromkeys(task_references(self.info.features), self._tasks)
+        subtasks = self.info.features.get(SUBTASK_INDEX)
+        if self.subtasks() and subtasks and subtasks.is_numeric:
             tables[SUBTASK_INDEX] = self._subtasks
         for key, table in tables.items():
-            self.features[key] = table.widened(self.features[key])
+            self.info.features[key] = table.widened(self.info.features[key])
         return list(tables)
-
-    def _find(self, position: int) -> tuple[Source, int]:
-        number = run_at(self._firsts, position)
-        return self._members[number], position - int(self._firsts[number])
 
     def _by_member(self, positions: Sequence[int]) -> Iterator[tuple[int, list[int]]]:
         """Each run of positions in one member: its number, and the positions there."""

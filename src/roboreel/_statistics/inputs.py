@@ -59,7 +59,7 @@ class EpisodeInput(StatisticsInput):
         ]
         self.camera_keys = source.camera_keys
 
-    def version(self) -> str:
+    def version(self) -> str | None:
         return self.source.version(self.positions)
 
     def blocks(self, keys: Sequence[str], memory: int) -> Iterator[dict[str, Numbers]]:

@@ -13,6 +13,7 @@ from roboreel._storage.files import File, PathLike
 
 
 def read_json(file: File) -> dict[str, Any]:
+    """A JSON object, or a `DataError` that says where it is wrong."""
     return _parse_object(file.text(), file.path)
 
 

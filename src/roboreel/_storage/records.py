@@ -28,6 +28,8 @@ _HEAD = b'{"of": ['
 
 
 class Record(NamedTuple):
+    """Plain values that JSON can hold, and numeric arrays by name."""
+
     facts: Any
     arrays: Mapping[str, Array]
 
@@ -119,6 +121,7 @@ def _is_record(path: str) -> bool:
 
 
 def remembered(subject: str, version: str, make: Callable[[], Record]) -> Record:
+    """The cached record of this `version` of `subject`; else what `make` gives, which is kept."""
     if (record := load_record(subject, version)) is None:
         save_record(subject, version, record := make())
     return record

@@ -12,7 +12,7 @@ from roboreel._core.progress import Progress
 from roboreel._formats.messages.float_arrays import is_float_array, write_float_arrays
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
-from roboreel._formats.opening import folders_of
+from roboreel._formats.spec import folders_of
 from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import Folder
 from roboreel._tools.pose_topics import (

@@ -45,8 +45,9 @@ class RelativeActions:
 
         If no episode is that long, they are of the steps of every chunk that are not padding.
         """
-        name = digest("relative", source.name, source.version(source.scan_all()), astuple(self))
-        if (record := load_record(name, _METHOD)) is not None:
+        version = source.version(source.scan_all())
+        name = digest("relative", source.name, version, astuple(self))
+        if version is not None and (record := load_record(name, _METHOD)) is not None:
             return {statistic: values.copy() for statistic, values in record.arrays.items()}
         span = max(0, self.steps[-1]) - min(0, self.steps[0])
         only_whole = bool(source.lengths.max() > span)

@@ -10,7 +10,6 @@ import numpy as np
 from roboreel._core.arrays import run_at, starts_of
 from roboreel._core.errors import OutOfRangeError
 from roboreel._sampling.batches import Batch
-from roboreel._source.selection import Selection
 from roboreel._source.source import Source
 
 _PREVIEW = 5
@@ -26,7 +25,7 @@ def episode_of(source: Source, index: int) -> tuple[Source, int]:
         starts, row = starts_of(source.lengths), index % source.num_frames
         position = run_at(starts, row)
         source.scan([position])
-    return Selection(source, [position]), row - int(starts[position])
+    return source.take([position]), row - int(starts[position])
 
 
 def describe_sample(

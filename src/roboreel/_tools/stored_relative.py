@@ -16,10 +16,10 @@ from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
 from roboreel._core.notices import without_warnings
 from roboreel._formats import opening
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.listing import STATS_PATH
 from roboreel._formats.messages.mapping import ACTION
-from roboreel._source.selection import Selection
+from roboreel._source.reader import Reader
 from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._tools.relative_actions import RelativeActions, action_state_pairs, can_subtract
@@ -37,7 +37,7 @@ _SAME, _NEAR = 0.01, 0.25
 class StoredRelative:
     """The action's entry in a dataset's meta/stats.json, and how it seems to have been made."""
 
-    dataset: LeRobotSource
+    dataset: LeRobotReader
     entry: dict[str, Any]
     definition: RelativeActions
     is_current: bool
@@ -51,24 +51,25 @@ class StoredRelative:
 
 
 def find_relative(
-    dataset: LeRobotSource, positions: Sequence[int] | None = None
+    dataset: LeRobotReader, positions: Sequence[int] | None = None
 ) -> StoredRelative | None:
     """`positions` are the episodes in use. The others are read only if these leave a doubt."""
     try:
         entry: Any = read_stored(dataset).get(ACTION)
     except DataError:  # Whoever needs the file reports that.
         return None
-    used = Selection(dataset, range(len(dataset.episodes)) if positions is None else positions)
+    whole = Source(dataset)
+    used = whole if positions is None else whole.take(positions)
     used.scan_all()
-    if not can_subtract(dataset) or not used.num_frames:
+    if not can_subtract(whole) or not used.num_frames:
         return None
     if (stored := _stored_moments(entry, dataset.features[ACTION].shape[0])) is None:
         return None
     with without_warnings():
-        is_part = len(used.episodes) < len(dataset.episodes)
-        if is_part and _count(entry) in (0, dataset.num_frames) and _covers(entry, used):
+        is_part = len(used.episodes) < len(whole.episodes)
+        if is_part and _count(entry) in (0, whole.num_frames) and _covers(entry, used):
             return None
-        counted = _counted_chunks(dataset.lengths, _count(entry))
+        counted = _counted_chunks(whole.lengths, _count(entry))
         whole = _whole(dataset, used) if is_part else used
         fitted = _fit(stored, whole, counted, may_be_stale=_may_be_stale(entry, whole))
     if fitted is None:
@@ -78,13 +79,13 @@ def find_relative(
     return StoredRelative(dataset, entry, definition, chunk in counted or distance < _SAME)
 
 
-def stored_relative(source: Source) -> dict[Source, StoredRelative | None]:
+def stored_relative(source: Source) -> dict[Reader, StoredRelative | None]:
     """For each of the datasets that a source's episodes come from."""
-    members: dict[Source, dict[int, None]] = {}
+    members: dict[Reader, dict[int, None]] = {}
     for origin, inner in map(source.origin, range(len(source.episodes))):
         members.setdefault(origin, {})[inner] = None
     return {
-        member: find_relative(member, list(used)) if isinstance(member, LeRobotSource) else None
+        member: find_relative(member, list(used)) if isinstance(member, LeRobotReader) else None
         for member, used in members.items()
     }
 
@@ -133,7 +134,7 @@ def _may_be_stale(entry: Any, source: Source) -> bool:
     return count > _MOST_REMOVED * source.num_frames or not _covers(entry, source)
 
 
-def _whole(dataset: LeRobotSource, used: Source) -> Source:
+def _whole(dataset: LeRobotReader, used: Source) -> Source:
     """Opened anew, since reading may correct a source. Episodes are often left out for damage."""
     try:
         whole = opening.open(dataset.name, on_mismatch="trim")

@@ -11,7 +11,7 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import warn
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.listing import (
     STATS_PATH,
     FeatureStatistics,
@@ -26,7 +26,7 @@ from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import is_url
 
 
-def read_stored(source: LeRobotSource) -> dict[str, Any]:
+def read_stored(source: LeRobotReader) -> dict[str, Any]:
     return read_json(source.folder.file(STATS_PATH)) if source.folder.has(STATS_PATH) else {}
 
 
@@ -38,16 +38,16 @@ def stored_numbers(entry: Any, name: str) -> Any:
         return None
 
 
-def require_writable(source: Source) -> LeRobotSource:
-    if not isinstance(source, LeRobotSource) or is_url(source.folder.path):
+def require_writable(source: Source) -> LeRobotReader:
+    if not isinstance(reader := source.reader, LeRobotReader) or is_url(reader.folder.path):
         raise UsageError(
             "--write is for one whole, local LeRobot dataset. For anything else, save the output of"
             " --json."
         )
-    return source
+    return reader
 
 
-def replace_stored(source: LeRobotSource, statistics: FeatureStatistics) -> Path:
+def replace_stored(source: LeRobotReader, statistics: FeatureStatistics) -> Path:
     """Entries that were not measured, such as the cameras', stay as they are."""
     root = Path(source.folder.path)
     measured = {key: _in_stored_unit(source, key, named) for key, named in statistics.items()}
@@ -71,9 +71,9 @@ def replace_stored(source: LeRobotSource, statistics: FeatureStatistics) -> Path
 
 
 def _in_stored_unit(
-    source: LeRobotSource, key: str, named: Mapping[str, Array]
+    source: LeRobotReader, key: str, named: Mapping[str, Array]
 ) -> Mapping[str, Array]:
-    unit, stored = source.features[key].unit, source.info.features[key].unit
+    unit, stored = source.features[key].unit, source.meta.features[key].unit
     if not unit or not stored:
         return named
     return {
@@ -82,6 +82,6 @@ def _in_stored_unit(
     }
 
 
-def _may_have(source: Source, key: str) -> bool:
+def _may_have(source: LeRobotReader, key: str) -> bool:
     feature = source.features.get(key)
     return feature is None or feature.is_camera or (feature.is_numeric and all(feature.shape))

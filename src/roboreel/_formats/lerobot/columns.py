@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from roboreel._core.arrays import Array, Columns, run_at
+from roboreel._core.arrays import Columns, run_at
 from roboreel._core.errors import DataError
 from roboreel._core.feature import Feature
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.scan import Piece, Rows
 from roboreel._formats.lerobot.values import to_array
+from roboreel._source.columns import empty_column
 from roboreel._storage.files import File
 from roboreel._storage.lru import MemoryCache
 
@@ -40,12 +41,6 @@ def read_pieces(pieces: Sequence[Piece], features: Mapping[str, Feature]) -> Col
                 raise error.at(f"{key} in {file.path}") from error
         start += len(rows)
     return columns
-
-
-def empty_column(count: int, feature: Feature) -> Array:
-    if feature.is_numeric:
-        return np.empty((count, *feature.value_shape), feature.dtype)
-    return np.empty(count, object)
 
 
 def _read_rows(file: File, keys: list[str], rows: Rows) -> pa.Table:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roboreel._formats.lerobot.catalog import listing_files
 from roboreel._formats.lerobot.parquet import open_parquet
-from roboreel._formats.lerobot.source import LeRobotSource
 from roboreel._storage.documents import read_json_lines, to_whole
+
+if TYPE_CHECKING:
+    from roboreel._formats.lerobot.reader import LeRobotReader
 
 _KNOWN_COLUMN = re.compile(
     r"episode_index|length|dataset_(from|to)_index|(data|meta/episodes)[/_](chunk|file)_index"
@@ -19,10 +21,10 @@ _KNOWN_FILE = re.compile(
 )
 
 
-def episode_extras(source: LeRobotSource) -> dict[int, dict[str, Any]]:
+def episode_extras(source: LeRobotReader) -> dict[int, dict[str, Any]]:
     """By `episode_index`: each episode's listed tasks, and every entry that the format lacks."""
     extras: dict[int, dict[str, Any]] = {}
-    for path in listing_files(source.folder, source.info):
+    for path in listing_files(source.folder, source.meta):
         if path.endswith(".jsonl"):
             rows = [row for _, row in read_json_lines(source.folder.file(path))]
         else:
@@ -35,7 +37,7 @@ def episode_extras(source: LeRobotSource) -> dict[int, dict[str, Any]]:
     return extras
 
 
-def side_files(source: LeRobotSource) -> list[str]:
+def side_files(source: LeRobotReader) -> list[str]:
     """The files that the format does not describe, such as meta/modality.json."""
     ours = {path for files in source.episode_files() for path in files.on_disk}
     return [
@@ -47,9 +49,9 @@ def side_files(source: LeRobotSource) -> list[str]:
     ]
 
 
-def undeclared_columns(source: LeRobotSource) -> set[str]:
+def undeclared_columns(source: LeRobotReader) -> set[str]:
     stored = {piece.columns for pieces in source.rows.pieces.values() for piece in pieces}
     return {name for names in stored for name in names} - {
-        *source.info.features,
+        *source.meta.features,
         "__index_level_0__",
     }

@@ -1,9 +1,9 @@
-"""MCAP recordings under a mapping, as a `Source`."""
+"""MCAP recordings under a mapping, as a `Reader`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from roboreel._formats.messages.cameras.streams import Siblings
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.digests import mapping_digest, plan_digest
 from roboreel._formats.messages.mapping import McapMapping
+from roboreel._formats.messages.overview import describe_alignment
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import Joined
 from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.survey import Facts, make_plan, survey_rate, survey_shapes
-from roboreel._source.camera import read_episode
-from roboreel._source.source import Source
+from roboreel._source.reader import DatasetInfo, Reader
 from roboreel._storage.cache_home import digest
 from roboreel._storage.lru import LRUCache
 from roboreel._storage.records import Record, remembered
@@ -34,7 +34,7 @@ _RECORD_FORMAT = 3
 """Raise it when a cached survey or alignment would say something else. Conversions go on."""
 
 
-class McapSource(Source):
+class McapReader(Reader):
     """Opening aligns every episode and caches the result, so the next opening reads no message.
 
     An episode that cannot be aligned has no steps, and raises its error when it is scanned.
@@ -56,9 +56,6 @@ class McapSource(Source):
         self.roots = list(dict.fromkeys(episode.file_sets[0].root for episode in episodes))
         self.name = " + ".join(self.roots)
         self.notices = notices
-        self.absent = {}
-        self.tasks = {}
-        self.episode_indices = np.arange(len(episodes))
         self._errors: dict[int, DataError] = {}
         self._clip_frames: LRUCache[dict[str, ClipFrames]] = LRUCache(1 << 14)
 
@@ -82,12 +79,17 @@ class McapSource(Source):
             self._lengths[position] = len(arrays[STEPS])
             self._notes[position] = facts["notes"]
             self._task_indices[position] = numbers.setdefault(facts["task"], len(numbers))
-        self.tasks.update(enumerate(numbers))
         self._starts = starts_of(self._lengths)
-
-    @property
-    def lengths(self) -> Ints:
-        return self._lengths
+        self.info = DatasetInfo(
+            self.name,
+            self.fps,
+            self.features,
+            self._lengths,
+            dict(enumerate(numbers)),
+            roots=self.roots,
+            notices=notices,
+            needs_scan=True,
+        )
 
     def scan(self, positions: Sequence[int]) -> None:
         for position in positions:
@@ -98,7 +100,7 @@ class McapSource(Source):
                     code, f"{self.label(position)}: {message}", episode=position, feature=stream
                 )
 
-    def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
+    def columns(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
         self.scan(positions)
         for position in positions:  # Their numbers are cached, so no read would notice.
             self._episodes[position].require_unchanged()
@@ -113,14 +115,11 @@ class McapSource(Source):
             columns[key] = np.concatenate(pieces or [empty], dtype=feature.dtype, casting="unsafe")
         return columns
 
-    def clip_frames(self, key: str, position: int) -> ClipFrames:
+    def frames(self, position: int, key: str) -> ClipFrames:
         self.scan([position])
         return self._clip_frames.get(position, lambda: self._open_cameras(position))[key]
 
-    def images(self, key: str, position: int) -> Array:
-        return read_episode(self, key, position)
-
-    def frame_spec(self, key: str, position: int) -> FrameSpec:
+    def frame_spec(self, position: int, key: str) -> FrameSpec:
         return self.plan.cameras[key][0]
 
     def version(self, positions: Sequence[int]) -> str:
@@ -133,8 +132,17 @@ class McapSource(Source):
     def label(self, position: int) -> str:
         return f"episode {position} ({self._episodes[position].file_sets[0].path})"
 
-    def episode_names(self, position: int) -> tuple[str, ...]:
+    def names(self, position: int) -> tuple[str, ...]:
         return self._episodes[position].file_sets[0].names
+
+    def metadata(self, position: int) -> dict[str, Any]:
+        return dict(self.recording(position).metadata)
+
+    def stamps(self, position: int) -> Ints:
+        return self.aligned(position).arrays[STEPS].copy()
+
+    def describe(self, positions: Sequence[int]) -> dict[str, Any]:
+        return {"format": "MCAP"} | describe_alignment([self.aligned(p).facts for p in positions])
 
     def recording(self, position: int) -> Recording:
         self._episodes[position].require_whole()

@@ -6,14 +6,14 @@ import functools
 import importlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from roboreel._core.arrays import Array, starts_of
 from roboreel._formats import opening
 from roboreel._formats.lerobot.features import declare
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.messages.mapping import ACTION
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._source.source import Source
@@ -46,14 +46,13 @@ class LeRobotDatasetMetadata:
         return meta
 
     def _adopt(self, repo_id: str, source: Source, revision: str | None) -> None:
-        assert isinstance(source, LeRobotSource)
-        self._source = source
+        self._source, self._reader = source, cast(LeRobotReader, source.reader)
         self.repo_id = repo_id
         self.root = Path(source.name)
         self.revision = revision
-        self.info, self.fps = source.info.raw, source.fps
+        self.info, self.fps = self._reader.meta.raw, source.fps
         self.robot_type = self.info.get("robot_type")
-        self.chunks_size = source.info.chunks_size
+        self.chunks_size = self._reader.meta.chunks_size
         self.total_episodes = len(source.episodes)
         self.total_tasks = len(source.tasks)
 
@@ -96,11 +95,11 @@ class LeRobotDatasetMetadata:
     @functools.cached_property
     def stats(self) -> dict[str, dict[str, Array]]:
         """Colour cameras and relative actions keep their stored statistics."""
-        source, stored = self._source, read_stored(self._source)
+        source, stored = self._source, read_stored(self._reader)
         measured = statistics(source)
         kept = {
             key: {name: np.array(values) for name, values in stored[key].items()}
-            for key in (*source.camera_keys, *([ACTION] if find_relative(source) else []))
+            for key in (*source.camera_keys, *([ACTION] if find_relative(self._reader) else []))
             if isinstance(stored.get(key), dict) and key not in self.depth_keys
         }
         return (
@@ -129,12 +128,14 @@ class LeRobotDatasetMetadata:
         source = self._source
         starts = starts_of(source.lengths).tolist()
         columns: dict[str, list[Any]] = {
-            name: (column if name.endswith("timestamp") else source.catalog.whole(name)).tolist()
-            for name, column in source.catalog.numbers.items()
+            name: (
+                column if name.endswith("timestamp") else self._reader.catalog.whole(name)
+            ).tolist()
+            for name, column in self._reader.catalog.numbers.items()
         }
         columns |= {
             "episode_index": source.episode_indices.tolist(),
-            "tasks": list(map(list, source.catalog.tasks)),
+            "tasks": list(map(list, self._reader.catalog.tasks)),
         }
         columns |= {
             "length": source.lengths.tolist(),

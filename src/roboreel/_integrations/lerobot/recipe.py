@@ -13,11 +13,12 @@ from pydantic import BeforeValidator, Field
 from roboreel._core.errors import UsageError
 from roboreel._core.progress import Progress, no_progress
 from roboreel._core.settings import Settings
-from roboreel._formats import opening
 from roboreel._formats.messages.mapping import McapMapping
+from roboreel._formats.spec import SourceSpec
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._media.resize import ResizeMode
+from roboreel._source.concatenation import concatenated
 from roboreel._source.selection import episode_numbers, select
 from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
@@ -65,16 +66,14 @@ class Recipe(Settings):
         depth_unit: Any = "mm",
         progress: Progress = no_progress,
     ) -> Source:
-        whole = opening.concatenated(
-            opening.open_members(
-                self.paths,
-                mcap=self.mcap,
-                join=self.join,
-                on_mismatch=self.loading.on_mismatch,
-                depth_unit=depth_unit,
-                progress=progress,
-            )
+        spec = SourceSpec(
+            self.paths,
+            mcap=self.mcap,
+            join=self.join,
+            on_mismatch=self.loading.on_mismatch,
+            depth_unit=depth_unit,
         )
+        whole = concatenated(spec.members(progress))
         chosen = (
             whole.episode_indices.tolist() if episodes is None else episode_numbers(whole, episodes)
         )

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from roboreel._core.feature import CAMERA_DTYPES
 from roboreel._formats.lerobot.misnamed import renaming
 from roboreel._formats.lerobot.paths import EpisodeFiles
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._tools.check.findings import Finding
 
 _STATE_OR_ACTION = re.compile(r"(?!annotation\.)(.*[._])?(state|action)s?([._].*)?")
 
 
-def graded(finding: Finding, dataset: LeRobotSource) -> Finding:
+def graded(finding: Finding, dataset: LeRobotReader) -> Finding:
     """To lose a camera, a state or an action spoils training, unless nobody asked for it."""
     key = finding.feature
     if finding.code != "absent-feature" or key not in dataset.absent or key is None:
@@ -25,7 +25,7 @@ def graded(finding: Finding, dataset: LeRobotSource) -> Finding:
     return finding
 
 
-def misnamed_folders(dataset: LeRobotSource) -> Iterator[Finding]:
+def misnamed_folders(dataset: LeRobotReader) -> Iterator[Finding]:
     """For the rows, and each camera, of which no file is where it should be."""
     if not len(dataset.catalog):
         return
@@ -43,10 +43,10 @@ def misnamed_folders(dataset: LeRobotSource) -> Iterator[Finding]:
             yield Finding("misnamed-folder", "error", message, None, key)
 
 
-def _files(dataset: LeRobotSource, key: str | None) -> EpisodeFiles:
-    return EpisodeFiles(dataset.folder, dataset.info, dataset.catalog, dataset.notices, key)
+def _files(dataset: LeRobotReader, key: str | None) -> EpisodeFiles:
+    return EpisodeFiles(dataset.folder, dataset.meta, dataset.catalog, dataset.notices, key)
 
 
-def _dtype(dataset: LeRobotSource, key: str) -> object:
-    declared = dataset.info.raw["features"].get(key)
+def _dtype(dataset: LeRobotReader, key: str) -> object:
+    declared = dataset.meta.raw["features"].get(key)
     return declared.get("dtype") if isinstance(declared, dict) else None

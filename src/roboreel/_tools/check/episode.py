@@ -13,8 +13,8 @@ from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.threads import map_ahead
-from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._formats.messages.source import McapSource
+from roboreel._formats.lerobot.reader import LeRobotReader
+from roboreel._formats.messages.source import McapReader
 from roboreel._source.camera import Camera
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
@@ -68,9 +68,9 @@ class EpisodeCheck:
                 )
             )
             origin, inner = source.origin(position)
-            if isinstance(origin, LeRobotSource) and (report.is_readable or self.quick):
+            if isinstance(origin, LeRobotReader) and (report.is_readable or self.quick):
                 self._task(report, origin, inner)
-            if isinstance(origin, McapSource) and not self.quick:
+            if isinstance(origin, McapReader) and not self.quick:
                 self._streams(report, origin, inner)
         report.findings += [Finding.of(notice) for notice in source.notices.about(report.episode)]
         return report
@@ -120,11 +120,11 @@ class EpisodeCheck:
                 if self.with_preview:
                     report.preview.setdefault("strips", {})[key] = preview.film_strip(watched.strip)
 
-    def _task(self, report: EpisodeReport, source: LeRobotSource, position: int) -> None:
+    def _task(self, report: EpisodeReport, source: LeRobotReader, position: int) -> None:
         if fault := source.task_contradiction(position):
             _add(report, "task", [Problem("wrong-task", fault, "error")])
 
-    def _streams(self, report: EpisodeReport, source: McapSource, position: int) -> None:
+    def _streams(self, report: EpisodeReport, source: McapReader, position: int) -> None:
         stamps, problems = examine_streams(source, position)
         for stream, own in problems.items():
             _add(report, stream, own)

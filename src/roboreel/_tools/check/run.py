@@ -14,9 +14,8 @@ from roboreel._core.executor import executor
 from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress, no_progress
 from roboreel._core.threads import core_count
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._source.camera import Camera
-from roboreel._source.selection import Selection
 from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._statistics.summary import Statistics
@@ -110,8 +109,8 @@ def check_source(
             ]
             report.scores = score_episodes(source, report.episodes)
     found += [Finding.of(notice) for notice in source.notices.about(None)]
-    dataset = source.origin(0)[0] if positions else source
-    if isinstance(dataset, LeRobotSource):
+    dataset = source.origin(0)[0] if positions else source.reader
+    if isinstance(dataset, LeRobotReader):
         found = [*(graded(finding, dataset) for finding in found), *misnamed_folders(dataset)]
     report.findings = sorted(
         set(found),
@@ -146,8 +145,8 @@ def _measure(source: Source, report: Report, with_preview: bool) -> Iterator[Fin
     readable = [position for position, episode in enumerate(report.episodes) if episode.is_readable]
     if readable:
         report.statistics = statistics(
-            Selection(source, readable), quantiles=DISTRIBUTION if with_preview else ()
+            source.take(readable), quantiles=DISTRIBUTION if with_preview else ()
         )
         yield from overall.constant_dimensions(source, report.statistics)
-    if isinstance(source, LeRobotSource) and len(readable) == len(report.episodes):
-        yield from stored_statistics(source, report.statistics)
+    if isinstance(source.reader, LeRobotReader) and len(readable) == len(report.episodes):
+        yield from stored_statistics(source.reader, report.statistics)

@@ -9,7 +9,7 @@ import numpy as np
 
 from roboreel._core.errors import DataError
 from roboreel._core.feature import STANDARD_FEATURES
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.listing import EPISODE_STATS_JSONL, STATS_PATH
 from roboreel._formats.messages.mapping import ACTION
 from roboreel._statistics.summary import Statistics
@@ -23,7 +23,7 @@ _STATISTICS_TOLERANCE = 0.005
 
 
 def stored_statistics(
-    source: LeRobotSource, statistics: Mapping[str, Statistics]
+    source: LeRobotReader, statistics: Mapping[str, Statistics]
 ) -> Iterator[Finding]:
     try:
         stored, path = read_stored(source), STATS_PATH
@@ -62,7 +62,7 @@ def _differences(found: Statistics, stored: Any) -> Iterator[str]:
             yield f"{name}[{place}] is {theirs.flat[place]:.5g}, not {ours.flat[place]:.5g}"
 
 
-def _pooled(source: LeRobotSource) -> dict[str, Any]:
+def _pooled(source: LeRobotReader) -> dict[str, Any]:
     """The extremes and means that LeRobot would make of v2.1's statistics by episode."""
     rows = [row.get("stats") for _, row in read_json_lines(source.folder.file(EPISODE_STATS_JSONL))]
     pooled = {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from roboreel._core.arrays import Array, Ints, longest_run
 from roboreel._formats.messages.clocks import SECOND, header_path, stamps_of
-from roboreel._formats.messages.source import McapSource
+from roboreel._formats.messages.source import McapReader
 from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.timing import Timeline
 from roboreel._formats.messages.topic import Topic
@@ -26,7 +26,7 @@ class Timing(NamedTuple):
     """By stream."""
 
 
-def examine_streams(source: McapSource, position: int) -> Timing:
+def examine_streams(source: McapReader, position: int) -> Timing:
     mapping = source.mapping
     streams = Streams(source.recording(position), mapping)
     problems: dict[str, list[Problem]] = defaultdict(list)

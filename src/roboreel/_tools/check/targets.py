@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,12 @@ from roboreel._core.errors import DataError, UsageError
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress
-from roboreel._formats import opening
-from roboreel._formats.messages.recording import Recording
-from roboreel._formats.messages.roots import list_episodes
+from roboreel._formats.spec import SourceSpec
 from roboreel._sampling.batches import Request
-from roboreel._source.selection import select
+from roboreel._source.concatenation import concatenated
 from roboreel._source.source import Source
 from roboreel._tools.check.findings import Finding
 from roboreel._tools.check.run import Report, check_source
-from roboreel._tools.inspection import describe_recordings
 
 _SAMPLES_AT_ONCE = 4096
 
@@ -41,15 +39,11 @@ def check_path(
     """`options` go to `check_source`. A dataset that does not open at all is one finding."""
     try:
         with without_warnings():
-            (folder,) = opening.folders_of(path)
-            if mcap is None and not opening.is_lerobot(folder) and opening.has_mcap(folder):
-                mcap = _guessed_mapping(path, progress)
-            (source,) = opening.open_members(path, mcap=mcap, join=join, progress=progress)
+            spec = SourceSpec(path, episodes, options=mcap, join=join)
+            source = concatenated(_with_guess(spec, progress).members(progress))
     except DataError as error:
         return Report(path, [Finding.of(error)])
-    return check_source(
-        source if episodes is None else select(source, episodes), progress=progress, **options
-    )
+    return check_source(spec.chosen(source), progress=progress, **options)
 
 
 def check_config(
@@ -77,18 +71,18 @@ def check_config(
     return reports
 
 
-def _guessed_mapping(path: str, progress: Progress) -> Any:
-    recordings = [
-        Recording(episode.file_sets) for episode in list_episodes(opening.folders_of(path))
-    ]
-    if (mapping := describe_recordings(recordings, progress)["mcap"]) is None:
+def _with_guess(spec: SourceSpec, progress: Progress) -> SourceSpec:
+    """With the suggested mapping, if the data needs one and has none."""
+    if (overview := replace(spec, episodes=None, join=None).overview(progress)) is None:
+        return spec
+    if overview.options is None:
         raise UsageError(
-            f"{path} has no topic of numbers or images to check. Give a mapping with -c."
+            f"{spec.path} has no topic of numbers or images to check. Give a mapping with -c."
         )
     log.info(
         'Checking the topics that "roboreel inspect" suggests. Pass -c to check your own mapping.'
     )
-    return mapping
+    return replace(spec, options=overview.options)
 
 
 def _narrowed(directory: Directory) -> Source:

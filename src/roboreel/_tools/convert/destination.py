@@ -9,7 +9,7 @@ from pathlib import Path
 from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.layout import Layout
 from roboreel._formats.lerobot.writing.ownership import first_content
 from roboreel._source.source import Source
@@ -79,15 +79,25 @@ def require_free(folder: Path, source: Source, marker: ResumeMarker) -> None:
 def _version(source: Source, position: int) -> str:
     """Of an episode's columns, and of video files that lie apart from them."""
     origin, inner = source.origin(position)
-    versions = [source.version([position])]
-    for camera in origin.videos.values() if isinstance(origin, LeRobotSource) else ():
+    versions = [source.version([position]) or _content(source, position)]
+    for camera in origin.videos.values() if isinstance(origin, LeRobotReader) else ():
         with contextlib.suppress(DataError):  # It recurs if the episode is converted.
             versions.append(camera.clip(inner).version)
     return digest(versions)
+
+
+def _content(source: Source, position: int) -> str:
+    """Stands in for a version where a format or a function gives none."""
+    columns = source.read([position], [k for k, f in source.features.items() if not f.is_camera])
+    clips = [source.clip_frames(key, position) for key in source.camera_keys]
+    return digest(
+        [each.tolist() if each.dtype == object else each.tobytes() for each in columns.values()],
+        [(clip.name, clip.version, list(map(int, frames))) for clip, frames in clips],
+    )
 
 
 def _episodes_in(folder: Path) -> int:
     if not (folder / INFO_PATH).exists():
         return 0
     with without_warnings():
-        return len(LeRobotSource(Folder(str(folder))).episodes)
+        return len(LeRobotReader(Folder(str(folder))).catalog)

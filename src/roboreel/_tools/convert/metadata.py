@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from roboreel._core.arrays import Columns
 from roboreel._core.notices import warn
-from roboreel._formats.lerobot.extras import episode_extras, undeclared_columns
+from roboreel._formats.lerobot.extras import undeclared_columns
 from roboreel._formats.lerobot.features import depth_coding
-from roboreel._formats.lerobot.source import LeRobotSource
-from roboreel._formats.messages.source import McapSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._source.references import (
     Numbering,
     is_identity,
@@ -29,8 +28,8 @@ class SourceMetadata:
         self._source = source
         self._origins = [source.origin(position) for position in range(len(source.episodes))]
         members = dict.fromkeys(origin for origin, _ in self._origins)
-        self._datasets = [member for member in members if isinstance(member, LeRobotSource)]
-        numbers = [int(origin.episode_indices[inner]) for origin, inner in self._origins]
+        self._datasets = [member for member in members if isinstance(member, LeRobotReader)]
+        numbers = [int(origin.info.episode_indices[inner]) for origin, inner in self._origins]
         self._keeps_numbers = numbers == list(range(len(numbers)))
         for dataset in self._datasets:
             if columns := undeclared_columns(dataset):
@@ -49,7 +48,7 @@ class SourceMetadata:
         """The keys of every source's info.json; where they disagree, the first's."""
         details: dict[str, Any] = {}
         for dataset in self._datasets:
-            details = dataset.info.raw | details
+            details = dataset.meta.raw | details
         for key in ("chunks_size", "data_files_size_in_mb", "video_files_size_in_mb"):
             if not isinstance(details.get(key), int | float) or not details[key] > 0:
                 details.pop(key, None)
@@ -76,7 +75,7 @@ class SourceMetadata:
 
     def note_wrong_task(self, position: int) -> None:
         origin, inner = self._origins[position]
-        if isinstance(origin, LeRobotSource) and (fault := origin.task_contradiction(inner)):
+        if isinstance(origin, LeRobotReader) and (fault := origin.task_contradiction(inner)):
             origin.notices.add(
                 "wrong-task",
                 f"{origin.name}: {origin.label(inner)}: {fault} The rows are believed.",
@@ -84,22 +83,7 @@ class SourceMetadata:
 
     def episodes(self, *, as_arrow: bool) -> list[dict[str, Any]]:
         """Each episode's further entries. For parquet, every column gets one type."""
-        extras = {dataset: episode_extras(dataset) for dataset in self._datasets}
-        rows: list[dict[str, Any]] = []
-        for origin, inner in self._origins:
-            if isinstance(origin, McapSource):
-                recording = origin.recording(inner)
-                rows.append(
-                    {
-                        "source": recording.name.encode(errors="backslashreplace").decode(),
-                        "source_metadata": json.dumps(recording.metadata),
-                    }
-                )
-            elif isinstance(origin, LeRobotSource):
-                rows.append(
-                    extras[origin][int(origin.episode_indices[inner])]
-                    | {"tasks": list(origin.catalog.tasks[inner])}
-                )
+        rows = [origin.provenance(inner) for origin, inner in self._origins]
         if not as_arrow:
             return rows
         names = dict.fromkeys(name for row in rows for name in row if name != "tasks")
@@ -116,7 +100,7 @@ class SourceMetadata:
         for key, feature in self._source.features.items():
             if feature.dtype != "video" or not feature.unit:
                 continue
-            codings = [depth_coding(key, each.info.features[key]) for each in self._datasets]
+            codings = [depth_coding(key, each.meta.features[key]) for each in self._datasets]
             if len(ranges := dict.fromkeys(f"{c.near:g} to {c.far:g} m" for c in codings)) > 1:
                 warn(
                     f"{key} is coded for {' and for '.join(ranges)} in {self._source.name}. A"

@@ -15,9 +15,10 @@ from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.writing.layout import VERSIONS
-from roboreel._formats.opening import Paths, concatenated, open_members
+from roboreel._formats.spec import Paths, SourceSpec
 from roboreel._media.encoder import ENCODERS
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
+from roboreel._source.concatenation import concatenated
 from roboreel._source.selection import episode_numbers, exclude, select
 from roboreel._source.source import Source
 from roboreel._storage.files import is_yaml
@@ -59,14 +60,13 @@ class Conversion:
 
     def open(self, progress: Progress) -> dict[str, Source]:
         """The source of each output, by its subfolder: "" unless there are splits."""
-        members = self._configured(progress) or open_members(
+        members = self._configured(progress) or SourceSpec(
             self.sources,
-            mcap=self.mcap,
+            options=self.mcap,
             join=self.join,
             on_mismatch=self.on_mismatch,
             keep_units=True,
-            progress=progress,
-        )
+        ).members(progress)
         self._narrow(members)
         whole = concatenated(members)
         chosen = whole if self.episodes is None else select(whole, self.episodes)

@@ -9,7 +9,7 @@ from pathlib import Path
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import warn
 from roboreel._formats.lerobot.extras import side_files
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.tasks import SUBTASK_TABLES
 from roboreel._formats.lerobot.writing.task_tables import write_texts
 from roboreel._source.source import Source
@@ -20,7 +20,7 @@ _GLANCE = 4096
 
 
 def copy_side_files(
-    source: Source, datasets: Sequence[LeRobotSource], root: Path, *, keeps_numbers: bool
+    source: Source, datasets: Sequence[LeRobotReader], root: Path, *, keeps_numbers: bool
 ) -> None:
     """A later dataset's file that clashes with an earlier one's goes to meta/merged/<n>/."""
     taken = _write_subtasks(source, datasets, root)
@@ -46,14 +46,14 @@ def copy_side_files(
                 shutil.copyfileobj(original, copy, 1 << 20)
 
 
-def has_new_subtasks(source: Source, datasets: Sequence[LeRobotSource]) -> bool:
+def has_new_subtasks(source: Source, datasets: Sequence[LeRobotReader]) -> bool:
     """Whether this is a merge whose table of subtasks is not that of each dataset."""
     has_table = len(source.roots) > 1 and bool(source.subtasks)
-    return has_table and any(dataset.subtasks != source.subtasks for dataset in datasets)
+    return has_table and any(dataset.subtasks() != source.subtasks for dataset in datasets)
 
 
 def _write_subtasks(
-    source: Source, datasets: Sequence[LeRobotSource], root: Path
+    source: Source, datasets: Sequence[LeRobotReader], root: Path
 ) -> dict[str, File]:
     """The table of a merge, in each form that a dataset has it in."""
     written = {}

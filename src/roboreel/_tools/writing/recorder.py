@@ -8,9 +8,10 @@ from typing import Any
 
 from roboreel._core.executor import running_on
 from roboreel._core.notices import without_warnings
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.layout import Layout
 from roboreel._formats.lerobot.writing.store import UNHARMED, Store
+from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._statistics.pixels import PixelSummary
 from roboreel._statistics.pooling import pool
@@ -50,7 +51,7 @@ class Recorder:
 
     def _measure(self) -> dict[str, Statistics]:
         with without_warnings(), running_on(None):
-            source = LeRobotSource(Folder(str(self.store.root)), depth_unit=None)
+            source = Source(LeRobotReader(Folder(str(self.store.root)), depth_unit=None))
             unseen = [key for key in source.camera_keys if key not in self._pixels]
             found = statistics(source, cache=False) | statistics(source, keys=unseen, cache=False)
         return found | {key: seen.result() for key, seen in self._pixels.items()}

@@ -16,7 +16,7 @@ from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError, require_utf8
 from roboreel._core.feature import Feature
 from roboreel._core.notices import Notices, warn, without_warnings
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.features import (
     encoding_of,
     with_video_info,
@@ -215,7 +215,7 @@ class Writer:
 
 def _warn_of_relative_statistics(folder: Folder) -> None:
     with without_warnings():
-        found = find_relative(LeRobotSource(folder))
+        found = find_relative(LeRobotReader(folder))
     if found:
         warn(f"{found}. Recording replaces them with absolute ones; compute them again after.")
 

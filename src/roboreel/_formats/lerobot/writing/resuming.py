@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from roboreel._core.errors import UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.catalog import EPISODES_FOLDER
-from roboreel._formats.lerobot.source import LeRobotSource
+from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing import listing
 from roboreel._formats.lerobot.writing.draft import Draft
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, Layout, loose_pointer
@@ -53,13 +53,13 @@ def take_stock(root: Path, layout: Layout) -> Totals:
     if was_killed and layout.is_v3:
         finish_packing(root)
     with without_warnings():
-        source = LeRobotSource(Folder(str(root)))
-        source.scan_all()
+        source = LeRobotReader(Folder(str(root)))
+        source.scan(range(len(source.catalog)))
         in_use = {path for files in source.episode_files() for path in files.layout}
     tables = [path for path in source.folder.walk(EPISODES_FOLDER) if path.endswith(".parquet")]
     schema = pq.read_schema(root / tables[0]) if tables and layout.is_v3 else None
     _require_regular(source, layout, schema)
-    count = len(source.episodes)
+    count = len(source.catalog)
     loose = int((source.catalog.whole("data/chunk_index") >= LOOSE_CHUNK).sum())
     if was_killed and layout.is_v3:
         remove_packing_leftovers(root, layout, keep=in_use)
@@ -68,31 +68,31 @@ def take_stock(root: Path, layout: Layout) -> Totals:
     require_all_listed(root, in_use)
     return Totals(
         episodes=count,
-        frames=source.num_frames,
+        frames=int(source.info.lengths.sum()),
         loose=loose,
         tasks={text: index for index, text in sorted(source.tasks.items())},
         schema=schema,
     )
 
 
-def _require_regular(source: LeRobotSource, layout: Layout, schema: pa.Schema | None) -> None:
+def _require_regular(source: LeRobotReader, layout: Layout, schema: pa.Schema | None) -> None:
     """New episodes can only be numbered and placed in a dataset that follows the format."""
     faults = [
         notice.message
         for notice in source.notices.everything()
         if notice.code not in ("stale-totals", "unfinished")
     ]
-    if not np.array_equal(source.episode_indices, np.arange(len(source.episodes))):
+    if not np.array_equal(source.episode_indices, np.arange(len(source.catalog))):
         faults.append("Its episodes are not numbered 0, 1, 2, ...")
     if sorted(source.tasks) != list(range(len(set(source.tasks.values())))):
         faults.append("Its tasks are not distinct and numbered 0, 1, 2, ...")
     usual = layout.info(0, 0, 0)
     if any(
-        usual[key] and source.info.raw.get(key) not in (None, usual[key])
+        usual[key] and source.meta.raw.get(key) not in (None, usual[key])
         for key in ("data_path", "video_path")
     ):
         faults.append("Its files are not named in the usual way.")
-    if layout.is_v3 and len(source.episodes):
+    if layout.is_v3 and len(source.catalog):
         faults += _listing_faults(source, layout, schema)
     if faults:
         raise UsageError(
@@ -102,7 +102,7 @@ def _require_regular(source: LeRobotSource, layout: Layout, schema: pa.Schema | 
 
 
 def _listing_faults(
-    source: LeRobotSource, layout: Layout, schema: pa.Schema | None
+    source: LeRobotReader, layout: Layout, schema: pa.Schema | None
 ) -> Iterator[str]:
     """New entries take the types of the old, so those must be able to hold them."""
     types = {field.name: field.type for field in schema or ()}
@@ -117,9 +117,9 @@ def _listing_faults(
             yield f"Its episodes have no {name} that is stored as a float."
 
 
-def _was_saving(source: LeRobotSource) -> bool:
+def _was_saving(source: LeRobotReader) -> bool:
     """Whether a writer was killed while it placed the files of an episode that never counted."""
-    has_lost_episodes = (source.info.total("total_episodes") or 0) > len(source.episodes)
+    has_lost_episodes = (source.meta.total("total_episodes") or 0) > len(source.catalog)
     return source.folder.has(f"{STAGING}/{NEXT_INFO}") and not has_lost_episodes
 
 

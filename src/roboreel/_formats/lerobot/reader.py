@@ -1,4 +1,4 @@
-"""A LeRobot dataset of any version as a `Source`."""
+"""A LeRobot dataset of any version as a `Reader`."""
 
 from __future__ import annotations
 
@@ -10,16 +10,18 @@ import math
 import os
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from roboreel._core.arrays import Array, Columns, Ints, starts_of, steps_of
 from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import LEAVE_OUT, DataError
-from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import read_catalog
 from roboreel._formats.lerobot.columns import read_pieces
+from roboreel._formats.lerobot.extras import episode_extras
 from roboreel._formats.lerobot.images import ImageClip
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
 from roboreel._formats.lerobot.paths import EpisodeFiles
@@ -29,14 +31,14 @@ from roboreel._formats.lerobot.scan import Piece
 from roboreel._formats.lerobot.tasks import TaskTable, read_subtasks
 from roboreel._formats.lerobot.video_camera import VideoCamera
 from roboreel._formats.lerobot.watch import MetadataWatch
-from roboreel._source.camera import read_episode
-from roboreel._source.source import READ_GROUP_BYTES, Source
+from roboreel._source.columns import standard_column
+from roboreel._source.reader import READ_GROUP_BYTES, DatasetInfo, Reader
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, FileChangedError, Folder
 from roboreel._storage.spelling import spelled
 
 
-class LeRobotSource(Source):
+class LeRobotReader(Reader):
     """Opening reads `meta/` only. Data and video files are checked as they are first used."""
 
     def __init__(
@@ -44,31 +46,41 @@ class LeRobotSource(Source):
     ) -> None:
         """With no `depth_unit`, depth comes in the unit that it is stored in."""
         self.folder, self.name, self.notices = folder, folder.path, Notices()
-        self.roots, self._opened_ns = [folder.path], time.time_ns()
+        self._opened_ns = time.time_ns()
         self._trims, self._depth_unit = trim, depth_unit
-        self.info = read_info(folder)
+        self.meta = read_info(folder)
         self._info_file = folder.file(INFO_PATH)
-        self.catalog = read_catalog(folder, self.info, self.notices)
-        self.fps = self.info.fps
+        self.catalog = read_catalog(folder, self.meta, self.notices)
+        self.fps = self.meta.fps
         self.episode_indices = self.catalog.whole("episode_index")
-        self._tasks = TaskTable(folder, self.info, self.catalog, self.notices)
+        self._tasks = TaskTable(folder, self.meta, self.catalog, self.notices)
         self.tasks = self._tasks.texts
-        self._watch = MetadataWatch(folder, self.info, self.catalog, self.tasks)
-        self.data_files = EpisodeFiles(folder, self.info, self.catalog, self.notices)
+        self._watch = MetadataWatch(folder, self.meta, self.catalog, self.tasks)
+        self.data_files = EpisodeFiles(folder, self.meta, self.catalog, self.notices)
         self.rows = RowMap(folder, self.catalog, self.data_files, self._tasks.tabled, self.notices)
         self._is_scanned = bytearray(len(self.catalog))
         self._has_scanned_any = False
-        self._lengths = self.rows.lengths.copy()
 
-        self.features, self.absent = {}, {}
+        self.info = DatasetInfo(
+            self.name,
+            self.fps,
+            self.meta.features,
+            self.rows.lengths,
+            self.tasks,
+            episode_indices=self.episode_indices,
+            notices=self.notices,
+            needs_scan=trim or self.rows.lacks_lengths,
+        )
+        self.features, self.absent = self.info.features, self.info.absent
+        self._lengths = self.info.lengths
         self.videos: dict[str, VideoCamera] = {}
         self._are_outside: dict[str, bool] = {}
         """For each image camera met so far, whether its images are files of their own."""
-        for key, feature in self.info.features.items():
+        for key, feature in self.meta.features.items():
             self.features[key] = dataclasses.replace(feature, unit=feature.unit and self._unit(key))
             if feature.dtype == "video":
                 self._add_video(key)
-        for key, reason in self.info.unreadable.items():
+        for key, reason in self.meta.unreadable.items():
             self._leave_out(key, reason)
         self._compare_totals()
         if folder.has(UNFINISHED):
@@ -77,43 +89,30 @@ class LeRobotSource(Source):
                 f'{self.name} is an unfinished conversion. Repeat its "roboreel convert" command.',
             )
 
-    @property
-    def lengths(self) -> Ints:
-        return self._lengths
-
-    @property
-    def subtasks(self) -> dict[int, str]:
-        return self._subtasks
-
-    @property
-    def needs_scan(self) -> bool:
-        """Whether the metadata alone cannot tell the lengths."""
-        return self._trims or self.rows.lacks_lengths
-
-    def scan(self, positions: Sequence[int]) -> None:
-        if not (pending := [position for position in positions if not self._is_scanned[position]]):
+    def scan(self, episodes: Sequence[int]) -> None:
+        if not (pending := [episode for episode in episodes if not self._is_scanned[episode]]):
             return
         self._watch.require_valid()
         self.rows.locate(pending)
         self._lengths[pending] = self.rows.lengths[pending]
         if not self._has_scanned_any:
             self._drop_unstored(pending)
-        for position in pending:
-            if not self._stores(position, "task_index"):
-                self._tasks.of_episode(position)
+        for episode in pending:
+            if not self._stores(episode, "task_index"):
+                self._tasks.of_episode(episode)
             if self._trims:
-                self._trim(position)
-        for position in pending:
-            self._is_scanned[position] = True
+                self._trim(episode)
+        for episode in pending:
+            self._is_scanned[episode] = True
         self._has_scanned_any = True
         if self.rows.has_untabled_tasks:
             for part in self.read_groups(pending):
                 with contextlib.suppress(DataError):  # It recurs for whoever reads the tasks.
-                    self.read(part, ["task_index"])
+                    self.columns(part, ["task_index"])
 
-    def read(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
-        self.scan(positions)
-        runs = itertools.groupby(positions, lambda position: self._derived(position, keys))
+    def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
+        self.scan(episodes)
+        runs = itertools.groupby(episodes, lambda episode: self._derived(episode, keys))
         pieces = [self._read_alike(list(run), keys, derived) for derived, run in runs]
         if len(pieces) == 1:
             return pieces[0]
@@ -121,48 +120,45 @@ class LeRobotSource(Source):
         return {key: np.concatenate([piece[key] for piece in pieces]) for key in keys}
 
     def read_groups(
-        self, positions: Sequence[int], size: int = READ_GROUP_BYTES
+        self, episodes: Sequence[int], size: int = READ_GROUP_BYTES
     ) -> list[Sequence[int]]:
-        self.scan(positions)
+        self.scan(episodes)
         row_bytes = 8 * sum(math.prod(f.shape) for f in self.features.values() if f.is_numeric)
-        sizes = (self._lengths[list(positions)] * row_bytes).tolist()
-        return cut_into_groups(positions, sizes, self.rows.pieces, size)
+        sizes = (self._lengths[list(episodes)] * row_bytes).tolist()
+        return cut_into_groups(episodes, sizes, self.rows.pieces, size)
 
-    def clip_frames(self, key: str, position: int) -> ClipFrames:
-        self.scan([position])
-        length = int(self._lengths[position])
-        for piece in self.rows.pieces[position]:  # Its rows may have been read long ago.
+    def frames(self, episode: int, key: str) -> ClipFrames:
+        self.scan([episode])
+        length = int(self._lengths[episode])
+        for piece in self.rows.pieces[episode]:  # Its rows may have been read long ago.
             # Without its table, the frames still fit unless the dataset was edited.
             (piece.file if os.path.exists(piece.file.path) else self._info_file).require_unchanged()
         if key not in self.videos:
-            return ClipFrames(self._images(key, position), range(length))
-        clip, frames = self._match(key, position)
+            return ClipFrames(self._images(key, episode), range(length))
+        clip, frames = self._match(key, episode)
         if len(frames) != length and not (self._trims and len(frames) > length):
             raise DataError(
-                f"{self.label(position)}, {key}: {length} rows but {len(frames)} frames in "
-                f"{self.folder.locate(self.videos[key].files.layout[position])}. To keep the "
+                f"{self.label(episode)}, {key}: {length} rows but {len(frames)} frames in "
+                f"{self.folder.locate(self.videos[key].files.layout[episode])}. To keep the "
                 'common part, open with on_mismatch="trim".',
                 "frame-count",
                 LEAVE_OUT,
             )
         return ClipFrames(clip, frames[:length])
 
-    def decode_cost(self, key: str, position: int) -> float:
-        return self.videos[key].clip(position).cost() if key in self.videos else 1.0
+    def decode_cost(self, episode: int, key: str) -> float:
+        return self.videos[key].clip(episode).cost() if key in self.videos else 1.0
 
-    def images(self, key: str, position: int) -> Array:
-        return read_episode(self, key, position)
-
-    def frame_spec(self, key: str, position: int) -> FrameSpec:
+    def frame_spec(self, episode: int, key: str) -> FrameSpec:
         try:
             if key in self.videos:
-                found = self.videos[key].clip(position).frame_spec()
+                found = self.videos[key].clip(episode).frame_spec()
             else:
-                ((_, image),) = self.clip_frames(key, position).clip.decode([0], {})
+                ((_, image),) = self.frames(episode, key).clip.decode([0], {})
                 found = FrameSpec.of(image)
         except DataError as error:
-            raise error.at(f"{self.label(position)}, {key}", LEAVE_OUT) from error
-        declared = self.info.features[key].shape
+            raise error.at(f"{self.label(episode)}, {key}", LEAVE_OUT) from error
+        declared = self.meta.features[key].shape
         if declared[:2] != found.shape[:2]:
             self.notices.add(
                 "wrong-picture-size",
@@ -174,35 +170,59 @@ class LeRobotSource(Source):
         self.features[key] = dataclasses.replace(self.features[key], shape=found.shape, unit=unit)
         return found
 
-    def version(self, positions: Sequence[int]) -> str:
-        self.scan(positions)
-        files = dict.fromkeys(piece.file for p in positions for piece in self.rows.pieces[p])
-        chosen = list(positions)
-        episodes = self.episode_indices[chosen].tobytes(), self._lengths[chosen].tobytes()
+    def version(self, episodes: Sequence[int]) -> str:
+        self.scan(episodes)
+        files = dict.fromkeys(piece.file for p in episodes for piece in self.rows.pieces[p])
+        chosen = list(episodes)
+        listed = self.episode_indices[chosen].tobytes(), self._lengths[chosen].tobytes()
         stored = [
             spelled(file, "File" if type(file) is File else "RemoteFile", "path size version")
             for file in files
         ]
-        return digest(self._info_file.version, self._depth_unit, stored, episodes)
+        return digest(self._info_file.version, self._depth_unit, stored, listed)
+
+    def subtasks(self) -> dict[int, str]:
+        return self._subtasks
+
+    def metadata(self, episode: int) -> dict[str, Any]:
+        extras = self._extras[int(self.episode_indices[episode])]
+        return {name: value for name, value in extras.items() if name != "tasks"}
+
+    def provenance(self, episode: int) -> dict[str, Any]:
+        extras = self._extras[int(self.episode_indices[episode])]
+        return extras | {"tasks": list(self.catalog.tasks[episode])}
+
+    def describe(self, episodes: Sequence[int]) -> dict[str, Any]:
+        return {"format": f"LeRobot {self.meta.version}"}
 
     def episode_files(self) -> list[EpisodeFiles]:
         return [self.data_files, *(camera.files for camera in self.videos.values())]
 
-    def task_contradiction(self, position: int) -> str | None:
+    def task_contradiction(self, episode: int) -> str | None:
         """What is wrong if an episode's rows name another task than its listing."""
-        indices = np.unique(self.read([position], ["task_index"])["task_index"])
-        return self._tasks.contradiction(position, [self.tasks[i] for i in indices.tolist()])
+        indices = np.unique(self.columns([episode], ["task_index"])["task_index"])
+        return self._tasks.contradiction(episode, [self.tasks[i] for i in indices.tolist()])
 
     @functools.cached_property
     def _subtasks(self) -> dict[int, str]:
         return read_subtasks(self.folder)
 
+    @functools.cached_property
+    def _extras(self) -> dict[int, dict[str, Any]]:
+        self._watch.require_valid()
+        return episode_extras(self)
+
+    def _feature(self, key: str) -> Feature:
+        if key in self.absent:
+            raise DataError(f"{self.name}: {self.absent[key]}", "absent-feature")
+        return self.features[key]
+
     def _unit(self, key: str) -> str:
-        return self._depth_unit or self.info.features[key].unit or "mm"
+        return self._depth_unit or self.meta.features[key].unit or "mm"
 
     def _add_video(self, key: str) -> None:
         camera = VideoCamera(
-            key, self.folder, self.info, self.catalog, self.notices, self._unit(key)
+            key, self.folder, self.meta, self.catalog, self.notices, self._unit(key)
         )
         if len(self.catalog) and not camera.files.any_exist():
             expected = camera.files.layout[0]
@@ -210,17 +230,17 @@ class LeRobotSource(Source):
         else:
             self.videos[key] = camera
 
-    def _images(self, key: str, position: int) -> ImageClip:
-        pieces = self.rows.pieces[position]
-        clip = ImageClip(self.folder, pieces, key, self.info.features[key], self._unit(key))
+    def _images(self, key: str, episode: int) -> ImageClip:
+        pieces = self.rows.pieces[episode]
+        clip = ImageClip(self.folder, pieces, key, self.meta.features[key], self._unit(key))
         if key not in self._are_outside:
             self._are_outside[key] = clip.refers_to_files()
         if self._are_outside[key]:
             clip.watch_files(self._opened_ns)
         return clip
 
-    def _drop_unstored(self, positions: list[int]) -> None:
-        stored = {piece.columns for p in positions for piece in self.rows.pieces[p]}
+    def _drop_unstored(self, episodes: list[int]) -> None:
+        stored = {piece.columns for p in episodes for piece in self.rows.pieces[p]}
         if not stored:
             return
         for key in list(self.features):
@@ -236,9 +256,9 @@ class LeRobotSource(Source):
     def _compare_totals(self) -> None:
         if self.rows.lacks_lengths:
             return
-        found = {"total_episodes": len(self.catalog), "total_frames": self.num_frames}
+        found = {"total_episodes": len(self.catalog), "total_frames": int(self._lengths.sum())}
         for name, count in found.items():
-            if (stated := self.info.total(name)) not in (None, count):
+            if (stated := self.meta.total(name)) not in (None, count):
                 self.notices.add(
                     "stale-totals",
                     f"{self.name}: {name} in {INFO_PATH} is {stated}, but the listed episodes "
@@ -252,87 +272,85 @@ class LeRobotSource(Source):
                 "Rows are found by their own episode_index instead.",
             )
 
-    def _match(self, key: str, position: int) -> ClipFrames:
+    def _match(self, key: str, episode: int) -> ClipFrames:
         def row_times() -> Array:
             return self._read_alike(
-                [position], ["timestamp"], self._derived(position, ["timestamp"]), whole=True
+                [episode], ["timestamp"], self._derived(episode, ["timestamp"]), whole=True
             )["timestamp"]
 
         camera = self.videos[key]
         try:
             return camera.match(
-                position, int(self.rows.lengths[position]), row_times, trims=self._trims
+                episode, int(self.rows.lengths[episode]), row_times, trims=self._trims
             )
         except FileChangedError:
             raise
         except DataError as error:
-            raise error.at(f"{self.label(position)}, {key}", LEAVE_OUT) from error
+            raise error.at(f"{self.label(episode)}, {key}", LEAVE_OUT) from error
 
-    def _trim(self, position: int) -> None:
-        rows = int(self.rows.lengths[position])
+    def _trim(self, episode: int) -> None:
+        rows = int(self.rows.lengths[episode])
         counts = {
-            key: len(self._match(key, position).frames)
+            key: len(self._match(key, episode).frames)
             for key in self.videos
             if key in self.features
         }
-        self._lengths[position] = kept = min([rows, *counts.values()])
+        self._lengths[episode] = kept = min([rows, *counts.values()])
         for key, count in counts.items():
             if count != rows:
                 self.notices.add(
                     "trimmed",
-                    f"{self.name}: {self.label(position)} has {rows} rows but {count} frames of "
+                    f"{self.name}: {self.label(episode)} has {rows} rows but {count} frames of "
                     f"{key}. Its first {kept} steps are kept.",
-                    episode=int(self.episode_indices[position]),
+                    episode=int(self.episode_indices[episode]),
                     feature=key,
                 )
 
-    def _stores(self, position: int, key: str) -> bool:
-        return all(key in piece.columns for piece in self.rows.pieces[position])
+    def _stores(self, episode: int, key: str) -> bool:
+        return all(key in piece.columns for piece in self.rows.pieces[episode])
 
-    def _derived(self, position: int, keys: Sequence[str]) -> list[str]:
+    def _derived(self, episode: int, keys: Sequence[str]) -> list[str]:
         """The standard keys that an episode's files lack. `episode_index` is known anyway."""
         return [
             key
             for key in keys
             if key in STANDARD_FEATURES
-            and (key == "episode_index" or not self._stores(position, key))
+            and (key == "episode_index" or not self._stores(episode, key))
         ]
 
     def _read_alike(
-        self, positions: list[int], keys: Sequence[str], derived: list[str], *, whole: bool = False
+        self, episodes: list[int], keys: Sequence[str], derived: list[str], *, whole: bool = False
     ) -> Columns:
-        lengths = (self.rows.lengths if whole else self._lengths)[positions]
+        lengths = (self.rows.lengths if whole else self._lengths)[episodes]
         pieces = [
             piece
-            for position, length in zip(positions, lengths.tolist(), strict=True)
-            for piece in _first_rows(self.rows.pieces[position], length)
+            for episode, length in zip(episodes, lengths.tolist(), strict=True)
+            for piece in _first_rows(self.rows.pieces[episode], length)
         ]
         try:
             columns = read_pieces(
-                pieces, {key: self.feature(key) for key in keys if key not in derived}
+                pieces, {key: self._feature(key) for key in keys if key not in derived}
             )
         except DataError as error:
-            if len(positions) == 1:
-                raise error.at(self.label(positions[0]), LEAVE_OUT) from error
-            for position in positions:  # To name the episode.
-                self._read_alike([position], keys, derived)
+            if len(episodes) == 1:
+                raise error.at(self.label(episodes[0]), LEAVE_OUT) from error
+            for episode in episodes:  # To name the episode.
+                self._read_alike([episode], keys, derived)
             raise
         if "task_index" in columns:
-            self._tasks.confirm(columns["task_index"], positions, lengths)
+            self._tasks.confirm(columns["task_index"], episodes, lengths)
         for key in derived:
-            columns[key] = self._derive(key, positions, lengths).astype(
+            columns[key] = self._derive(key, episodes, lengths).astype(
                 self.features[key].dtype, copy=False
             )
         return {key: columns[key] for key in keys}
 
-    def _derive(self, key: str, positions: list[int], lengths: Ints) -> Array:
-        if key == "episode_index":
-            return np.repeat(self.episode_indices[positions], lengths)
+    def _derive(self, key: str, episodes: list[int], lengths: Ints) -> Array:
         if key == "task_index":
-            return np.repeat([self._tasks.of_episode(p) for p in positions], lengths)
-        if key == "index":
-            return np.repeat(starts_of(self.rows.lengths)[positions], lengths) + steps_of(lengths)
-        return steps_of(lengths) / self.fps if key == "timestamp" else steps_of(lengths)
+            return np.repeat([self._tasks.of_episode(p) for p in episodes], lengths)
+        if key == "index":  # It counts the rows that were trimmed off too.
+            return np.repeat(starts_of(self.rows.lengths)[episodes], lengths) + steps_of(lengths)
+        return standard_column(key, self.info, episodes, lengths)
 
 
 def _first_rows(pieces: list[Piece], count: int) -> list[Piece]:

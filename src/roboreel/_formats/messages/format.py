@@ -1,0 +1,57 @@
+"""Recordings of messages as a `Format`. Its imports are late, since every `open` loads this."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from roboreel._core.errors import UsageError, located
+from roboreel._core.notices import Notices
+from roboreel._formats.format import Format, Options, Overview
+from roboreel._formats.lerobot.info import INFO_PATH
+from roboreel._formats.messages.file_names import is_mcap
+from roboreel._formats.messages.mcap.records import MAGIC
+from roboreel._formats.misplaced import no_dataset
+from roboreel._source.reader import Reader
+from roboreel._storage.files import Folder
+
+
+class McapFormat(Format):
+    name = "mcap"
+
+    def detect(self, root: Folder) -> bool:
+        return not root.has(INFO_PATH) and has_mcap(root)
+
+    def open(self, roots: list[Folder], options: Options) -> list[Reader]:
+        if not options:
+            if not has_mcap(root := roots[0]):
+                raise no_dataset(root)
+            raise UsageError(
+                f"{root.path} holds MCAP recordings, which need a mapping from topics to features "
+                f'(mcap= in Python, -c FILE in a command). "roboreel inspect {root.path}" prints'
+                " one."
+            )
+        from roboreel._formats.messages.mapping import parse_mapping
+        from roboreel._formats.messages.roots import list_episodes
+        from roboreel._formats.messages.source import McapReader
+
+        with located(options.file) if options.file else contextlib.nullcontext():
+            mapping = parse_mapping(options.given)
+        notices = Notices()
+        episodes = list_episodes(roots, options.join, notices)
+        unit, progress = options.depth_unit, options.progress
+        return [McapReader(episodes, mapping, notices=notices, depth_unit=unit, progress=progress)]
+
+    def overview(
+        self, root: Folder, options: Options, episodes: Sequence[int | str] | None
+    ) -> Overview | None:
+        from roboreel._formats.messages.overview import overview_of
+
+        return None if options else overview_of(root, options, episodes)
+
+
+def has_mcap(folder: Folder) -> bool:
+    if folder.is_file() and not is_mcap(folder.path):
+        file = folder.file(".")
+        return file.read(0, min(file.size, len(MAGIC))) == MAGIC
+    return is_mcap(folder.path) or any(map(is_mcap, folder.walk()))
