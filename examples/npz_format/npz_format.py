@@ -47,7 +47,6 @@ class NpzReader(formats.Reader):
         return formats.digest(self.info.fps, self.files, list(episodes))
 
 
-@formats.register
 class NpzFormat:
     name = "npz"
 

@@ -1,6 +1,12 @@
 import pytest
 
 from tests.conformance.formats import FORMATS
+from tests.fixtures.plugin import install_example
+
+
+@pytest.fixture(autouse=True)
+def example_format(monkeypatch, tmp_path_factory):
+    install_example(monkeypatch, tmp_path_factory.mktemp("packages"))
 
 
 @pytest.fixture(scope="session", params=FORMATS)

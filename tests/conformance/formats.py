@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 import roboreel
 from tests.conformance import damage
-from tests.fixtures import lerobot, mcap
+from tests.fixtures import lerobot, mcap, plugin
 from tests.fixtures.lerobot import FRONT, state
 from tests.fixtures.video import numbered, packets_of, still, write_video
 
@@ -85,6 +85,12 @@ def attachment(rows, stamps):
     return [], [("/front", "video/mp4", mcap.stamped_video(map(numbered, rows), stamps, gop=6))]
 
 
+def write_npz(root):
+    for name, rows, task in zip((1, 2, 10), EPISODES, TASKS, strict=True):
+        images = [numbered(row) for row in rows]
+        plugin.write_npz(root / f"{name}.npz", state(rows), -state(rows), images, task)
+
+
 def _lerobot(version, **options):
     return Format(partial(write_lerobot, version=version, **options), {}, {"row": damage.row})
 
@@ -103,4 +109,5 @@ FORMATS = {
     "mcap-h264-messages": _mcap(partial(video_messages, codec="h264")),
     "mcap-av1-messages": _mcap(partial(video_messages, codec="av1")),
     "mcap-attachments": _mcap(attachment),
+    "npz-example": Format(write_npz, {"options": {"fps": FPS}}, lists_episodes=False),
 }

@@ -11,7 +11,6 @@ from roboreel._core.arrays import Ints, run_at, steps_of
 from roboreel._core.errors import UsageError, located, require_choice, suggest
 from roboreel._media.cache.frames import FrameCache
 from roboreel._media.resize import INTERPOLATIONS, Interpolation, ResizeMode, Size, parse_image_size
-from roboreel._media.video_clip import VideoClip
 from roboreel._sampling.base import BLOCK_SAMPLES
 from roboreel._sampling.caching import CachePlan, CameraSet
 from roboreel._source.camera import Camera
