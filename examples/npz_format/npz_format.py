@@ -1,12 +1,14 @@
 """A format with one .npz file an episode: `state`, `action`, `task`, and images in `front`."""
 
 import zipfile
+import zlib
 
 import numpy as np
 
 from roboreel import formats
 
 ARRAYS = {"observation.state": "state", "action": "action", "observation.images.front": "front"}
+DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError
 
 
 class NpzOptions(formats.Settings):
@@ -17,18 +19,17 @@ def load(file, name):
     try:
         with np.load(file.open()) as arrays:
             return arrays[name]
-    except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
+    except DAMAGE as error:
         raise formats.DataError(f"{file.path} has no readable {name!r}: {error}") from error
 
 
 class NpzReader(formats.Reader):
     def __init__(self, root, fps):
         self.files = formats.find_files(root, ".npz")
-        features = {}
-        for key, name in ARRAYS.items():
-            first = load(self.files[0], name)
-            dtype = "image" if first.ndim == 4 else first.dtype.name
-            features[key] = formats.Feature(dtype, first.shape[1:])
+        features = {
+            key: formats.Feature("image" if array.ndim == 4 else array.dtype.name, array.shape[1:])
+            for key, array in self.columns([0], ARRAYS).items()
+        }
         lengths = [len(load(file, "action")) for file in self.files]
         tasks = [str(load(file, "task")) for file in self.files]
         self.info = formats.DatasetInfo(root.path, fps, features, lengths, tasks, usual_fps=30)
@@ -38,8 +39,7 @@ class NpzReader(formats.Reader):
         return {key: np.concatenate([load(file, ARRAYS[key]) for file in files]) for key in keys}
 
     def frames(self, episode, key):
-        file = self.files[episode]
-        images, name = load(file, ARRAYS[key]), f"{file.path}:{key}"
+        images, name = load(file := self.files[episode], ARRAYS[key]), f"{file.path}:{key}"
         clip = formats.ArrayClip(images, dataset=self.info.name, name=name, version=file.version)
         return clip, range(len(images))
 
