@@ -39,3 +39,4 @@ def test_bench_shows_where_the_time_goes(tmp_path, recipe):
     assert list(first) == ["read", "decode", "transform", "wait"]
     assert sum(second.values()) == pytest.approx(1)
     assert min(first["decode"], second["transform"]) > 0
+    assert "\\n" not in command("bench", "data", "--recipe", recipe).stdout

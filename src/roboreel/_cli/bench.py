@@ -56,7 +56,8 @@ def bench(
         terminal.print_json({"threads": loader.threads, "passes": listed, "advice": hint})
     else:
         report(loader, passes)
-        terminal.say(f"\n{hint}")
+        terminal.say()
+        terminal.say(hint)
 
 
 def measure(loader: Loader, seconds: float | None) -> dict[str, Pass]:

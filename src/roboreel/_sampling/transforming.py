@@ -11,7 +11,7 @@ from roboreel._core.feature import Feature
 from roboreel._core.stopwatch import timed
 from roboreel._sampling.batches import Batch, Request, checked
 from roboreel._sampling.frames import read_frames
-from roboreel.transforms import BatchTransform
+from roboreel.transforms import BatchTransform, RelativeActions, StateDropout
 from roboreel.transforms._base import Configured
 from roboreel.transforms._registry import is_built_in
 
@@ -35,6 +35,7 @@ class BatchPipeline:
                     f"transform takes functions from a batch to a batch, not {given!r:.80}. Those"
                     " of images go in image_transforms."
                 )
+        _require_states(listed)
         self.steps: list[Any] = [
             step.bind(features, windows) if isinstance(step, BatchTransform) else step
             for step in listed
@@ -59,3 +60,16 @@ class BatchPipeline:
             if not is_built_in(step):
                 batch = checked(batch, request.size, "transform")
         return batch
+
+
+def _require_states(steps: Sequence[Function]) -> None:
+    """Actions would stay absolute in the samples whose state was dropped."""
+    dropped = set()
+    for step in steps:
+        if isinstance(step, StateDropout):
+            dropped.add(step.key)
+        elif isinstance(step, RelativeActions) and step.state in dropped:
+            raise UsageError(
+                f"StateDropout zeroes {step.state} before RelativeActions subtracts it. Put"
+                " StateDropout last."
+            )

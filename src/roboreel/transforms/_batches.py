@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -51,6 +51,23 @@ def _value(batch: Mapping[str, Any], key: str) -> Array:
     return np.asarray(batch[key])
 
 
+def _refuse_cameras(
+    step: BatchTransform, keys: Iterable[str], features: Mapping[str, Feature]
+) -> None:
+    for key in keys:
+        if key in features and features[key].is_camera:
+            raise UsageError(
+                f"{type(step).__name__} is for numbers, but {key} is a camera. Use Normalize or"
+                " CameraDropout in image_transforms."
+            )
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        raise UsageError("expected the names or numbers of values, but found a mask of booleans.")
+    return value
+
+
 class _Pairing(NamedTuple):
     places: tuple[int | None, ...]
     """For each value of the action, that of the state to subtract."""
@@ -64,11 +81,12 @@ class RelativeActions(BatchTransform):
     """Each action of a chunk minus the state at the sample's own step.
 
     Values are paired by name where the dataset names them, and else by position. `exclude` lists
-    those that stay absolute, such as a gripper, by name or by number.
+    those that stay absolute, such as a gripper, by name or by number. It learns the names from the
+    dataset whose `transform` lists it, so list it there rather than calling it in a function.
     """
 
     uses_cameras: ClassVar[bool] = False
-    exclude: list[int | str] = Field(default=[])
+    exclude: list[Annotated[int | str, BeforeValidator(_no_flag)]] = Field(default=[])
     action: str = ACTION
     state: str = STATE
     _pairings: set[_Pairing] = PrivateAttr(default_factory=set)
@@ -77,8 +95,9 @@ class RelativeActions(BatchTransform):
         for key in (self.action, self.state):
             if key not in features or not features[key].is_numeric or features[key].shape[1:]:
                 raise UsageError(
-                    f"RelativeActions needs {key} as a vector, with the same values in all"
-                    f" samples. {suggest(key, features.keys() - {key})}"
+                    f"RelativeActions needs {key} as a vector. In a Mixture whose datasets differ"
+                    " in its names, width or window, give each dataset the transform."
+                    f" {suggest(key, features.keys() - {key})}"
                 )
         offsets = list(windows.get(self.state, ()))
         if offsets and 0 not in offsets:
@@ -174,12 +193,27 @@ class NormalizeFeatures(BatchTransform):
     statistics: Annotated[dict[str, dict[str, Any]], BeforeValidator(_as_lists)] = Field(repr=False)
     mode: str | dict[str, str] = "z-score"
     clip: Annotated[float, Field(gt=0)] | None = None
+    _stepless: frozenset[str] = PrivateAttr(frozenset())
+    """Keys with statistics for each step but no window, whose samples must not pass for steps."""
 
     def bind(self, features: Mapping[str, Feature], windows: Mapping[str, Ints]) -> BatchTransform:
-        self._normalizers.keys()  # Mistakes show as the dataset is made.
-        return self
+        _refuse_cameras(self, self._normalizers, features)
+        bound = self.model_copy()
+        bound._stepless = frozenset(
+            key
+            for key, normalizer in self._normalizers.items()
+            for name in statistics_for(normalizer.mode)
+            if np.ndim(self.statistics[key][name]) == 2 and key not in windows
+        )
+        return bound
 
     def __call__(self, batch: Batch) -> Batch:
+        for key in self._stepless & batch.keys():
+            if np.ndim(batch[key]) < 3:
+                raise UsageError(
+                    f"NormalizeFeatures, {key}: the statistics are for each step of a window, but"
+                    " it has none. Give it that window, or measure without per_step."
+                )
         if isinstance(self.mode, dict):  # A live observation has all but the actions.
             for key in self.mode.keys() - batch.keys() if ACTION in batch else ():
                 _value(batch, key)
@@ -220,6 +254,10 @@ class StateDropout(BatchTransform):
     uses_cameras: ClassVar[bool] = False
     p: Probability
     key: str = STATE
+
+    def bind(self, features: Mapping[str, Feature], windows: Mapping[str, Ints]) -> BatchTransform:
+        _refuse_cameras(self, [self.key], features)
+        return self
 
     def __call__(self, batch: Batch, seeds: Sequence[Seed] | None = None) -> Batch:
         if seeds is None:

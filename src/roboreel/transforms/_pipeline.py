@@ -102,11 +102,19 @@ class ImagePipeline:
                 return images
             is_jittered |= isinstance(step, ColorJitter)
             program = step.draw(images.shape[-3:], rng)
+            self._require_scale(images)
             return reference.run(program if self.given.is_colour else for_depth(program), images)
 
         for step in self.steps:
             images = through(step, images, shared if isinstance(step, SharedDraw) else own)
         return reference.converted(images, np.float32) if self._to_float else images
+
+    def _require_scale(self, images: Array) -> None:
+        if self.given.is_colour and images.dtype != np.uint8 and images.dtype.kind != "f":
+            raise UsageError(
+                f"Your transform gave {images.dtype}, but the one after it takes uint8, or floats"
+                " on a scale of 0..1. Convert your result to one of those."
+            )
 
     def _rehearse(self) -> FrameSpec:
         """Find every mistake now, rather than in the batch that happens to draw it."""
