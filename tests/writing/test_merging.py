@@ -176,10 +176,12 @@ def test_depth_video_in_metres_with_two_ranges(tmp_path):
         info = {"is_depth_map": True, "depth_unit": "m", "video.depth_max": far}
         features = {"z": {"dtype": "video", "shape": [64, 64, 1], "info": info}}
         with roboreel.Writer(tmp_path / name, 10, features) as writer:
-            writer.add_frame({"z": np.full((64, 64, 1), 2, np.float32), "task": "look"})
+            writer.add_frame({"z": np.full((64, 64, 1), far - 1, np.float32), "task": "look"})
             writer.save_episode()
     with pytest.warns(RoboreelWarning, match="10 m and for 0.01 to 20 m"):
         convert(Conversion([tmp_path / "a", tmp_path / "b"]), tmp_path / "out")
     stats = json.loads((tmp_path / "out/meta/stats.json").read_text())
-    np.testing.assert_allclose(stats["z"]["mean"], 2, atol=0.01)
-    np.testing.assert_allclose(everything(tmp_path / "out")["z"], 2000, atol=10)
+    np.testing.assert_allclose(stats["z"]["mean"], 14, atol=0.01)
+    np.testing.assert_allclose(
+        everything(tmp_path / "out")["z"].mean((1, 2, 3)), [9000, 19000], atol=10
+    )

@@ -19,10 +19,10 @@ from PIL import Image
 from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError, UsageError
 from roboreel._core.threads import checkpoint
-from roboreel._formats.lerobot.features import depth_flags
+from roboreel._formats.lerobot.features import declare_depth, depth_flags
 from roboreel._formats.lerobot.writing.features import encoding_of, with_video_info
 from roboreel._media.container import VideoFile
-from roboreel._media.depth import convert_depth
+from roboreel._media.depth import DepthCoding, convert_depth
 from roboreel._media.encoder import Encoder
 from roboreel._media.remux import Cut, cut, join
 from roboreel._media.stills import encode_still, is_intact
@@ -75,6 +75,8 @@ class Transcoder:
         info = dict(feature.info) | depth_flags(feature)
         if isinstance(clip := source.clip_frames(key, 0).clip, VideoClip):
             info["video.codec"] = clip.video.index.codec.name
+            if clip.depth and (coding := _covering(source, key, clip.depth)) != clip.depth:
+                info |= declare_depth(coding)
         self.feature = dataclasses.replace(
             feature, dtype="video" if self.is_video else "image", info=info
         )
@@ -191,3 +193,13 @@ def _is_regular(video: VideoFile, length: int, fps: float) -> bool:
         and index.pts[0] == 0
         and bool(np.abs(index.seconds - np.arange(length) / fps).max() < 1e-6)
     )
+
+
+def _covering(source: Source, key: str, first: DepthCoding) -> DepthCoding:
+    """A coding that clamps no dataset's depth; one of theirs if possible, to copy its packets."""
+    members = {source.origin(n)[0]: n for n in reversed(range(len(source.episodes)))}
+    clips = [source.clip_frames(key, position).clip for position in members.values()]
+    codings = [first, *(each.depth for each in clips if isinstance(each, VideoClip) and each.depth)]
+    nearest, far = min(codings, key=lambda each: each.near), max(each.far for each in codings)
+    widest = (each for each in codings if (each.near, each.far) == (nearest.near, far))
+    return next(widest, dataclasses.replace(nearest, far=far))
