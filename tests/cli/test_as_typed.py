@@ -136,9 +136,10 @@ def test_a_report_never_replaces_a_recording(tmp_path, words, name):
     assert "is kept" in result.stderr
 
 
-def test_tildes_empty_lists_and_a_narrow_terminal(tmp_path, monkeypatch):
+def test_tildes_empty_lists_and_a_narrow_terminal(tmp_path, tmp_path_factory, monkeypatch):
     build(tmp_path / "data")
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("compiled")))
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     command("check", "~/data", "--html=~/a.html", cwd=tmp_path)
     command("sample", "~/data", "--png=~/a.png", cwd=tmp_path)
