@@ -103,6 +103,7 @@ def test_a_burst_of_losses_over_a_keyframe_among_b_frames(tmp_path, codec, start
     whole, _ = read(record(tmp_path / "whole", codec, packets))
     images, said = read(record(tmp_path, codec, packets[:start] + packets[start + count :]))
     np.testing.assert_array_equal(images, whole[shown(images)])
+    assert all(frame <= step for step, frame in enumerate(shown(images)))
     assert "held until the next keyframe" in said
 
 

@@ -65,7 +65,7 @@ def _goes_back(before: Position, after: Position = None) -> bool:
     return bool(before and after and (after[0] - before[0]) % after[1] > after[1] // 2)
 
 
-def shown_before_loss(shown: Sequence[int], positions: Sequence[Position]) -> int:
+def shown_before_loss(codec: str, shown: Sequence[int], positions: Sequence[Position]) -> int:
     """How many of a broken run's frames come before the first that it lacks.
 
     `shown` are its packets in display order. The last may have been sent ahead of lost ones.
@@ -73,8 +73,9 @@ def shown_before_loss(shown: Sequence[int], positions: Sequence[Position]) -> in
     if not (steps := _display_steps(shown, positions)):
         return len(shown)
     usual = min(filter(None, steps), default=0) if len(steps) > 1 else 1
+    usual = min(usual, 2 if codec == "h264" else 1)  # H.264 may count fields.
     first = next(place for place, packet in enumerate(shown) if packet >= shown[-1])
-    late = (place for place in range(max(1, first), len(shown)) if steps[place - 1] > min(usual, 2))
+    late = (place for place in range(max(1, first), len(shown)) if steps[place - 1] > usual)
     return next(late, len(shown))
 
 

@@ -172,7 +172,9 @@ def _part(sequence: _Sequence, run: range, stop: int) -> _Part:
     size, decoded, reorders = _display_order(sequence, run)
     kept, shown = run, decoded
     if reorders and run.stop < stop:
-        shown = decoded[: shown_before_loss(decoded, sequence.runs.positions)]
+        shown = decoded[
+            : shown_before_loss(sequence.packets.codec, decoded, sequence.runs.positions)
+        ]
         if len(shown) < len(decoded) and sequence.packets.sets[decoded[-1]] >= 0:
             kept = range(run.start, decoded[-1])  # No group may start with a hidden keyframe.
             shown = [packet for packet in shown if packet in kept]
