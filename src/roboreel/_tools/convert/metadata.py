@@ -104,7 +104,7 @@ class SourceMetadata:
             if len(ranges := dict.fromkeys(f"{c.near:g} to {c.far:g} m" for c in codings)) > 1:
                 warn(
                     f"{key} is coded for {' and for '.join(ranges)} in {self._source.name}. A"
-                    " dataset has one range, so depths outside the first are clamped to it."
+                    " dataset has one range, so the copy takes one that covers them all."
                 )
 
 
