@@ -70,7 +70,8 @@ def require_free(folder: Path, source: Source, marker: ResumeMarker) -> None:
         if not marker.continues(folder):
             raise UsageError(
                 f"{folder} holds an unfinished conversion of other episodes or with other options. "
-                "Repeat its command, or delete the folder to start anew."
+                "Repeat its command. If a source file was touched since, even by chmod, delete the "
+                "folder to start anew."
             )
     elif folder.exists() and (not folder.is_dir() or first_content(folder)):
         raise UsageError(f"{folder} is not empty, and convert never overwrites. Give a new folder.")
