@@ -15,7 +15,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import roboreel
 from roboreel._formats.messages.columns import read_runs
-from roboreel._tools.inspection import describe_recordings
+from roboreel._formats.messages.overview import describe_recordings
 from tests.fixtures.mcap import AIRBOT, ENV_CAMERA, TELEOP, TOP
 from tests.fixtures.reading import everything
 from tests.fixtures.video import shown

@@ -6,8 +6,8 @@ import pytest
 import roboreel
 from roboreel import DataError, RoboreelWarning
 from roboreel._formats.messages.jumps import steps_back
+from roboreel._formats.messages.overview import describe_recordings
 from roboreel._tools.check.targets import check_path
-from roboreel._tools.inspection import describe_recordings
 from tests.fixtures.mcap import (
     JSON,
     MS,

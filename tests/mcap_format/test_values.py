@@ -7,9 +7,9 @@ import pytest
 
 import roboreel
 from roboreel import DataError, RoboreelWarning, UsageError
+from roboreel._formats.messages.overview import describe_recordings
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
-from roboreel._tools.inspection import describe_recordings
 from tests.fixtures.mcap import MS, START, Entry, Kind, as_json, joints, write_mcap
 
 STATE = "observation.state"
