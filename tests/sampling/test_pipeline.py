@@ -78,6 +78,7 @@ def test_statistics_are_never_those_of_another_transform(source):
         (T.ToTensor(), "go in image_transforms"),
         (T.RelativeActions(exclude=["gripper"]), "Did you mean 'grip'"),
         (T.NormalizeFeatures({}, {"action": "z-score"}), "has no statistics"),
+        (T.NormalizeFeatures({"action": {"mean": [0], "std": [1]}}), "statistics of one value"),
     ],
 )
 def test_wrong_transforms(source, transform, message):
@@ -120,7 +121,7 @@ def test_a_mixture_writes_its_members_rows_and_blanks_the_rest(source):
         Mixture([whole, Dataset(source)]).batch([0])
 
 
-@pytest.mark.parametrize("shares", [[0.7, 0.3], [0.1, 0.9], [1, 0]])
+@pytest.mark.parametrize("shares", [[0.7, 0.3], [0.1, 0.9], [1, 0], [0.99, 0.01]])
 def test_probabilities_are_shares_and_favour_no_sample(rows, shares):
     mixture = Mixture(list(map(Dataset, rows)), probabilities=shares)
     loader, counts = Loader(mixture, 16), [np.zeros(37), np.zeros(11)]
@@ -129,7 +130,7 @@ def test_probabilities_are_shares_and_favour_no_sample(rows, shares):
             for member, row in zip(batch["dataset_index"], batch["index"], strict=True):
                 counts[member][row] += 1
         assert max(map(np.ptp, counts)) <= 1
-    np.testing.assert_allclose([each.sum() / 960 for each in counts], shares, atol=1 / 96)
+    np.testing.assert_allclose([each.sum() / 20 / len(mixture) for each in counts], shares, 0.02)
 
 
 def test_a_fractional_weight_favours_no_episode(rows):

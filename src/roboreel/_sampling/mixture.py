@@ -38,8 +38,8 @@ class Mixture(BaseDataset):
         datasets: Each a dataset, or a list of them that shares one weight or probability.
         weights: Repeat factors: a dataset of L samples counts as floor(L·w). 1 by default.
         normalize_weights: Whether to scale the weights so that the total length stays as it was.
-        probabilities: In place of weights, each entry's share of the samples. An epoch is as long
-            as all datasets together, and over the epochs a dataset's samples come equally often.
+        probabilities: In place of weights, each entry's share of the samples. An epoch is about
+            as long as all datasets together. Over time, a dataset's samples come equally often.
         transform: As `Dataset` takes it, for the batches of the whole mixture.
         seed: For that transform's random draws.
     """

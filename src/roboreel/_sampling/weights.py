@@ -15,6 +15,7 @@ from roboreel._core.errors import UsageError, require_list
 
 _GOLDEN = 0.61803398875
 _EPOCH_SHIFT = 1_000_003
+_MOST_LENGTHENED = 10_000
 
 
 def lengths_by_weight(sizes: Ints, weights: Sequence[float | None], normalize: bool) -> Ints:
@@ -30,7 +31,7 @@ def lengths_by_weight(sizes: Ints, weights: Sequence[float | None], normalize: b
 
 
 def lengths_by_probability(sizes: Ints, probabilities: Sequence[float]) -> Ints:
-    """An epoch is as long as all the datasets together."""
+    """An epoch is as long as all the datasets together, or as it takes to meet shares to 1%."""
     shares = _numbers("probabilities", _listed("probabilities", probabilities), sizes)
     if not (shares >= 0).all() or not abs(shares.sum() - 1) <= 0.011:
         raise UsageError(
@@ -39,8 +40,12 @@ def lengths_by_probability(sizes: Ints, probabilities: Sequence[float]) -> Ints:
         )
     if (empty := np.flatnonzero((shares > 0) & (sizes == 0))).size:
         raise UsageError(f"Dataset {empty[0]} has no samples, so its probability must be 0.")
-    ends = np.rint(shares.cumsum() / shares.sum() * sizes.sum()).astype(np.int64)
-    lengths: Ints = np.maximum(shares > 0, np.diff(ends, prepend=0))
+    shares, total = shares / shares.sum(), int(sizes.sum())
+    for length in range(total, total + _MOST_LENGTHENED):
+        if (np.abs(np.rint(shares * length) - shares * length) <= 0.01 * shares * length).all():
+            total = length
+            break
+    lengths: Ints = np.maximum(shares > 0, np.rint(shares * total)).astype(np.int64)
     return lengths
 
 
