@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+import av
 import pyarrow as pa
 import pyarrow.parquet as pq
 from mcap.reader import make_reader
@@ -33,6 +34,8 @@ def file(root, accident, random):
     path = random.choice(_files(root))
     others = [each for each in _files(root) if each != path]
     other = random.choice([each for each in others if each.suffix == path.suffix] or others)
+    is_shared_video = other.suffix == ".mp4" and "episode" not in other.name
+    is_alike = is_shared_video and path.suffix == ".mp4" and _frames(path) == _frames(other)
     if accident == "drop":
         path.unlink()
     elif accident == "swap":
@@ -43,9 +46,7 @@ def file(root, accident, random):
         other.write_bytes(path.read_bytes())
     else:
         path.write_bytes(bytes(random.choice([0, path.stat().st_size])))
-    # A video that episodes share may hold frames of episodes that were taken off the list.
-    is_shared_video = other.suffix == ".mp4" and "episode" not in other.name
-    return Damage(f"{path} (the other: {other})", accident == "repeat" and is_shared_video)
+    return Damage(f"{path} (the other: {other})", accident == "repeat" and is_alike)
 
 
 def block(root, accident, random):
@@ -118,6 +119,11 @@ def _zeroed(value):
     if isinstance(value, dict):
         return {key: _zeroed(each) for key, each in value.items()}
     return [_zeroed(each) for each in value] if isinstance(value, list) else type(value)()
+
+
+def _frames(video):
+    with av.open(str(video)) as container:
+        return container.streams.video[0].frames
 
 
 def _files(root):

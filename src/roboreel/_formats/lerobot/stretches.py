@@ -61,6 +61,28 @@ class Stretches:
         frames = range(first, limit if limit - first == rows else int(stops[place]))
         return Stretch(index, frames, start - lead)
 
+    def unexplained_frames(self, position: int, index: PacketIndex) -> int:
+        """How many frames follow the file's last episode, if that suggests another file's content.
+
+        They may rightly be those of an episode that was taken off the list, or never finished.
+        """
+        sharing = self._sharing[path := self.files.layout[position]]
+        if np.isnan(self._ends[path]):
+            return 0
+        end = index.seconds[-1] + index.period
+        extra = min(
+            round((end - self._ends[path]) / max(index.period, 1 / self._fps)),
+            len(index) - int(self._lengths[sharing].sum()),
+        )
+        if extra <= 0:
+            return 0
+        numbers = self._catalog.whole("episode_index")
+        last = numbers[sharing].max()
+        if last < numbers.max():
+            return extra if last + 1 in numbers else 0
+        is_like_another = any(abs(end - other) < 0.5 / self._fps for other in self._ends.values())
+        return extra if is_like_another else 0
+
     def _by_lengths(self, path: str, place: int, index: PacketIndex) -> range:
         firsts = starts_of(self._lengths[self._sharing[path]])
         if len(firsts) > 2 and firsts[-1] < len(index):
@@ -118,6 +140,13 @@ class Stretches:
     @functools.cached_property
     def _sharing(self) -> dict[str, list[int]]:
         return self.files.positions_by_file()
+
+    @functools.cached_property
+    def _ends(self) -> dict[str, float]:
+        """Where each file's last episode ends, in seconds. NaN where the metadata does not say."""
+        stated = self._to + self._ends_are_inclusive / self._fps
+        ends = np.maximum(stated, self._from + self._lengths / self._fps)
+        return {path: float(ends[sharing].max()) for path, sharing in self._sharing.items()}
 
     @functools.cached_property
     def _ends_are_inclusive(self) -> bool:

@@ -43,6 +43,7 @@ class VideoCamera:
         self.files = EpisodeFiles(folder, info, catalog, notices, key)
         self._stretches = Stretches(key, self.files, catalog, info.fps)
         self._clips: LRUCache[VideoClip] = LRUCache(4096)
+        self._extra_frames: LRUCache[int] = LRUCache(4096)
 
     def clip(self, position: int) -> VideoClip:
         path = self.files.layout[position]
@@ -57,6 +58,15 @@ class VideoCamera:
         """
         clip = self.clip(position)
         stretch = self._stretches.stretch(position, clip.video.index, rows)
+        if extra := self._extra_frames.get(
+            clip.name, lambda: self._stretches.unexplained_frames(position, clip.video.index)
+        ):
+            self._note(
+                "unlisted-frames",
+                position,
+                f"has {extra} frames after the last episode in {self.files.layout[position]}."
+                " Another video may have taken its place.",
+            )
         if len(stretch.frames) == rows or not rows:
             return ClipFrames(clip, stretch.frames[:rows])
         is_other = has_other_rate(stretch.video, stretch.frames, self._fps)

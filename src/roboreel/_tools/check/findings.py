@@ -49,7 +49,7 @@ _REMEDIES = {
     "Copy it again, unless it was edited on purpose.": "message-count",
     "Set fps in the mapping, or leave the episode out.": "rate uneven-rate episode-rate rate-drift",
     "Set max_age to refuse such steps, or leave the episode out.": "gap stall",
-    _LOOK: "jump black-frames frozen-camera lost-frames stale-values time-order",
+    _LOOK: "jump black-frames frozen-camera lost-frames stale-values time-order unlisted-frames",
     "Train on 6D rotations, which have no sign.": "quaternion-flip",
     "Slice it out, or expect it to normalise to a constant.": "constant-dimension",
     "Give it a task, unless the policy takes no language.": "empty-task",
