@@ -1,0 +1,1 @@
+"""What formats of named arrays share. Like them, it needs only `roboreel.formats`."""
