@@ -46,6 +46,9 @@ def test_the_docs_examples(demo, page):
         if kind == "python" and "demo/" in code and "torch" not in code
     ):
         subprocess.run([sys.executable, "-c", script], cwd=demo, check=True)
+    for _, code in blocks:
+        for name, text in re.findall(r"cat > (\S+) <<END\n(.*?)END\n", code, re.DOTALL):
+            (demo / name).write_text(text)
     for line in (line for kind, code in blocks if kind == "sh" for line in code.splitlines()):
         if re.match(r"roboreel (?!train|view|demo).*demo/", line):
             result = command(*line.partition("#")[0].split()[1:], cwd=demo)

@@ -250,7 +250,8 @@ def test_one_frame_and_no_episodes(tmp_path):
         roboreel.open(tmp_path)
     set_info(tmp_path, total_episodes=0, total_frames=0)
     dataset = roboreel.Dataset(roboreel.open(tmp_path))
-    assert (len(dataset), list(roboreel.Loader(dataset))) == (0, [])
+    with pytest.warns(roboreel.RoboreelWarning, match="no batches"):
+        assert (len(dataset), list(roboreel.Loader(dataset))) == (0, [])
 
 
 @pytest.mark.parametrize("path", ["meta/info.json", "meta/tasks.parquet", EPISODES, DATA])
