@@ -1,4 +1,4 @@
-"""MCAP recordings as they were written, with no mapping and no alignment.
+"""MCAP files and ROS bags as they were written, with no mapping and no alignment.
 
 for episode in roboreel.mcap.episodes("bags/"):
     stamps, values, names = episode.column("/joint_states.position")
@@ -20,11 +20,24 @@ __all__ = ["Attachment", "Column", "Message", "Recording", "Topic", "episodes", 
 
 
 def episodes(
-    path: Paths, *, join: Paths | None = None, storage_options: Mapping[str, Any] | None = None
+    path: Paths,
+    *,
+    join: Paths | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    definitions: Paths | None = None,
 ) -> list[Recording]:
-    """The episodes of a file, a rosbag2 folder or a folder of them, in natural order."""
+    """The episodes of a file, a rosbag2 folder or a folder of them, in natural order.
+
+    Args:
+        path: .mcap, .db3 or .bag files.
+        join: Folders that add topics to the episodes of the same name.
+        storage_options: For fsspec, where a path is a URL.
+        definitions: Folders of .msg files, for the types that a bag does not define.
+    """
     found = list_episodes(
-        folders_of(path, storage_options), folders_of(join, storage_options) if join else []
+        folders_of(path, storage_options),
+        folders_of(join, storage_options) if join else [],
+        definitions=folders_of(definitions, storage_options) if definitions else [],
     )
     for episode in found:
         episode.require_whole()

@@ -62,7 +62,7 @@ def test_extensions_in_upper_case(tmp_path):
     ("accident", "message"),
     [
         (lambda path: describe_bag(path, ["x_0.mcap"]), "files are missing"),
-        (lambda path: path.with_suffix(".db3").touch(), "is not MCAP"),
+        (lambda path: path.with_suffix(".bag.gz").touch(), "unfinished or packed"),
         (lambda path: path.with_suffix(".mcap.part").touch(), "unfinished"),
         (lambda path: path.symlink_to("unmounted"), "leads nowhere"),
         (lambda path: path.symlink_to("day"), "link to the episode day/z"),

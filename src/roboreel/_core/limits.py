@@ -5,6 +5,10 @@ from roboreel._core.errors import DataError
 METADATA_BYTES = 2**31
 BLOCK_BYTES = 2**30
 """One record, chunk or packet, compressed or not."""
+HEADER_BYTES = 2**20
+"""The header of a record in a ROS 1 bag."""
+CHANNELS = 2**20
+TABLE_COLUMNS = 2**12
 IMAGE_PIXELS = 2**26
 FEATURE_VALUES = 2**26
 EPISODE_STEPS = 50_000_000

@@ -31,6 +31,4 @@ def _remedy(folder: Folder) -> str:
         return f"Give one dataset, such as {folder.locate(below.removesuffix(INFO_PATH))}."
     if "info.json" in map(os.path.basename, paths) and any(p.endswith(".parquet") for p in paths):
         return renaming(INFO_PATH, paths)
-    if any(path.endswith(".db3") for path in paths):
-        return 'Convert its SQLite bags with "ros2 bag convert".'
     return "Give the folder that holds the recordings, or meta/ and data/."

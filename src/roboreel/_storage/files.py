@@ -175,6 +175,12 @@ class Folder:
     def has(self, relative: str) -> bool:
         return os.path.exists(self.locate(relative))
 
+    def beside(self, relative: str, suffix: str) -> File | None:
+        """The file that is named like another with a suffix, or like the target of that link."""
+        path = self.locate(relative)
+        paths = path + suffix, os.path.realpath(path) + suffix
+        return next((File.at(each) for each in paths if os.path.exists(each)), None)
+
     def is_file(self) -> bool:
         """Whether the path that was given for a dataset names a single file."""
         return os.path.isfile(self.path)

@@ -75,6 +75,10 @@ class ObjectStore:
         """The URL without its secrets."""
         self._root = self._connect()[1]
 
+    def extended(self, suffix: str) -> tuple[str, Mapping[str, Any]]:
+        """The URL with a suffix on its last name, and the options to open it with."""
+        return self._url + suffix, self._options
+
     def stat(self, relative: str) -> Stat | None:
         """None if there is no such object."""
 

@@ -133,6 +133,12 @@ class RemoteFolder(Folder):
             return self.store.is_web or bool(self._known)
         return self._stat(relative) is not None
 
+    def beside(self, relative: str, suffix: str) -> File | None:
+        if self._relative(relative) != ".":
+            return self.file(relative + suffix) if self.has(relative + suffix) else None
+        store = open_store(*self.store.extended(suffix))
+        return _file(store, ".", stat) if (stat := store.stat(".")) else None
+
     def is_file(self) -> bool:
         return "." in self.path.rpartition("/")[2] and self._stat(".") is not None
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from roboreel._core.errors import DataError, UsageError, require_choice
 from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress
+from roboreel._formats.messages.file_names import without_suffix
 from roboreel._formats.messages.float_arrays import is_float_array, write_float_arrays
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
@@ -39,7 +40,7 @@ def derive_poses(
     out = (
         Path(Folder.at(out_dir).path)
         if out_dir
-        else source.with_name(f"{source.name.partition('.mcap')[0]}_processed")
+        else source.with_name(f"{without_suffix(source.name)}_processed")
     )
     if out.resolve().is_relative_to(source.resolve()):
         raise UsageError(

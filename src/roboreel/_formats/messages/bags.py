@@ -9,6 +9,7 @@ from typing import Any
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.containers.channel import FileIndex
+from roboreel._formats.messages.file_names import container_by_name
 from roboreel._formats.messages.indexing import index_of
 from roboreel._storage.documents import read_yaml
 from roboreel._storage.files import File
@@ -44,6 +45,8 @@ def run_on(files: Iterable[File]) -> bool:
 
 
 def is_from_rosbag2(file: File) -> bool:
+    if container_by_name(file.path) == "db3":
+        return True
     return file.size > 0 and "rosbag2" in index_of(file).metadata
 
 

@@ -28,7 +28,7 @@ from roboreel._formats.messages.topic import Topic
 _LARGEST_STACKED = 1 << 16
 _FEWEST_TRACED = 4
 _PIECES_AT_ONCE = 128
-_MOST_LAYOUTS = 8
+_MOST_LAYOUTS = 64
 """For one size of message. Beyond it the layout is taken to vary."""
 
 

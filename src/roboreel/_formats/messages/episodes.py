@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from roboreel._core.errors import DataError
 from roboreel._formats.messages import bags
 from roboreel._formats.messages.containers.channel import FileIndex
+from roboreel._formats.messages.definitions import Definitions
 from roboreel._formats.messages.file_names import stem
 from roboreel._storage.files import File, Folder
 
@@ -26,6 +27,7 @@ class EpisodeFiles:
     """Why it cannot be read, where the folder's listing shows that."""
     empty_split: File | None = None
     """A last split that the recorder opened and never wrote. It is not among `files`."""
+    definitions: Definitions = field(default=Definitions())
 
     @property
     def path(self) -> str:
@@ -40,6 +42,12 @@ class EpisodeFiles:
         root = posixpath.basename(self.root)
         others = (below, f"{root}/{self.name}", f"{root}/{below}") if below else (root,)
         return (self.name, *others, self.path)
+
+    @property
+    def version(self) -> str:
+        """Of all that its messages are read from."""
+        versions = [file.version for file in (*self.files, self.bag, self.empty_split) if file]
+        return " ".join(filter(None, [*versions, self.definitions.version]))
 
     def require_whole(self) -> None:
         if self.fault is not None:

@@ -5,38 +5,56 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from roboreel._core.errors import DataError
 from roboreel._core.notices import Notices
 from roboreel._formats.messages import bags
+from roboreel._formats.messages.copies import without_copies
+from roboreel._formats.messages.definitions import Definitions
 from roboreel._formats.messages.episodes import EpisodeFiles
-from roboreel._formats.messages.file_names import Series, find_series, is_mcap, stem, without_suffix
-from roboreel._formats.messages.leftovers import note_skipped, without_links
+from roboreel._formats.messages.file_names import (
+    Series,
+    container_by_name,
+    find_series,
+    stem,
+    without_suffix,
+)
+from roboreel._formats.messages.leftovers import is_superseded, note_skipped, without_links
 from roboreel._formats.messages.mcap.records import MAGIC
+from roboreel._formats.messages.sqlite import wal
 from roboreel._storage.files import File, Folder, natural_key
 
 
 def find_episodes(root: Folder, notices: Notices) -> list[EpisodeFiles]:
     """In natural order. `root` may also be one file or one bag."""
     if root.is_file():
-        return [EpisodeFiles(stem(root.path), root.path, (root.file("."),))]
+        return [EpisodeFiles(stem(root.path), root.path, (_with_log(root, "."),))]
     paths = root.walk()
     present, by_folder = set(paths), defaultdict(list)
-    for path in filter(is_mcap, paths):
-        # `ros2 bag play` leaves an unpacked copy beside a compressed file.
-        if path.lower().endswith(".mcap") or path.rpartition(".")[0] not in present:
-            by_folder[posixpath.dirname(path)].append(path)
+    for path in paths:
+        if (container := container_by_name(path)) and not is_superseded(path, present):
+            by_folder[posixpath.dirname(path), container].append(path)
     episodes = []
-    for folder, members in by_folder.items():
+    for (folder, container), members in by_folder.items():
         finder, metadata = _Finder(root, folder, notices), posixpath.join(folder, bags.METADATA)
-        if metadata in present and bags.is_bag(bag := root.file(metadata)):
+        if container != "bag" and metadata in present and bags.is_bag(bag := root.file(metadata)):
             episodes.append(finder.bag(bag, members))
         else:
             episodes += finder.loose(members)
     if episodes:
         note_skipped(root, paths, notices)
+    if (definitions := Definitions.among(root, paths)).files:
+        episodes = [replace(episode, definitions=definitions) for episode in episodes]
     episodes.sort(key=lambda episode: natural_key(episode.name))
-    return without_links(episodes, notices)
+    return without_copies(without_links(episodes, notices), notices)
+
+
+def _with_log(root: Folder, path: str) -> File:
+    """A recording, with its write-ahead log if it is a database that has one."""
+    file = root.file(path)
+    log = root.beside(path, wal.SUFFIX) if file.path.lower().endswith(".db3") else None
+    return wal.LoggedFile.of(file, log) if log and log.size else file
 
 
 class _Finder:
@@ -76,17 +94,37 @@ class _Finder:
             self._notices.add("skipped-file", text, feature=path)
         return sorted(kept, key=lambda path: places[stem(path)])
 
+    def _is_one_ros1_episode(self, series: Series) -> bool:
+        """ROS 1 has no folder for a bag, so numbered files are more often episodes."""
+        if len(series.paths) == 1 or not (series.is_dated or self._run_on(series)):
+            return False
+        is_bag = series.is_dated or series.prefix == posixpath.basename(self._name)
+        text = (
+            "and are read as one episode. If each is one, open a list of the files."
+            if is_bag
+            else f"but each is read as an episode. If they are one, put them in {series.prefix}/."
+        )
+        first, last = self._root.locate(series.paths[0]), posixpath.basename(series.paths[-1])
+        text = f"{first} to {last} look like a bag's splits, {text}"
+        self._notices.add("split-bag", text, feature=series.paths[0])
+        return is_bag
+
+    def _run_on(self, series: Series) -> bool:
+        files = (file for file in map(self._file, series.paths) if file.size)
+        return series.missing is None and bags.run_on(files)
+
     def _is_one_episode(self, series: Series, *, is_all: bool) -> bool:
+        if container_by_name(series.paths[0]) == "bag":
+            return self._is_one_ros1_episode(series)
         is_namesake = series.prefix == posixpath.basename(self._folder)
         is_complete = series.numbers == list(range(len(series.numbers)))
         if len(series.paths) == 1:
             return is_namesake and is_complete and is_all and not series.is_dated
         is_bag = series.is_bag or (is_namesake and is_complete)
         is_doubtful = is_namesake
-        if not is_bag and series.missing is None:
-            runs_on = bags.run_on(file for file in map(self._file, series.paths) if file.size)
-            is_doubtful |= runs_on
-            is_bag = runs_on and bags.is_from_rosbag2(self._file(series.paths[0]))
+        if not is_bag and self._run_on(series):
+            is_doubtful = True
+            is_bag = bags.is_from_rosbag2(self._file(series.paths[0]))
         first, last = (posixpath.basename(series.paths[end]) for end in (0, -1))
         start = f"{self._root.locate(self._folder)} has no {bags.METADATA}, but {first} to {last}"
         if is_bag:
@@ -106,7 +144,7 @@ class _Finder:
         files, fault, empty = [], None, None
         for path in paths:
             try:
-                files.append(self._root.file(path))
+                files.append(_with_log(self._root, path))
             except DataError as error:
                 files.append(self._file(path))
                 fault = fault or error
@@ -122,6 +160,6 @@ class _Finder:
 
     def _file(self, path: str) -> File:
         try:
-            return self._root.file(path)
+            return _with_log(self._root, path)
         except DataError:
             return File(self._root.locate(path), 0, "unreadable")

@@ -9,8 +9,7 @@ from roboreel._core.errors import UsageError, located
 from roboreel._core.notices import Notices
 from roboreel._formats.format import Format, Options, Overview
 from roboreel._formats.lerobot.info import INFO_PATH
-from roboreel._formats.messages.file_names import is_mcap
-from roboreel._formats.messages.mcap.records import MAGIC
+from roboreel._formats.messages.file_names import container_by_name, container_of
 from roboreel._formats.misplaced import no_dataset
 from roboreel._source.reader import Reader
 from roboreel._storage.files import Folder
@@ -20,14 +19,14 @@ class McapFormat(Format):
     name = "mcap"
 
     def detect(self, root: Folder) -> bool:
-        return not root.has(INFO_PATH) and has_mcap(root)
+        return not root.has(INFO_PATH) and _has_recordings(root)
 
     def open(self, roots: list[Folder], options: Options) -> list[Reader]:
         if not options:
-            if not has_mcap(root := roots[0]):
+            if not _has_recordings(root := roots[0]):
                 raise no_dataset(root)
             raise UsageError(
-                f"{root.path} holds MCAP recordings, which need a mapping from topics to features "
+                f"{root.path} holds recordings, which need a mapping from topics to features "
                 f'(mcap= in Python, -c FILE in a command). "roboreel inspect {root.path}" prints'
                 " one."
             )
@@ -50,8 +49,9 @@ class McapFormat(Format):
         return None if options else overview_of(root, options, episodes)
 
 
-def has_mcap(folder: Folder) -> bool:
-    if folder.is_file() and not is_mcap(folder.path):
-        file = folder.file(".")
-        return file.read(0, min(file.size, len(MAGIC))) == MAGIC
-    return is_mcap(folder.path) or any(map(is_mcap, folder.walk()))
+def _has_recordings(folder: Folder) -> bool:
+    if container_by_name(folder.path):
+        return True
+    if folder.is_file():
+        return container_of(folder.file(".")) is not None
+    return any(map(container_by_name, folder.walk()))

@@ -6,42 +6,45 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from roboreel._core.notices import Notices
 from roboreel._formats.messages import bags
 from roboreel._formats.messages.episodes import EpisodeFiles
-from roboreel._formats.messages.file_names import is_mcap
+from roboreel._formats.messages.file_names import container_by_name
 from roboreel._storage.files import Folder, is_url
 
-_OTHER_BAG = re.compile(r"\.(db3(\.zstd)?|bag(\.active)?)$", re.IGNORECASE)
 _NOT_READY = re.compile(
-    r"(.*\.mcap(?:\.zstd?)?)\.(active|part|partial|tmp|crdownload|download|gz|xz|bz2|lz4|zip)",
+    r"(.*\.(?:mcap|db3|bag)(?:\.zstd?)?)\.(active|part|partial|tmp|crdownload|download|gz|xz|bz2|lz4|zip|zstd?)",
     re.IGNORECASE,
 )
+
+
+def is_superseded(path: str, present: Collection[str]) -> bool:
+    """Whether a file lies beside a later form of itself.
+
+    `ros2 bag play` leaves an unpacked copy of a compressed file, and `rosbag reindex` and `rosbag
+    compress` keep the original.
+    """
+    shorter = path.rpartition(".")[0]
+    if shorter.endswith(".orig"):
+        return path.replace(".orig.", ".") in present
+    return shorter in present and container_by_name(shorter) is not None
 
 
 def note_skipped(root: Folder, paths: Sequence[str], notices: Notices) -> None:
     """Say which of a root's files are plainly recordings, and why they are not read."""
     present = set(paths)
-    with_episodes = {posixpath.dirname(path) for path in paths if is_mcap(path)}
-    with_other_bags = {posixpath.dirname(path) for path in paths if _OTHER_BAG.search(path)}
+    with_episodes = {posixpath.dirname(path) for path in paths if container_by_name(path)}
     for path in paths:
         folder, name = posixpath.split(path)
-        if is_mcap(path) or (_OTHER_BAG.search(path) and _OTHER_BAG.sub(".mcap", path) in present):
-            continue  # It is read, or its converted copy is.
-        if _OTHER_BAG.search(name):
-            reason = 'is not MCAP. Convert it with "ros2 bag convert" or "mcap convert"'
-        elif (match := _NOT_READY.fullmatch(path)) and match[1] not in present:
-            reason = "is unfinished or packed. Make it an .mcap file"
+        if container_by_name(path):
+            continue
+        if (match := _NOT_READY.fullmatch(path)) and match[1] not in present:
+            reason = "is unfinished or packed. Finish or unpack it"
         elif not is_url(root.path) and not root.has(path):
             reason = "is a link that leads nowhere. Restore its target"
-        elif (
-            name == bags.METADATA
-            and folder not in with_episodes
-            and folder not in with_other_bags
-            and bags.is_bag(root.file(path))
-        ):
+        elif name == bags.METADATA and folder not in with_episodes and bags.is_bag(root.file(path)):
             reason = "belongs to a bag whose files are missing. Copy them again"
         else:
             continue

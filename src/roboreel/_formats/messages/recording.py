@@ -64,8 +64,9 @@ class Recording:
     @functools.cached_property
     def topics(self) -> dict[str, Topic]:
         channels = defaultdict(list)
-        for index in self._indexes:
-            for channel in index.channels:
+        definitions = (each.definitions for each in self.file_sets for _ in each.files)
+        for index, own in zip(self._indexes, definitions, strict=True):
+            for channel in map(own.applied_to, index.channels):
                 channels[channel.topic].append(channel)
         return {name: Topic(name, own) for name, own in channels.items()}
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import Notices
+from roboreel._formats.messages.definitions import Definitions
 from roboreel._formats.messages.episodes import EpisodeFiles
 from roboreel._formats.messages.finding import find_episodes
 from roboreel._formats.misplaced import no_dataset
@@ -31,11 +33,17 @@ class Joined(NamedTuple):
 
 
 def list_episodes(
-    roots: Sequence[Folder], join: Sequence[Folder] = (), notices: Notices | None = None
+    roots: Sequence[Folder],
+    join: Sequence[Folder] = (),
+    notices: Notices | None = None,
+    definitions: Sequence[Folder] = (),
 ) -> list[Joined]:
-    """`notices` hears of files that are skipped, or taken together."""
-    notices = notices or Notices()
-    episodes = [Joined((episode,)) for root in roots for episode in _found_in(root, notices)]
+    """`notices` hears of files that are skipped, or taken together.
+
+    The `.msg` files below `definitions` replace any that lie among the recordings.
+    """
+    notices, given = notices or Notices(), Definitions.below(definitions)
+    episodes = [Joined((episode,)) for root in roots for episode in _found_in(root, notices, given)]
     names = {episode.file_sets[0].name for episode in episodes}
     if join and len(names) < len(episodes):
         raise UsageError(
@@ -43,7 +51,7 @@ def list_episodes(
             " own join."
         )
     for root in join:
-        partners = {partner.name: partner for partner in _found_in(root, notices)}
+        partners = {partner.name: partner for partner in _found_in(root, notices, given)}
         if strays := partners.keys() - names:
             raise _no_partner(partners[min(strays)], " or ".join(each.path for each in roots))
         episodes = [
@@ -57,10 +65,10 @@ def list_episodes(
     return episodes
 
 
-def _found_in(root: Folder, notices: Notices) -> list[EpisodeFiles]:
+def _found_in(root: Folder, notices: Notices, given: Definitions) -> list[EpisodeFiles]:
     if not (episodes := find_episodes(root, notices)):
         raise no_dataset(root)
-    return episodes
+    return [replace(each, definitions=given) for each in episodes] if given.files else episodes
 
 
 def _no_partner(episode: EpisodeFiles, root: str) -> DataError:

@@ -40,7 +40,9 @@ class Topic:
 
     @property
     def version(self) -> str:
-        return digest([channel.file.version for channel in self.channels])
+        return digest(
+            [c.file.version + (c.schema.origin if c.schema else "") for c in self.channels]
+        )
 
     @functools.cached_property
     def log_times(self) -> Ints:

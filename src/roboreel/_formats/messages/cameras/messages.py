@@ -13,6 +13,7 @@ from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.raw import decode_multi_channel, decode_raw, demosaic
+from roboreel._formats.messages.cameras.rvl import decode_rvl
 from roboreel._media.stills import PNG_START, decode_still
 
 ChannelOrder = Literal["rgb", "bgr"]
@@ -107,11 +108,14 @@ def plain_still(message: Any) -> bytes | None:
 def _compressed_depth(stated: str, data: bytes) -> Array:
     """16UC1 is stored as it is, 32FC1 as inverse depth. In both, 0 stays 0: no measurement."""
     start = 0 if data.startswith(PNG_START) else _DEPTH_HEADER.size
-    if not data.startswith(PNG_START, start):
+    if data.startswith(PNG_START, start):
+        codes = decode_still(data[start:], keep_grey=True)
+    elif "rvl" in stated.lower():
+        codes = decode_rvl(data[start:])
+    else:
         raise DataError(
-            f"its format is {stated!r}, but compressedDepth is read only as PNG.", "picture-format"
+            f"its format is {stated!r}, but it holds neither PNG nor RVL.", "picture-format"
         )
-    codes = decode_still(data[start:], keep_grey=True)
     if codes.shape[2] != 1 or (stated.startswith("32FC1") and not start):
         raise DataError(f"its format is {stated!r}, but its PNG is not that.", "picture-format")
     if not stated.startswith("32FC1"):

@@ -49,8 +49,8 @@ def decode_raw(message: Mapping[str, Any], data: Array) -> Frame:
         return demosaic(_pixels(message, data, "u1" if bayer[2] == "8" else "u2", 1), bayer[1])
     if encoding.lower() in _SEMI_PLANAR_YUV:
         return _semi_planar(message, data)
-    if encoding in _PACKED_YUV:
-        return _frame(_pixels(message, data, "u1", 2), _PACKED_YUV[encoding])
+    if encoding.lower() in _PACKED_YUV:
+        return _frame(_pixels(message, data, "u1", 2), _PACKED_YUV[encoding.lower()])
     raise DataError(
         f"its image encoding is {encoding!r}. Known are rgb8, bgr8, rgba8, bgra8, mono8, mono16, "
         "OpenCV's such as 16UC1, yuv422, yuyv, nv12, nv21 and bayer_*.",

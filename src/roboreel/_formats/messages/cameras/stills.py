@@ -15,6 +15,7 @@ from roboreel._formats.messages.cameras.messages import (
     labelled_order,
     plain_still,
 )
+from roboreel._formats.messages.cameras.realsense import in_known_unit
 from roboreel._formats.messages.containers.channel import Channel
 from roboreel._formats.messages.topic import Topic
 from roboreel._media.depth import convert_depth, natural_unit, zero_invalid
@@ -38,6 +39,7 @@ def read_image(
         and "shape" not in decoded
     )
     if is_depth:
+        image = in_known_unit(image, decoded, topic)
         return zero_invalid(image), natural_unit(image)
     return swap_red_and_blue(image) if order and order != labelled_order(decoded) else image, None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bz2
 import threading
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from roboreel._core.errors import DataError
 from roboreel._storage.files import File
 from roboreel._storage.lru import MemoryCache
 
-COMPRESSIONS = ("", "zstd", "lz4")
+COMPRESSIONS = ("", "zstd", "lz4", "bz2")
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _local = threading.local()
@@ -40,7 +41,7 @@ def unpack(file: File, block: Block, *, crc: int = 0, is_cut: bool = False) -> A
     stored = file.read(block.offset, block.stored_size)
     try:
         records = _decompress(stored, COMPRESSIONS[block.compression], block.size)
-    except (zstandard.ZstdError, RuntimeError) as error:
+    except (zstandard.ZstdError, RuntimeError, OSError) as error:
         raise DataError(
             f"{where} cannot be decompressed ({error}). Copy the file again.", "damaged"
         ) from error
@@ -72,9 +73,18 @@ def unpack_message(data: bytes) -> bytes:
         raise DataError(f"it cannot be decompressed ({error}).", "damaged") from error
 
 
+def most_unpacked(stored_size: int, compression: str) -> int:
+    """The size to allow for a chunk that its recorder never closed."""
+    most = min(stored_size * limits.COMPRESSION_RATIO, limits.BLOCK_BYTES)
+    return most if compression else stored_size
+
+
 def _decompress(stored: bytes, compression: str, size: int) -> Array:
+    """Asking for a byte too many makes a decompressor go on to the checksum at the end."""
     if compression == "lz4":
-        stored = lz4.frame.LZ4FrameDecompressor().decompress(stored, max_length=size)
+        stored = lz4.frame.LZ4FrameDecompressor().decompress(stored, max_length=size + 1)
+    if compression == "bz2":
+        stored = bz2.BZ2Decompressor().decompress(stored, size + 1)
     if compression != "zstd":
         return np.frombuffer(stored, np.uint8)
     records, filled = np.empty(size, np.uint8), 0

@@ -16,6 +16,8 @@ class Schema(NamedTuple):
     encoding: str
     """Empty where the file names a type and does not define it."""
     data: bytes
+    origin: str = ""
+    """A digest of the definition, if it comes from another file."""
 
 
 class Channel(Protocol):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from roboreel._core.arrays import Array, Ints
+from roboreel._core.errors import DataError
 from roboreel._core.threads import core_count, map_ahead
 from roboreel._formats.messages.containers.blocks import Block, read_block
 from roboreel._formats.messages.containers.channel import Schema
@@ -35,18 +36,6 @@ class Places(NamedTuple):
     offset: Array
     size: Array
 
-    @staticmethod
-    def joined(pieces: Sequence[Places]) -> Places:
-        none = Places(*np.empty((2, 0), np.int64), *np.empty((3, 0), np.int32))
-        return Places(*map(np.concatenate, zip(*pieces or [none], strict=True)))
-
-    def stored(self, channel: int) -> dict[str, Array]:
-        return {f"{channel} {name}": column for name, column in self._asdict().items()}
-
-    @staticmethod
-    def restored(arrays: Mapping[str, Array], channel: int) -> Places:
-        return Places(*(arrays[f"{channel} {name}"] for name in Places._fields))
-
 
 @dataclass(eq=False)
 class ChunkedChannel:
@@ -62,6 +51,19 @@ class ChunkedChannel:
     chunks: Ints
     offsets: Ints
     sizes: Ints
+
+    @staticmethod
+    def restored(
+        file: File,
+        number: int,
+        topic: str,
+        encoding: str,
+        schema: Schema | None,
+        arrays: Mapping[str, Array],
+    ) -> ChunkedChannel:
+        """From the result of `stored_places`."""
+        places = (arrays[f"{number} {name}"] for name in Places._fields)
+        return ChunkedChannel(file, number, topic, encoding, schema, arrays["blocks"], *places)
 
     @property
     def positions(self) -> Ints:
@@ -89,6 +91,40 @@ class ChunkedChannel:
 
     def _block(self, chunk: int) -> Block:
         return Block(*self.blocks[chunk].tolist())
+
+
+def stored_places(
+    file: File,
+    blocks: Sequence[Block],
+    channels: Collection[int],
+    pieces: Mapping[int, list[Places]],
+) -> dict[str, Array]:
+    if unknown := pieces.keys() - set(channels):
+        raise DataError(
+            f"{file.path} has messages on channel {min(unknown)}, which it never defines.",
+            "damaged",
+        )
+    arrays = {"blocks": np.array(blocks, np.int64).reshape(-1, 4)}
+    none = Places(*np.empty((2, 0), np.int64), *np.empty((3, 0), np.int32))
+    for channel in channels:
+        for name, *columns in zip(Places._fields, *pieces.get(channel, [none]), strict=True):
+            arrays[f"{channel} {name}"] = np.concatenate(columns)
+    return arrays
+
+
+def define(kind: str, known: dict[int, T], number: int, definition: T) -> None:
+    if known.setdefault(number, definition) != definition:
+        raise DataError(f"{kind} {number} is defined twice, differently.", "damaged")
+
+
+def gaps_between(starts: Ints, ends: Ints, size: int) -> Iterator[tuple[int, int]]:
+    """What some records leave of a block. Where they overlap, a gap ends before it starts."""
+    if starts[0]:
+        yield 0, int(starts[0])
+    for place in np.flatnonzero(ends[:-1] != starts[1:]).tolist():
+        yield int(ends[place]), int(starts[place + 1])
+    if ends[-1] != size:
+        yield int(ends[-1]), size
 
 
 def scan_blocks(scan: Callable[[int], T], count: int) -> Iterator[T]:

@@ -49,7 +49,9 @@ def decoder_for(encoding: str, schema: Schema | None) -> Decoder:
         raise DataError(
             f"its encoding is {encoding!r}, which is none of {known}.", "unknown-encoding"
         )
-    if schema is None or schema.encoding not in _SCHEMA_ENCODINGS[encoding]:
+    if encoding == "cdr" and schema and schema.encoding in ("", "unknown") and not schema.data:
+        schema = schema._replace(encoding="")  # rosbag2 knew only the type's name.
+    elif schema is None or schema.encoding not in _SCHEMA_ENCODINGS[encoding]:
         found = "none" if schema is None else f"one in {schema.encoding!r}"
         raise DataError(
             f"{encoding} needs a schema in {_SCHEMA_ENCODINGS[encoding][0]}, but it has {found}.",

@@ -43,10 +43,13 @@ class Reader:
         self.require(at, count * kind.size)
         return np.frombuffer(self.data, kind.dtype, count, at)
 
-    def text(self, at: int, size: int, encoding: str = "utf-8") -> str:
+    def text(self, at: int, size: int) -> str:
+        return self.raw_text(at, size).decode(errors="replace")
+
+    def raw_text(self, at: int, size: int) -> bytes:
         self.require(at, size)
         self.spend(size // 8)
-        return self.data[at : at + size].decode(encoding, errors="replace")
+        return self.data[at : at + size]
 
     def require(self, at: int, size: int) -> None:
         if at < 0 or at + size > len(self.data):
@@ -100,7 +103,7 @@ class Tracer(Reader):
         self.require(at, count * kind.size)
         return Located(kind.dtype, at, count)
 
-    def text(self, at: int, size: int, encoding: str = "utf-8") -> str:
-        value = super().text(at, size, encoding)
+    def raw_text(self, at: int, size: int) -> bytes:
+        value = super().raw_text(at, size)
         self.deciding[at : at + size] = True
         return value

@@ -19,9 +19,10 @@ _CODES = {
     "bool": "?", "byte": "B", "octet": "B", "char": "B", "wchar": "I",
     "int8": "b", "int16": "h", "int32": "i", "int64": "q",
     "uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q",
-    "float32": "f", "float64": "d",
+    "float32": "f", "float64": "d", "enum8": "b", "enum16": "h", "enum32": "i",
 }  # fmt: skip
 _HEADER = Number("H", ">")
+_DEPTH_UNITS = Number("f")
 _OPTIONAL = re.compile(rb"@optional\b(?!\s*\(\s*FALSE)", re.IGNORECASE)
 _EXTENSIBLE = re.compile(rb"@(appendable|mutable|extensibility\s*\(\s*(?!\s*FINAL))", re.IGNORECASE)
 
@@ -56,6 +57,7 @@ class RosDecoder:
         idl = idl if schema.encoding.endswith("idl") else b""
         if _OPTIONAL.search(idl):
             raise DataError("its schema has @optional members, which are not read.", "bad-schema")
+        self._is_ros1_image = is_ros1 and schema.name == "sensor_msgs/Image"
         self._is_extensible = _EXTENSIBLE.search(idl) is not None
 
     def __call__(self, reader: Reader) -> Any:
@@ -71,6 +73,8 @@ class RosDecoder:
         cursor = _Cursor(reader, dialect)
         message = cursor.read(self._root) if self._root.fields else {}
         rest = reader.data[cursor.at :]
+        if self._is_ros1_image and len(rest) == _DEPTH_UNITS.size:  # RealSense's own recorder.
+            return message | {"depth_units": reader.number(_DEPTH_UNITS, cursor.at)}
         # In XCDR2, four bytes more are the length of a type that is not final.
         if len(rest) >= dialect.widest_alignment and (dialect.is_xcdr2 or any(rest)):
             raise DataError(
@@ -98,7 +102,8 @@ class _Cursor:
         return self._text(kind)
 
     def _repeated(self, kind: Repeated) -> Any:
-        if not self._dialect.is_xcdr2 or kind.element in self._numbers:
+        is_primitive = kind.element in self._numbers and not str(kind.element).startswith("enum")
+        if is_primitive or not self._dialect.is_xcdr2:
             return self._elements(kind)
         size = self._length()  # The DHEADER of DDS-XTypes 7.4.3.5.
         start, elements = self.at, self._elements(kind)
@@ -118,16 +123,26 @@ class _Cursor:
         return [self.read(kind.element) for _ in range(count)]
 
     def _text(self, kind: str) -> str:
-        if kind != "string" and (kind != "wstring" or self._dialect.is_xcdr2):
-            raise DataError(f"its schema uses {kind}, which cannot be decoded.", "bad-schema")
-        size = self._length() * (4 if kind == "wstring" else 1)
-        self.at += size
         if kind == "wstring":
-            return self._reader.text(
-                self.at - size, size, "utf-32-le" if self._dialect.order == "<" else "utf-32-be"
-            )
+            return self._wide_text()
+        if kind != "string":
+            raise DataError(f"its schema uses {kind}, which cannot be decoded.", "bad-schema")
+        size = self._length()
+        self.at += size
         text = self._reader.text(self.at - size, size)
         return text.removesuffix("\0") if self._dialect.is_cdr else text
+
+    def _wide_text(self) -> str:
+        """XCDR2 counts bytes of UTF-16. Plain CDR counts its units, and gives each four bytes."""
+        width = 2 if self._dialect.is_xcdr2 else 4
+        size = self._length() * (1 if self._dialect.is_xcdr2 else width)
+        self.at += size
+        codec = f"utf-{8 * width}-{'le' if self._dialect.order == '<' else 'be'}"
+        try:
+            units = self._reader.raw_text(self.at - size, size).decode(codec, "surrogatepass")
+        except UnicodeDecodeError as error:
+            raise DataError(f"a wstring is not {codec} ({error.reason}).", "bad-message") from error
+        return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace").rstrip("\0")
 
     def _length(self) -> int:
         number = self._numbers["uint32"]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.containers.chunked import gaps_between
 from roboreel._formats.messages.containers.stack import gather
 from roboreel._formats.messages.mcap.records import MESSAGE_HEAD, PREFIX, Opcode
 
@@ -54,19 +54,10 @@ def _with_hints(records: Array, starts: Ints) -> Contents | None:
     if not is_sound or (heads["opcode"] != Opcode.MESSAGE).any():
         return None
     contents, missed = Contents(heads, starts), list[int]()
-    for start, stop in _gaps(starts, starts + lengths + PREFIX.size, len(records)):
+    for start, stop in gaps_between(starts, starts + lengths + PREFIX.size, len(records)):
         if start > stop or _walk(records, start, stop, missed, contents.definitions) != stop:
             return None
     return None if missed else contents
-
-
-def _gaps(starts: Ints, ends: Ints, size: int) -> Iterator[tuple[int, int]]:
-    if starts[0]:
-        yield 0, int(starts[0])
-    for place in np.flatnonzero(ends[:-1] != starts[1:]).tolist():
-        yield int(ends[place]), int(starts[place + 1])
-    if ends[-1] != size:
-        yield int(ends[-1]), size
 
 
 def _walk(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from collections import defaultdict
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +14,9 @@ from roboreel._formats.messages.containers.chunked import (
     ChunkedChannel,
     Places,
     by_channel,
+    define,
     scan_blocks,
+    stored_places,
 )
 from roboreel._formats.messages.mcap.contents import Contents, list_contents
 from roboreel._formats.messages.mcap.outline import Outline, PendingBlock
@@ -30,14 +31,12 @@ from roboreel._formats.messages.mcap.records import (
 from roboreel._storage.files import File
 from roboreel._storage.records import Record
 
-T = TypeVar("T")
-
 
 def scan(file: File) -> Record:
     outline = Outline(file)
     schemas, channels, pieces = _scan_blocks(file, outline.blocks)
-    places = {channel: Places.joined(pieces[channel]) for channel in channels}
-    outline.require_count(sum(len(each.size) for each in places.values()))
+    arrays = stored_places(file, [each.block for each in outline.blocks], channels, pieces)
+    outline.require_count(sum(len(places.size) for own in pieces.values() for places in own))
     facts = {
         "schemas": [
             (n, s.name, s.encoding, base64.b64encode(s.data).decode()) for n, s in schemas.items()
@@ -48,9 +47,6 @@ def scan(file: File) -> Record:
         "cut_at": outline.cut_at,
         "declared_count": outline.declared_count,
     }
-    arrays = {"blocks": np.array([each.block for each in outline.blocks], np.int64).reshape(-1, 4)}
-    for channel, own in places.items():
-        arrays |= own.stored(channel)
     return Record(facts, arrays)
 
 
@@ -60,11 +56,8 @@ def load(file: File, record: Record) -> FileIndex:
         n: Schema(name, encoding, base64.b64decode(data))
         for n, name, encoding, data in facts["schemas"]
     }
-    blocks = arrays["blocks"]
     channels = [
-        ChunkedChannel(
-            file, n, topic, encoding, schemas.get(s), blocks, *Places.restored(arrays, n)
-        )
+        ChunkedChannel.restored(file, n, topic, encoding, schemas.get(s), arrays)
         for n, topic, encoding, s in facts["channels"]
     ]
     attachments = [AttachmentPlace(*fields) for fields in facts["attachments"]]
@@ -83,24 +76,14 @@ def _scan_blocks(
         for opcode, content in contents.definitions:
             try:
                 if opcode == Opcode.SCHEMA:
-                    _define("schema", schemas, *parse_schema(content))
+                    define("schema", schemas, *parse_schema(content))
                 else:
-                    _define("channel", channels, *parse_channel(content))
+                    define("channel", channels, *parse_channel(content))
             except DataError as error:
                 raise error.at(file.path) from error
         for channel, places in found.items():
             pieces[channel].append(places)
-    if unknown := pieces.keys() - channels:
-        raise DataError(
-            f"{file.path} has messages on channel {min(unknown)}, which it never defines.",
-            "damaged",
-        )
     return schemas, channels, pieces
-
-
-def _define(kind: str, known: dict[int, T], number: int, definition: T) -> None:
-    if known.setdefault(number, definition) != definition:
-        raise DataError(f"{kind} {number} is defined twice, differently.", "damaged")
 
 
 def _scan(file: File, number: int, pending: PendingBlock) -> tuple[Contents, dict[int, Places]]:

@@ -10,15 +10,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from roboreel._core import limits
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.containers.blocks import COMPRESSIONS, Block
+from roboreel._formats.messages.containers.blocks import COMPRESSIONS, Block, most_unpacked
 from roboreel._formats.messages.containers.channel import AttachmentPlace
+from roboreel._formats.messages.containers.window import WINDOW, Window
 from roboreel._formats.messages.mcap.records import MAGIC, PREFIX, Fields, Opcode, parse_metadata
 from roboreel._storage.files import File
 
-_WINDOW = 1 << 14
 _LOOSE_BLOCK = 1 << 20
 """Records outside chunks are taken together, up to about this many bytes."""
 _LOOSE = (Opcode.MESSAGE, Opcode.SCHEMA, Opcode.CHANNEL)
@@ -44,8 +43,7 @@ class PendingBlock:
 
 class Outline:
     def __init__(self, file: File) -> None:
-        self._file = file
-        self._window, self._window_at = b"", 0
+        self._file, self._read = file, Window(file).read
         self.blocks: list[PendingBlock] = []
         self.attachments: list[AttachmentPlace] = []
         self.metadata: dict[str, dict[str, str]] = {}
@@ -167,7 +165,7 @@ class Outline:
         stored = fields.integer(8)
         if compression not in COMPRESSIONS:
             raise DataError(
-                f"a chunk is compressed with {compression!r}; only zstd and lz4 are known.",
+                f"a chunk is compressed with {compression!r}; only zstd, lz4 and bz2 are known.",
                 "damaged",
             )
         is_blank = not stored and length - fields.at > _PADDING
@@ -175,13 +173,12 @@ class Outline:
             raise DataError(f"a chunk of {length:,} bytes claims to hold {stored:,}.", "damaged")
         stored = min(stored, length - fields.at)
         if is_cut and size == _UNKNOWN:
-            most = min(stored * limits.COMPRESSION_RATIO, limits.BLOCK_BYTES)
-            size = most if compression else stored
+            size = most_unpacked(stored, compression)
         block = Block(at + fields.at, stored, size, COMPRESSIONS.index(compression))
         self.blocks.append(PendingBlock(block, crc, is_chunk=True, is_cut=is_cut))
 
     def _attachment(self, at: int, length: int) -> None:
-        fields = Fields(self._read(at, min(length, _WINDOW)))
+        fields = Fields(self._read(at, min(length, WINDOW)))
         fields.take(16)
         name, media_type, size = fields.text(), fields.text(), fields.integer(8)
         if fields.at + size + 4 > length:
@@ -189,12 +186,3 @@ class Outline:
                 f"an attachment of {length:,} bytes claims to hold {size:,}.", "damaged"
             )
         self.attachments.append(AttachmentPlace(name, media_type, at + fields.at, size, at))
-
-    def _read(self, at: int, size: int) -> bytes:
-        """Up to `size` bytes, through a window that saves a system call for each small record."""
-        limits.enforce("The size of a record", size, limits.BLOCK_BYTES)
-        start = at - self._window_at
-        if start < 0 or start + size > len(self._window):
-            self._window = self._file.read(at, min(max(size, _WINDOW), self._file.size - at))
-            self._window_at, start = at, 0
-        return self._window[start : start + size]
