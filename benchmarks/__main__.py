@@ -18,7 +18,7 @@ PACKAGES = [
     "albumentations",
     "llvmlite",
 ]
-MODULES = ["loading", "augmentation", "recordings", "writing", "processing", "scale"]
+MODULES = ["loading", "augmentation", "recordings", "writing", "processing", "scale", "shuffling"]
 
 
 def number(value):

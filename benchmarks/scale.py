@@ -1,4 +1,4 @@
-"""Large datasets, small caches, object stores, and the check."""
+"""Large datasets, object stores, and the check."""
 
 import itertools
 import json
@@ -21,7 +21,6 @@ from benchmarks.harness import (
     empty_cache,
     in_turns,
     isolated,
-    once,
     rate,
     seconds,
 )
@@ -65,69 +64,6 @@ def rows():
         yield Row(f"{size}: first batch", first, "s")
         yield Row(f"{size}: 100 batches, by when all rows are read", hundred, "s")
         yield Row(f"{size}: each further worker", worker, "MB")
-
-
-def block_rate(root):
-    empty_cache()
-    source = roboreel.open(root)
-    os.environ["ROBOREEL_CACHE_SIZE"] = str(source.num_frames * 3 * 3 * SIZE[0] * SIZE[1] // 4)
-    return rate(roboreel.Loader(roboreel.Dataset(source, image_size=SIZE), shuffle="blocks"))
-
-
-def scaling_rate(root):
-    return decoder_rate(root, SIZE)
-
-
-def blocks():
-    root = once(
-        "long-gop",
-        lambda folder: data.record(folder, 12, 500, codec="h264", crf=23, keyframe_interval=250),
-    )
-    ours, scaled, bare = map(
-        max, in_turns((block_rate, root), (scaling_rate, root), (decoder_rate, root))
-    )
-    work = 'H.264, GOP 250, four times the cache, "blocks"'
-    yield Row(work, ours, "samples/s", scaled / 3, "PyAV in order, to RGB at 224x224")
-    yield Row(work, ours, "samples/s", bare / 3, "bare decoder, in order")
-
-
-def mixing_of(order, length):
-    """Distinct episodes in a batch of 32, and the median batches between a step and the next."""
-    episodes = np.mean(
-        [len(set(batch)) for batch in order[: len(order) // 32 * 32].reshape(-1, 32) // length]
-    )
-    return episodes, np.median(np.abs(np.diff(np.argsort(order)))) / 32
-
-
-def our_order(root, shuffle):
-    loader = roboreel.Loader(roboreel.Dataset(roboreel.open(root)), 32, shuffle)
-    loader._block_starts = np.arange(0, len(loader.dataset), 250)  # As with keyframes every 250.
-    return np.concatenate([batch["index"] for batch in loader])
-
-
-def streaming_order(root):
-    from lerobot.datasets.streaming_dataset import StreamingLeRobotDataset
-
-    return np.array(
-        [int(sample["index"]) for sample in StreamingLeRobotDataset("local/bench", root)]
-    )
-
-
-def mixing():
-    root = data.numbers_only(100, 500)
-    orders = {
-        "exact": our_order(root, True),
-        "blocks": our_order(root, "blocks"),
-        "LeRobot's streaming": isolated(streaming_order, root),
-    }
-    for name, order in orders.items():
-        episodes, distance = mixing_of(order, 500)
-        yield Row(
-            f"mixing, {name}",
-            episodes,
-            "episodes in 32",
-            note=f"neighbours {distance:,.0f} batches apart",
-        )
 
 
 def first_epoch(path, options=None):
@@ -225,4 +161,4 @@ def check():
     yield Row("check of three AV1 cameras", min(ours), "s", bare, "bare decoder")
 
 
-SUITES = [rows, blocks, mixing, s3, hub, disk, check]
+SUITES = [rows, s3, hub, disk, check]

@@ -13,6 +13,9 @@ import warnings
 from pathlib import Path
 
 import roboreel
+from roboreel._media.cache.entries import list_entries
+from roboreel._sampling import window
+from roboreel._storage.cache_home import FORMAT
 from tests.fixtures import lerobot, mcap
 from tests.fixtures.video import shown
 
@@ -35,11 +38,12 @@ def datasets(folder, size):
 
 def load(folder, slot, counts):
     warnings.simplefilter("ignore", roboreel.RoboreelWarning)
+    window._SMALL = random.choice([0, window._SMALL])  # So that some rings lie in the cache.
     opened = datasets(folder, random.choice([None, (48, 72)]))
     for dataset, camera, scale in itertools.cycle(opened):
-        shuffle = random.choice([True, "blocks"])
+        shuffle, echo = random.choice([(True, 1), ("blocks", 1), ("rolling", 1), ("rolling", 3)])
         for batch in roboreel.Loader(
-            dataset, 16, shuffle, random.getrandbits(32), threads=2, shuffle_window=100
+            dataset, 16, shuffle, random.getrandbits(32), threads=2, shuffle_window=100, echo=echo
         ):
             assert shown(batch[camera]) == (batch["observation.state"][:, 0] / scale).tolist()
             counts[slot] += len(batch["task"])
@@ -72,7 +76,7 @@ def main(folder):
         workers[victim := random.randrange(1, WORKERS)].kill()
         workers[victim].join()
         workers[victim] = start(victim)
-        cached = sum(path.stat().st_blocks * 512 for path in folder.glob("cache/*/frames/*/*"))
+        cached = sum(entry.size() for entry in list_entries(folder / "cache" / FORMAT))
         assert cached <= CACHE_BYTES, f"The cache holds {cached:,} bytes."
     for worker in workers:
         worker.kill()

@@ -6,6 +6,7 @@ import torch
 
 import roboreel
 from roboreel import RoboreelError, RoboreelWarning
+from roboreel._integrations.lerobot.rolling import InnerSteps, TrainingSampler
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
 from tests.fixtures.lerobot import FRONT, build, set_info
@@ -104,6 +105,34 @@ def test_a_resumed_run_goes_on_with_the_same_samples(tmp_path, train):
     whole = rows_of(train(steps=4, save_checkpoint=True, save_freq=2))
     saved = tmp_path / "run/checkpoints/000002/pretrained_model/train_config.json"
     assert rows_of(train(f"--config_path={saved}", "--resume=true", steps=4)) == whole[8:]
+
+
+def test_a_rolling_shuffle_with_echo_feeds_the_trainer_and_resumes(tmp_path, train):
+    build(tmp_path / "data", [6, 6])
+    section = {"shuffle": "rolling", "shuffle_window": 4, "echo": 2}
+    whole = rows_of(train(roboreel=section, steps=8, save_checkpoint=True, save_freq=3))
+    sampler = roboreel.Sampler(
+        roboreel.Dataset(roboreel.open(tmp_path / "data")), seed=1000, **section
+    )
+    assert whole == [*sampler, *sampler][:32]
+    saved = tmp_path / "run/checkpoints/000003/pretrained_model/train_config.json"
+    assert (
+        rows_of(train(f"--config_path={saved}", "--resume=true", roboreel=section, steps=8))
+        == whole[12:]
+    )
+
+
+def test_accelerate_gives_each_rank_its_own_rolling_batches(tmp_path):
+    from accelerate.data_loader import BatchSamplerShard
+
+    dataset = roboreel.Dataset(roboreel.open(build(tmp_path, [12, 2, 14])))
+    ranks = []
+    for rank in range(2):
+        sampler = TrainingSampler(InnerSteps(dataset, 1, 2), 4, rank=rank, world_size=2)
+        batches = BatchSamplerShard(torch.utils.data.BatchSampler(sampler, 4, False), 2, rank)
+        ranks.append([row for batch in batches for row in batch])
+    assert [(len(rows), rows[10:]) for rows in ranks] == [(12, rows[:2]) for rows in ranks]
+    assert sorted(ranks[0][:10] + ranks[1][:10]) == [*range(1, 10), *range(15, 26)]
 
 
 def test_the_loss_falls_only_if_each_action_has_its_own_image(tmp_path, train):

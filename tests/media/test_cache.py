@@ -11,27 +11,12 @@ import numpy as np
 import pytest
 
 import roboreel
-from roboreel._media.video_clip import VideoClip
 from roboreel._storage.cache_home import is_on_network, parse_size
 from tests.fixtures.lerobot import FRONT, WRIST, build, video_file
 from tests.fixtures.reading import assert_rows, everything
 from tests.fixtures.video import shown, write_video
 
 FRAME_BYTES = 64 * 96 * 3
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    """The number of every frame that is decoded, as it shows it."""
-    frames, decode = multiprocessing.get_context("fork").SimpleQueue(), VideoClip.decode
-
-    def counting(clip, wanted, workspace):
-        for frame, image in decode(clip, wanted, workspace):
-            frames.put(frame + 1000 * (WRIST in clip.name))
-            yield frame, image
-
-    monkeypatch.setattr(VideoClip, "decode", counting)
-    return lambda: sorted(iter(lambda: None if frames.empty() else frames.get(), None))
 
 
 def run_epoch(dataset, **options):

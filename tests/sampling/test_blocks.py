@@ -94,3 +94,28 @@ def test_any_part_of_the_order_can_be_had_alone():
         ),
         whole,
     )
+
+
+class FirstFive(roboreel.Dataset):
+    def __len__(self):
+        return 5
+
+
+@pytest.mark.parametrize("shuffle", ["blocks", "rolling"])
+def test_a_subclass_of_another_length_gets_its_own_samples(root, shuffle):
+    dataset = FirstFive(roboreel.open(root))
+    assert sorted(samples(Loader(dataset, 2, shuffle))) == list(range(5))
+    mixture = roboreel.Mixture([dataset, dataset])
+    assert sorted(samples(Loader(mixture, 2, shuffle))) == sorted([*range(5)] * 2)
+
+
+class Sevens(roboreel.Dataset):
+    def batch(self, indices, epoch=0):
+        batch = super().batch(indices, epoch)
+        return batch | {"action": np.full_like(batch["action"], 7)}
+
+
+def test_a_subclass_with_its_own_batch_is_followed_by_mixtures_and_statistics(root):
+    dataset = Sevens(roboreel.open(root), keys=["action"])
+    assert (roboreel.Mixture([dataset, dataset]).batch([3, 700])["action"] == 7).all()
+    assert (roboreel.statistics(dataset)["action"]["mean"] == 7).all()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -10,6 +10,7 @@ from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
 
 if TYPE_CHECKING:
+    from roboreel._sampling.epochs import Shuffle
     from roboreel._sampling.loader import Loader
     from roboreel._tools.timing import Pass
 
@@ -30,6 +31,16 @@ def bench(
     ] = None,
     seconds: Annotated[float, typer.Option(min=0, help="The most time for each pass.")] = 30,
     cache: Annotated[bool, typer.Option(help="Use the frame cache.")] = True,
+    shuffle: Annotated[
+        Literal["exact", "rolling", "blocks"],
+        typer.Option(help='"rolling" is for data that is larger than the cache.'),
+    ] = "exact",
+    shuffle_window: Annotated[
+        int | None, typer.Option(min=1, help="Samples that are mixed together; 16,384 by default.")
+    ] = None,
+    echo: Annotated[
+        int, typer.Option(min=1, help='How often "rolling" serves each sample in an epoch.')
+    ] = 1,
     json: options.Json = False,
 ) -> None:
     """Time two shuffled epochs of your own dataset, and show where the time goes."""
@@ -39,7 +50,10 @@ def bench(
     dataset = Data(path, config, join, episodes, overrides).dataset(
         chunk, image_size, resize, cache=cache, recipe=recipe
     )
-    loader = roboreel.Loader(dataset, batch_size, threads=threads)
+    order: Shuffle = True if shuffle == "exact" else shuffle
+    loader = roboreel.Loader(
+        dataset, batch_size, order, threads=threads, shuffle_window=shuffle_window, echo=echo
+    )
     passes = measure(loader, seconds)
     hint = advice(loader, list(passes.values())[-1], cache=cache)
     if json:

@@ -81,6 +81,11 @@ class BaseDataset(ABC):
     def block_starts(self) -> Ints:
         """The first sample of each block: a run of samples whose frames decode together."""
 
+    def served_block_starts(self) -> Ints:
+        """`block_starts`, unless a subclass's `__len__` shows that it numbers samples anew."""
+        is_renumbered = len(self) != self._sample_count
+        return np.arange(0, len(self), BLOCK_SAMPLES) if is_renumbered else self.block_starts()
+
     @abstractmethod
     def block_ids(self, request: Request, window: int) -> Ints:
         """For each sample, a number that it shares with the others of its block in a window."""
@@ -123,9 +128,13 @@ class BaseDataset(ABC):
         return not is_own and not subclassing.is_within(self)
 
     @property
+    def _has_own_methods(self) -> bool:
+        return self.is_overridden or type(self).batch is not BaseDataset.batch
+
+    @property
     def reads_frames_early(self) -> bool:
         """Whether users' code gets the frames before the batch is final."""
-        return self.is_overridden or self.batch_pipeline.uses_cameras or self._has_early_members
+        return self._has_own_methods or self.batch_pipeline.uses_cameras or self._has_early_members
 
     @property
     def _has_early_members(self) -> bool:
@@ -140,25 +149,45 @@ class BaseDataset(ABC):
             raise UsageError(f"__getitem__ must return a dict, but gave {samples[0]!r:.80}.")
         return checked(stacked(samples), request.size, "__getitem__")
 
+    def deliver(self, request: Request) -> Batch:
+        """`serve`, or a subclass's `batch`, which takes one epoch at a time."""
+        if type(self).batch is BaseDataset.batch or not request.size:
+            return self.serve(request)
+        samples: dict[int, Batch] = {}
+        for epoch in np.unique(request.epochs).tolist():
+            own = request.part(places := np.flatnonzero(request.epochs == epoch))
+            is_plain = np.array_equal(own.indices, own.draws)
+            batch = self.batch(own.indices if is_plain else EpochIndex.each_of(own), epoch)
+            if own.size == request.size:
+                return batch
+            batch = checked(batch, own.size, "batch")
+            samples |= {place: pick(batch, row) for row, place in enumerate(places.tolist())}
+        return dict(stacked([samples[place] for place in range(request.size)]))
+
+    def as_member(self, request: Request) -> Batch:
+        """`deliver`, for a mixture or statistics: NumPy arrays, lists and `Frames`."""
+        batch, is_ours = self.deliver(request), type(self).batch is BaseDataset.batch
+        return batch if is_ours else checked(batch, request.size, "batch")
+
     def example(self) -> Batch:
         """A batch that shows every key's shape. Users' code may not expect an empty one."""
-        runs_users_code = self.is_overridden or self.batch_pipeline.version() is None
-        return self.serve(Request.of(np.arange(min(len(self), runs_users_code))))
+        runs_users_code = self._has_own_methods or self.batch_pipeline.version() is None
+        return self.as_member(Request.of(np.arange(min(len(self), runs_users_code))))
 
     def numbers(self, request: Request, keys: Collection[str] | None = None) -> dict[str, Numbers]:
         """What statistics are taken of: at least `keys`, or all."""
-        if not self.is_overridden and not self.batch_pipeline.steps:
+        if not self._has_own_methods and not self.batch_pipeline.steps:
             return self.read_numbers(request, keys)
         if not request.size:
             found = self.numbers(Request.of(np.arange(1))) if len(self) else {}
             return {key: each.emptied() for key, each in found.items()}
-        if not self.is_overridden and not self._has_early_members:
+        if not self._has_own_methods and not self._has_early_members:
             # Few functions look at frames. One that fails without them runs again with them.
             with contextlib.suppress(Exception):
                 batch = self.batch_pipeline(self.read(request), request, with_frames=False)
                 return self._numbers_in(batch)
         pieces = [
-            self._numbers_in(self.serve(request.part(slice(start, start + BLOCK_SAMPLES))))
+            self._numbers_in(self.as_member(request.part(slice(start, start + BLOCK_SAMPLES))))
             for start in range(0, request.size, BLOCK_SAMPLES)
         ]
         return {key: Numbers.joined(key, [piece[key] for piece in pieces]) for key in pieces[0]}
@@ -166,7 +195,7 @@ class BaseDataset(ABC):
     def version(self) -> str | None:
         """Changes whenever `numbers` may have. None if that cannot be known."""
         versions = self.numbers_version(), self.batch_pipeline.version()
-        return None if self.is_overridden or None in versions else digest(*versions)
+        return None if self._has_own_methods or None in versions else digest(*versions)
 
     def _numbers_in(self, batch: Batch) -> dict[str, Numbers]:
         flat, found = flatten(batch), {}

@@ -138,7 +138,7 @@ class Epochs:
 
     @functools.cached_property
     def _block_starts(self) -> Ints:
-        return self.dataset.block_starts()
+        return self.dataset.served_block_starts()
 
     def _blocks_digest(self, window: int) -> str:
         if self.shuffle == "blocks":

@@ -14,7 +14,7 @@ from roboreel._core.errors import UsageError, require_choice, require_flag, requ
 from roboreel._core.notices import warn
 from roboreel._core.threads import map_ahead
 from roboreel._sampling.base import BaseDataset
-from roboreel._sampling.batches import Batch, EpochIndex, Request, checked, pick, stacked
+from roboreel._sampling.batches import Batch, Request
 from roboreel._sampling.epochs import Cursor, Shuffle
 from roboreel._sampling.feeding import Feeder
 from roboreel._sampling.frames import read_frames
@@ -161,27 +161,11 @@ class Loader(Feeder):
                 yield request, batch if self._uploader is None else self._uploader.receive(batch)
 
     def _make(self, request: Request) -> Batch:
-        has_own_batch = type(self.dataset).batch is not BaseDataset.batch
-        batch = self._by_own_batch(request) if has_own_batch else self.dataset.serve(request)
+        batch = self.dataset.deliver(request)
         batch = batch if self._transforms_on_device else read_frames(batch)
         if self._uploader is not None:
             return self._uploader.send(batch)
         return to_torch(batch) if self._gives_tensors else batch
-
-    def _by_own_batch(self, request: Request) -> Batch:
-        """Through a subclass's `batch`, which takes one epoch at a time."""
-        epochs = np.unique(request.epochs).tolist()
-        own = [request.part(np.flatnonzero(request.epochs == epoch)) for epoch in epochs]
-        parts = [EpochIndex.each_of(each) if self.echo > 1 else each.indices for each in own]
-        batches = list(map(self.dataset.batch, parts, epochs))
-        if len(batches) == 1:
-            return batches[0]
-        samples = [
-            pick(checked(batch, len(part), "batch"), place)
-            for part, batch in zip(parts, batches, strict=True)
-            for place in range(len(part))
-        ]
-        return dict(stacked(samples))
 
     def _why_empty(self) -> str:
         least = self.world_size * (self.batch_size if self.drop_last else 1)

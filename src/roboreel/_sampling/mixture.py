@@ -116,7 +116,10 @@ class Mixture(BaseDataset):
 
     def block_starts(self) -> Ints:
         own = np.concatenate(
-            [m.block_starts() + s for m, s in zip(self._members, self._member_starts, strict=False)]
+            [
+                m.served_block_starts() + s
+                for m, s in zip(self._members, self._member_starts, strict=False)
+            ]
         )
         starts = []
         for first, size, (start, stop) in zip(
@@ -161,7 +164,7 @@ class Mixture(BaseDataset):
 
     def _merged(self, request: Request) -> Batch:
         pieces = [
-            (number, places, self._members[number].serve(inner))
+            (number, places, self._members[number].as_member(inner))
             for number, places, inner in self._by_member(request)
         ]
         return self._spec.merge(request.size, pieces)

@@ -32,7 +32,7 @@ def time_pass(
 ) -> Pass:
     """Time one epoch, or as much of it as fits in `seconds` and `most` samples."""
     loader.set_epoch(epoch)
-    start, samples, total = time.perf_counter(), 0, len(loader.dataset)
+    start, samples, total = time.perf_counter(), 0, len(loader.dataset) * loader.echo
     busy = time.process_time()
     with stopwatch() as laps:
         for _ in loader:
@@ -53,12 +53,17 @@ def time_pass(
 def advice(loader: Loader, later: Pass, *, cache: bool) -> str:
     """What to change, by the stage that takes most of a later epoch."""
     stage = max(later.shares, key=later.shares.__getitem__)
+    if stage == "decode" and not cache:
+        return "Most of the time goes to decoding. Turn the cache on."
     if stage == "decode":
+        other = (
+            "--echo, which uses each decoded frame several times"
+            if loader.shuffle == "rolling"
+            else "--shuffle rolling, which decodes each frame once an epoch"
+        )
         return (
             "Frames are still decoded in later epochs. Raise ROBOREEL_CACHE_SIZE or lower"
-            " --image-size, so that they fit the cache."
-            if cache
-            else "Most of the time goes to decoding. Turn the cache on."
+            f" --image-size, so that they fit the cache. If they cannot, try {other}."
         )
     if stage == "transform":
         return (

@@ -13,6 +13,7 @@ from roboreel._core.errors import DataError
 from roboreel._core.feature import CAMERA_DTYPES
 from roboreel._integrations.lerobot.recipe import Recipe
 from roboreel._integrations.lerobot.samples import Deltas, LeRobotSamples
+from roboreel._sampling.dataset import Dataset
 
 
 class Reader(BaseDatasetReader):  # type: ignore[misc]
@@ -50,6 +51,10 @@ class Reader(BaseDatasetReader):  # type: ignore[misc]
             uint8=CAMERA_DTYPES if return_uint8 else (),
             **recipe.dataset_options(),
         )
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._samples.dataset
 
     @property
     def num_frames(self) -> int:

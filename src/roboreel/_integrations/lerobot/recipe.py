@@ -44,6 +44,9 @@ class Loading(Settings):
     resize: ResizeMode | None = None
     cache: bool = True
     on_mismatch: Literal["error", "trim"] = "error"
+    shuffle: Literal[True, "rolling"] = True
+    shuffle_window: Annotated[int, Field(gt=0)] | None = None
+    echo: Annotated[int, Field(gt=0)] = 1
 
 
 class Recipe(Settings):

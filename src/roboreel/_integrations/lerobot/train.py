@@ -19,8 +19,9 @@ from roboreel._integrations.lerobot import policies
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, write_meta_folder
 from roboreel._integrations.lerobot.parsing import as_usage_error, parse_config
-from roboreel._integrations.lerobot.recipe import check_sections, make_recipe
+from roboreel._integrations.lerobot.recipe import Loading, Recipe, check_sections, make_recipe
 from roboreel._integrations.lerobot.relative import relative_actions
+from roboreel._integrations.lerobot.rolling import rolling_sampler
 
 Bars = Callable[[str], contextlib.AbstractContextManager[Progress]]
 
@@ -56,14 +57,28 @@ def train(arguments: Arguments, bars: Bars) -> None:
 
     named = arguments.take_named_episodes()
     config = parse_config(trainer, arguments)
-    _point_at_our_data(config, arguments, named, bars)
+    settings = config.dataset
+    recipe = make_recipe(arguments, settings.repo_id, settings.root, settings.revision)
+    _require_shuffle(recipe.loading, is_legacy=is_legacy)
+    _point_at_our_data(config, recipe, named, bars)
     if is_legacy:
         trainer.make_dataset = importlib.import_module(f"{__package__}.legacy").TrainingDataset
     else:
         importlib.import_module("lerobot.datasets").register_dataset_reader(
             STORAGE_FORMAT, f"{__package__}.reader"
         )
-    trainer.train(config)
+    is_rolling = recipe.loading.shuffle == "rolling"
+    with rolling_sampler(trainer, recipe.loading) if is_rolling else contextlib.nullcontext():
+        trainer.train(config)
+
+
+def _require_shuffle(loading: Loading, *, is_legacy: bool) -> None:
+    if loading.shuffle == "rolling" and is_legacy:
+        raise UsageError(f"roboreel.shuffle: rolling needs LeRobot 0.7 or later. {_INSTALL}")
+    if loading.shuffle != "rolling" and (loading.echo > 1 or loading.shuffle_window):
+        raise UsageError(
+            "roboreel.echo and roboreel.shuffle_window need roboreel.shuffle: rolling."
+        )
 
 
 def _is_legacy() -> bool:
@@ -89,13 +104,12 @@ def _has_torchcodec() -> bool:
 
 
 def _point_at_our_data(
-    config: Any, arguments: Arguments, named: dict[str, list[int | str]], bars: Bars
+    config: Any, recipe: Recipe, named: dict[str, list[int | str]], bars: Bars
 ) -> None:
     settings = config.dataset
     with as_usage_error(type(config)):
         (checked := copy.deepcopy(config)).validate()  # Loads the config of a pretrained policy.
     policy = checked.policy
-    recipe = make_recipe(arguments, settings.repo_id, settings.root, settings.revision)
     with bars("Indexing") as progress:
         source = recipe.open(
             named.get("episodes", settings.episodes),

@@ -36,8 +36,8 @@ def free_outdated(entry: Path, usage: DiskUsage) -> None:
 
 
 def _paths_in(clip_name: str) -> list[str]:
-    """A clip's name has its file's path first or after " in ", and then maybe ":" and more."""
-    starts = [match.end() for match in re.finditer(r"\A| in ", clip_name)]
+    """A clip's name has its file's path first or after " in " or " of ", and up to a ":"."""
+    starts = [match.end() for match in re.finditer(r"\A| in | of ", clip_name)]
     ends = [match.start() for match in re.finditer(r":|\Z", clip_name)]
     return [clip_name[start:end] for start in starts for end in reversed(ends)]
 

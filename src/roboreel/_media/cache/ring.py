@@ -71,11 +71,13 @@ class RingReader:
         checksum = bytearray(_CHECKSUM)
         try:
             bucket = os.pread(self.descriptor, _BUCKET, tag % self.buckets * _BUCKET)
-            for found, slot in _ENTRY.iter_unpack(bucket):
-                if found == tag:
-                    os.preadv(self.descriptor, (checksum, pixels), self.offset(slot))
-                    if checksum == xxh3_64_digest(pixels, tag):
-                        return True
+            at, name = 0, tag.to_bytes(8, "little")
+            while (at := bucket.find(name, at)) >= 0:  # An earlier slot may still be listed.
+                slot = _ENTRY.unpack_from(bucket, at)[1]
+                os.preadv(self.descriptor, (checksum, pixels), self.offset(slot))
+                if checksum == xxh3_64_digest(pixels, tag):
+                    return True
+                at += _ENTRY.size
         except (OSError, OverflowError, struct.error):
             pass
         return False
