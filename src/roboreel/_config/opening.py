@@ -12,6 +12,7 @@ from roboreel._config.topics import with_topics
 from roboreel._core.errors import located
 from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.info import INFO_PATH, read_info
+from roboreel._formats.messages.mapping import with_table_beside
 from roboreel._formats.spec import SourceSpec, folders_of
 from roboreel._source.selection import exclude
 
@@ -49,6 +50,7 @@ def _open(config: Config, entry: Entry, group: Group, place: int, progress: Prog
     (folder,) = folders_of(path)
     if (version := read_info(folder).version if folder.has(INFO_PATH) else None) is None:
         mapping, aliases = with_topics(group.mcap or settings.mcap or {}, settings.shape_meta)
+        mapping = with_table_beside(mapping, config.path)
     (source,) = SourceSpec(
         path,
         mcap=mapping,

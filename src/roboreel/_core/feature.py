@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 CAMERA_DTYPES = ("video", "image")
 TEXT_DTYPES = ("string", "language")
+PADDED = "has_pad_mask"
+"""In the info of a signal or point cloud, whose `<key>_is_pad` marks the rows that are missing."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ class Feature:
         if self.is_camera:
             return (self.shape[2], *self.shape[:2])
         return () if self.shape == (1,) else self.shape
+
+
+def pad_key(key: str) -> str:
+    return f"{key}_is_pad"
+
+
+def has_pad_mask(key: str, features: Mapping[str, Feature]) -> bool:
+    feature, mask = features[key], features.get(pad_key(key))
+    is_marked = mask is not None and mask.dtype == "bool" and mask.shape == feature.shape[:1]
+    return is_marked and PADDED in feature.info
 
 
 def flat_names(names: Any) -> list[str]:

@@ -210,9 +210,10 @@ class BaseDataset(ABC):
             ):
                 continue
             is_pad = flat.get(f"{key}_is_pad", flat.get(f"{group}_is_pad"))
-            has_steps = (
-                is_pad is not None and np.shape(is_pad) == values.shape[:2] != values.shape[:1]
-            )
+            marked = (
+                () if is_pad is None else np.shape(is_pad)
+            )  # Steps, or a signal's rows, or both.
+            has_steps = len(marked) > 1 and marked in (values.shape[:2], values.shape[:-1])
             found[key] = Numbers(values, is_pad if has_steps else None)
         return found
 

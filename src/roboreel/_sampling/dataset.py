@@ -18,7 +18,7 @@ from roboreel._core.errors import (
     require_list,
     require_whole,
 )
-from roboreel._core.feature import STANDARD_FEATURES, Feature
+from roboreel._core.feature import STANDARD_FEATURES, Feature, has_pad_mask, pad_key
 from roboreel._core.threads import core_count, map_ahead
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
 from roboreel._sampling.base import BaseDataset
@@ -34,6 +34,7 @@ from roboreel._sampling.cameras import (
     rolling_starts,
 )
 from roboreel._sampling.frames import BlankFrames, CameraFrames, Frames, TransformedFrames
+from roboreel._sampling.points import open_clouds
 from roboreel._sampling.table import Table
 from roboreel._sampling.tensors import Output, require_output
 from roboreel._sampling.transforming import BatchPipeline, Transforms
@@ -121,7 +122,10 @@ class Dataset(BaseDataset):
             self.features[key] = dataclasses.replace(source.features[key], shape=spec.shape)
         self._camera_windows = [(key, self.windows.get(key)) for key in self.cameras]
         self.batch_pipeline = BatchPipeline(transform, self.seed, self.features, self.windows)
-        self._table = Table(source, [key for key in self.features if key not in camera_keys])
+        self._masks = {pad_key(key) for key in self.features if has_pad_mask(key, self.features)}
+        self._clouds = open_clouds(source, self.features)
+        on_demand = {*camera_keys, *self._clouds, *map(pad_key, self._clouds)}
+        self._table = Table(source, [key for key in self.features if key not in on_demand])
 
     @property
     def fingerprint(self) -> str:
@@ -138,7 +142,8 @@ class Dataset(BaseDataset):
     def numbers_version(self) -> object:
         windows = {key: window.tolist() for key, window in self.windows.items()}
         version = self.source.version(range(len(self._lengths)))
-        return version and (version, list(self.features), windows, self._weights_name)
+        draws = [self.seed] if self._clouds else []
+        return version and (version, list(self.features), windows, self._weights_name, *draws)
 
     @property
     def _weights_name(self) -> list[str]:
@@ -152,7 +157,9 @@ class Dataset(BaseDataset):
     def read(self, request: Request) -> Batch:
         batch, seeds = {}, request.seeds(self.seed) if self.image_pipelines else []
         for key in self.features:
-            batch[key], is_pad = self.take(key, request.indices, self.windows.get(key))
+            if key in self._masks:
+                continue
+            batch[key], is_pad = self._values(key, request)
             if key in self.image_pipelines:
                 batch[key] = TransformedFrames(batch[key], self.image_pipelines[key], seeds)
             if is_pad is not None:
@@ -162,10 +169,22 @@ class Dataset(BaseDataset):
 
     def read_numbers(self, request: Request, keys: Collection[str] | None) -> dict[str, Numbers]:
         return {
-            key: Numbers(*self.take(key, request.indices, self.windows.get(key)))
+            key: Numbers(*self._values(key, request))
             for key, feature in self.features.items()
-            if feature.is_numeric and (keys is None or key in keys)
+            if feature.is_numeric and key not in self._masks and (keys is None or key in keys)
         }
+
+    def _values(self, key: str, request: Request) -> tuple[Any, Array | None]:
+        """As `take` gives them, but the padding of a signal or cloud joins that of its window."""
+        indices, window = request.indices, self.windows.get(key)
+        if not self._masks or pad_key(key) not in self._masks:
+            return self.take(key, indices, window)
+        if key in self._clouds:
+            values, is_pad, outside = self._clouds[key].draw(request, self.seed, window)
+        else:
+            values, outside = self.take(key, indices, window)
+            is_pad = self.take(pad_key(key), indices, window)[0].reshape(values.shape[:-1])
+        return values, is_pad if outside is None else is_pad | outside[..., None]
 
     def block_starts(self) -> Ints:
         starts = self._unweighted_starts()
@@ -207,6 +226,9 @@ class Dataset(BaseDataset):
 
     def take(self, key: str, indices: Ints, window: Ints | None) -> tuple[Any, Array | None]:
         """One key's values through any window, and that window's padding."""
+        if self._clouds and (cloud := self._clouds.get(key.removesuffix("_is_pad"))):
+            points, is_pad, outside = cloud.draw(Request.of(indices), self.seed, window)
+            return points if key in self._clouds else is_pad, outside
         is_camera = self.features[key].is_camera
         if window is None and not is_camera:
             return self._table.take(key, indices), None
@@ -242,6 +264,8 @@ def _choose(
     named = list(source.features) if keys is None else require_list("keys", keys)
     named = [key for key in named if key != "task"]
     features = {key: source.feature(key) for key in [*named, *STANDARD_FEATURES]}
+    masks = [pad_key(key) for key in features if has_pad_mask(key, source.features)]
+    features |= {mask: source.features[mask] for mask in masks}
     for key in windows:
         source.feature(key)
         if key not in features:

@@ -11,6 +11,7 @@ import numpy as np
 
 from roboreel._core.errors import UsageError, suggest
 from roboreel._core.executor import executor
+from roboreel._core.feature import has_pad_mask, pad_key
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Numbers, Request
 from roboreel._sampling.dataset import Dataset
@@ -63,9 +64,11 @@ class EpisodeInput(StatisticsInput):
         return self.source.version(self.positions)
 
     def blocks(self, keys: Sequence[str], memory: int) -> Iterator[dict[str, Numbers]]:
-        read = functools.partial(self.source.read, keys=keys)
+        masks = {key: pad_key(key) for key in keys if has_pad_mask(key, self.source.features)}
+        read = functools.partial(self.source.read, keys=[*dict.fromkeys([*keys, *masks.values()])])
         for columns in executor(_READERS).map(read, self.source.read_groups(self.positions)):
-            yield {key: Numbers(values) for key, values in columns.items()}
+            pads = {k: columns[mask].reshape(columns[k].shape[:2]) for k, mask in masks.items()}
+            yield {key: Numbers(columns[key], pads.get(key)) for key in keys}
 
     def camera(self, key: str) -> tuple[Camera, Sequence[int]]:
         like = next(position for position in self.positions if self.source.length(position))

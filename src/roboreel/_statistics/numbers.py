@@ -18,10 +18,10 @@ class KeySummary:
 
     def __init__(self, first: Numbers, *, per_step: bool, memory: int) -> None:
         self._is_stepwise = per_step and first.is_pad is not None
-        pools_steps = first.is_pad is not None and not per_step
-        self.shape = first.values.shape[1 + pools_steps :] or (1,)
+        masked = () if first.is_pad is None else first.is_pad.shape[1:]
+        self.shape = first.values.shape[1 + (0 if per_step else len(masked)) :] or (1,)
         self.summary = Summary(self.shape, memory)
-        self.count = np.zeros(self.shape[0] if self._is_stepwise else 1, np.int64)
+        self.count = np.zeros(masked if self._is_stepwise else 1, np.int64)
         self.is_float = first.values.dtype.kind == "f"
 
     def add(self, block: Numbers) -> None:
@@ -40,7 +40,7 @@ class KeySummary:
     def result(self, quantiles: Sequence[float]) -> tuple[Statistics, Array]:
         """The statistics, and for each dimension how many values were not finite."""
         found = self.summary.result(quantiles)
-        expected = self.count.reshape(-1, *[1] * (len(self.shape) - 1))
+        expected = self.count.reshape(*self.count.shape, *[1] * (len(self.shape) - self.count.ndim))
         return found | {"count": self.count}, expected - found["count"]
 
 

@@ -95,7 +95,7 @@ def _expanded(recording: Recording, keys: Sequence[str]) -> Iterator[str]:
             yield key
 
 
-def _spelt(step: str | int | slice) -> str:
+def _spelt(step: object) -> str:
     return f"{step.start or 0}_{step.stop or 'end'}" if isinstance(step, slice) else str(step)
 
 

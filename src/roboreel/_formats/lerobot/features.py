@@ -9,7 +9,7 @@ from typing import Any
 
 from roboreel._core import limits
 from roboreel._core.errors import DataError
-from roboreel._core.feature import CAMERA_DTYPES, TEXT_DTYPES, Feature
+from roboreel._core.feature import CAMERA_DTYPES, PADDED, TEXT_DTYPES, Feature
 from roboreel._media.depth import UNITS, DepthCoding
 from roboreel._storage.documents import to_number, to_whole
 
@@ -41,7 +41,8 @@ def parse_feature(key: str, declared: Any) -> Feature:
     shape = _parse_shape(key, declared.get("shape"))
     names = declared.get("names")
     if dtype not in CAMERA_DTYPES:
-        return Feature(dtype, shape, names)
+        is_padded = isinstance(own := declared.get("info"), Mapping) and own.get(PADDED) is True
+        return Feature(dtype, shape, names, info={PADDED: True} if is_padded else {})
 
     info: dict[str, Any] = {}
     for section in ("video_info", "info"):

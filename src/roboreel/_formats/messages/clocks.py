@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from abc import ABC, abstractmethod
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,7 +22,20 @@ _SECONDS = ("sec", "secs", "seconds")
 _NANOSECONDS = ("nanosec", "nsec", "nsecs", "nanos")
 
 
+class RestampedTopic(Topic, ABC):
+    """A topic whose times are not those that were recorded."""
+
+    @abstractmethod
+    def stamps(self, clock: Clock) -> Ints: ...
+
+    @abstractmethod
+    def without_seams(self, times: Ints) -> Ints:
+        """Rising log times, less the gaps that no lost message made."""
+
+
 def stamps_of(topic: Topic, clock: Clock) -> Ints:
+    if isinstance(topic, RestampedTopic):
+        return topic.stamps(clock)
     if clock != "header" or not topic.count:
         return topic.publish_times if clock == "publish" else topic.log_times
     record = remembered(
@@ -41,6 +55,11 @@ def header_path(message: object) -> tuple[str, ...] | None:
         if isinstance(value, dict) and value.keys() & _SECONDS:
             return path
     return None
+
+
+def time_parts(stamp: dict[str, Any]) -> list[Any]:
+    """A stamp's seconds and nanoseconds, however its schema names them."""
+    return [next((stamp[n] for n in names if n in stamp), 0) for names in (_SECONDS, _NANOSECONDS)]
 
 
 def _header_stamps(topic: Topic) -> Record:

@@ -6,7 +6,9 @@ from typing import Any
 
 import pydantic
 
-from roboreel._formats.messages.mapping import Images, McapMapping, Numbers
+from roboreel._formats.messages.cuts.settings import Cuts
+from roboreel._formats.messages.mapping import McapMapping
+from roboreel._formats.messages.selectors import Images, Numbers, Task
 from roboreel._formats.messages.survey import Plan
 from roboreel._storage.cache_home import digest
 from roboreel._storage.spelling import spelled, stored_fields
@@ -22,6 +24,8 @@ _FIRST_FIELDS: dict[type, str] = {
     ),
     Numbers: "topic clock offset field names align hold initial",
     Images: "topic clock offset name align",
+    Task: "topic",
+    Cuts: "",
 }
 _JSON: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 

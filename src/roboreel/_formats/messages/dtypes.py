@@ -9,7 +9,7 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.casting import cast
 from roboreel._core.errors import DataError
-from roboreel._formats.messages.mapping import Numbers
+from roboreel._formats.messages.selectors import Numbers
 
 
 def as_dtype(numbers: Numbers, values: Array, dtype: str) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,9 @@ import numpy as np
 from roboreel._core.errors import DataError, UsageError, suggest
 from roboreel._formats.messages.encodings.reader import Located
 
-FieldPath = tuple[str | int | slice, ...]
+Picker = Callable[[Any], tuple[list[Any], "Shape"]]
+FieldPath = tuple[str | int | slice | Picker, ...]
+"""A function, as its only step, picks in place of `pick`."""
 
 _Names = tuple[str, ...] | None
 
@@ -69,6 +71,8 @@ def pick(message: Any, path: FieldPath) -> tuple[list[Any], Shape]:
     """The scalars and arrays at `path`, flattened in schema order, and what they are."""
     value, labels, owners, name = message, None, None, ""
     for step in path:
+        if callable(step):
+            return step(message)
         if isinstance(step, str):
             labels = _labels(value) or labels
             value, name = _member(value, step), f"{name}.{step}".lstrip(".")
@@ -87,6 +91,16 @@ def pick(message: Any, path: FieldPath) -> tuple[list[Any], Shape]:
             )
     found = list(_leaves(value, name))
     return [leaf for _, leaf in found], _shape(found, value, _labels(value) or labels, owners)
+
+
+def member_at(message: Any, path: FieldPath) -> Any:
+    """Whatever lies at `path`, which may be text."""
+    for step in path:
+        assert not callable(step)
+        message = (
+            _member(message, step) if isinstance(step, str) else _items(message, step, "")[step]
+        )
+    return message
 
 
 def _chosen(names: _Names, items: Any, step: int | slice) -> _Names:

@@ -30,12 +30,12 @@ class McapFormat(Format):
                 f'(mcap= in Python, -c FILE in a command). "roboreel inspect {root.path}" prints'
                 " one."
             )
-        from roboreel._formats.messages.mapping import parse_mapping
+        from roboreel._formats.messages.mapping import parse_mapping, with_table_beside
         from roboreel._formats.messages.roots import list_episodes
         from roboreel._formats.messages.source import McapReader
 
         with located(options.file) if options.file else contextlib.nullcontext():
-            mapping = parse_mapping(options.given)
+            mapping = parse_mapping(with_table_beside(options.given, options.file))
         notices = Notices()
         episodes = list_episodes(roots, options.join, notices)
         unit, progress = options.depth_unit, options.progress

@@ -65,11 +65,15 @@ def require_forward(
     topic: Topic, clock: Clock, messages: Ints | None = None, *, is_video: bool = False
 ) -> None:
     if fault := describe_steps_back(topic, clock, messages, is_video=is_video):
-        raise DataError(
-            f"{fault} Its runs cannot be put in one order. Choose a clock that runs on, or cut the"
-            " file there.",
-            "clock-jump",
-        )
+        raise clock_jump(fault)
+
+
+def clock_jump(fault: str) -> DataError:
+    return DataError(
+        f"{fault} Its runs cannot be put in one order. Choose a clock that runs on, or cut the"
+        " file there with episodes: {clock_reset: true} in the mapping.",
+        "clock-jump",
+    )
 
 
 def leap(stamps: Ints) -> tuple[int, int] | None:

@@ -10,29 +10,19 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from roboreel._core.errors import UsageError
-from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.feature import STANDARD_FEATURES, pad_key
 from roboreel._core.settings import Settings
 from roboreel._formats.messages.clocks import Clock
+from roboreel._formats.messages.cuts.settings import Cuts
+from roboreel._formats.messages.selectors import Images, Numbers, Seconds, Task, listed
 from roboreel._storage.documents import read_config
 from roboreel._storage.files import PathLike
 
-STATE, ACTION, IMAGES = "observation.state", "action", "observation.images."
-
-_Seconds = Annotated[float, Field(gt=-4e9, lt=4e9)]
-_Dtype = Literal[
-    "float32", "float64", "bool",
-    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-]  # fmt: skip
-
-
-def _listed(value: Any) -> Any:
-    if value is None:
-        return []
-    return value if isinstance(value, list | tuple) else [value]
+STATE, ACTION = "observation.state", "action"
 
 
 def _long_forms(entries: Any) -> Any:
-    return [{"topic": entry} if isinstance(entry, str) else entry for entry in _listed(entries)]
+    return [{"topic": entry} if isinstance(entry, str) else entry for entry in listed(entries)]
 
 
 def _camera_forms(entries: Any) -> Any:
@@ -48,49 +38,12 @@ def _camera_forms(entries: Any) -> Any:
     return cameras
 
 
-class Stream(Settings):
-    topic: Annotated[str, Field(min_length=1)]
-    clock: Clock | None = None
-    offset: _Seconds = 0.0
-
-    @property
-    def selector(self) -> str:
-        return self.topic
+def _task_form(task: Any) -> Any:
+    return Task.model_validate(task) if isinstance(task, Mapping) else "" if task is None else task
 
 
-class Numbers(Stream):
-    field: str | None = None
-    names: Annotated[list[str], Field(min_length=1)] | None = None
-    align: Literal["previous", "nearest", "linear"] = "previous"
-    hold: bool = False
-    initial: Annotated[list[float], BeforeValidator(_listed)] = Field(default=[])
-    dtype: _Dtype | None = None
-
-    @property
-    def selector(self) -> str:
-        field = self.field or ""
-        return self.topic + ("" if field[:1] in ".[" else ".") + field
-
-    @pydantic.model_validator(mode="after")
-    def _check(self) -> Numbers:
-        if self.initial and not self.hold:
-            raise ValueError("initial is for topics that are published on change. Add hold: true.")
-        if self.hold and self.align != "previous":
-            raise ValueError(
-                f"a held topic takes the previous value, so leave out align: {self.align}."
-            )
-        return self
-
-
-class Images(Stream):
-    name: Annotated[str, Field(pattern=r"^[^/]+$")] | None = None
-    align: Literal["previous", "nearest"] = "nearest"
-    channel_order: Literal["rgb", "bgr"] | None = None
-
-    @property
-    def key(self) -> str:
-        name = self.name or self.topic.strip("/").split("/")[0]
-        return name if name.startswith(IMAGES) else IMAGES + name
+def _anchor_form(anchor: Any) -> Any:
+    return Numbers.model_validate(anchor) if isinstance(anchor, Mapping) else anchor
 
 
 _NumbersList = Annotated[list[Numbers], BeforeValidator(_long_forms)]
@@ -103,15 +56,16 @@ class McapMapping(Settings):
     features: dict[str, _NumbersList] = Field(default={})
 
     fps: Annotated[float, Field(gt=1e-6, lt=1e6)] | None = None
-    anchor: str | None = None
+    anchor: Annotated[str | Numbers | None, BeforeValidator(_anchor_form)] = None
     phase: Literal["start", "camera"] = "start"
     clock: Clock = "log"
-    max_age: Annotated[_Seconds, Field(ge=0)] | None = None
+    max_age: Annotated[Seconds, Field(ge=0)] | None = None
 
     task_source: Literal["metadata", "config", "none"] = "metadata"
     task_metadata_name: str = "task_info"
     task_field: str = "task_description"
-    task: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
+    task: Annotated[str | Task, BeforeValidator(_task_form)] = ""
+    episodes: Cuts | None = None
 
     # These belong to training configs, and change nothing about reading.
     compute_quantiles: bool = False
@@ -131,6 +85,11 @@ class McapMapping(Settings):
     def cameras(self) -> dict[str, Images]:
         return {camera.key: camera for camera in self.images}
 
+    @property
+    def padded(self) -> dict[str, Numbers]:
+        """The signals and point clouds, each with its first stream. They come with a pad mask."""
+        return {key: own[0] for key, own in self.vectors.items() if own[0].last or own[0].points}
+
     def dtype(self, key: str) -> str:
         """That of a numeric feature. Any one of its streams may state it."""
         return next((stream.dtype for stream in self.vectors[key] if stream.dtype), "float32")
@@ -145,6 +104,19 @@ class McapMapping(Settings):
                 raise ValueError(f"{key} is always float32. List {dtype} values under features.")
             if not dtype.startswith("float") and any(s.align == "linear" for s in streams):
                 raise ValueError(f"{key} is {dtype}, which cannot hold what align: linear gives.")
+            if not dtype.startswith("float") and any(s.tf or s.rotation for s in streams):
+                raise ValueError(f"{key} is {dtype}, which cannot hold a pose.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_shapes(self) -> McapMapping:
+        for key, streams in self.vectors.items():
+            if key in (STATE, ACTION) and any(s.last or s.points for s in streams):
+                raise ValueError(f"{key} is one vector. List last and points under features.")
+            if len({stream.last for stream in streams}) > 1:
+                raise ValueError(f"the streams of {key} differ in last. Give each a feature.")
+            if len(streams) > 1 and any(stream.points for stream in streams):
+                raise ValueError(f"{key} joins a point cloud to more. Give each a feature.")
         return self
 
     @pydantic.model_validator(mode="after")
@@ -161,6 +133,7 @@ class McapMapping(Settings):
             "task",
             *STANDARD_FEATURES,
             *self.cameras,
+            *map(pad_key, self.padded),
         }:
             raise ValueError(f"features cannot define {min(taken)}, which is made another way.")
         streams = [stream for each in self.vectors.values() for stream in each]
@@ -170,8 +143,10 @@ class McapMapping(Settings):
             )
         if self.fps is not None and self.anchor is not None:
             raise ValueError("fps and anchor both set the steps. Keep one.")
-        if self.task_source == "config" and not self.task.strip():
+        if self.task_source == "config" and not str(self.task).strip():
             raise ValueError("task_source is config, but task is empty. Give its text.")
+        if self.task_source == "none" and isinstance(self.task, Task):
+            raise ValueError("task_source is none, but task names a topic. Keep one.")
         return self
 
 
@@ -191,3 +166,16 @@ def parse_mapping(given: Mapping[str, Any] | PathLike | McapMapping) -> McapMapp
             )
         section = inner
     return McapMapping.parse(section, where)
+
+
+def with_table_beside(section: Any, file: PathLike | None) -> Any:
+    """A table of spans is looked for beside the file that names it, before the working folder."""
+    if file is None or not isinstance(section, Mapping):
+        return section
+    if "mcap" in section:
+        return {**section, "mcap": with_table_beside(section["mcap"], file)}
+    cuts = section.get("episodes")
+    if not isinstance(cuts, Mapping) or not isinstance(cuts.get("table"), str):
+        return section
+    beside = os.path.join(os.path.dirname(os.path.expanduser(file)), cuts["table"])
+    return {**section, "episodes": {**cuts, "table": beside}} if os.path.exists(beside) else section

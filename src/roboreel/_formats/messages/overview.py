@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.format import Options, Overview
 from roboreel._formats.messages.description import StreamSummary, describe_streams
+from roboreel._formats.messages.hints import Hints, find_hints
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
 from roboreel._formats.messages.suggestion import suggest_mapping
@@ -32,6 +34,9 @@ def overview_of(root: Folder, options: Options, episodes: Sequence[int | str] | 
     )
     if found["metadata"]:
         overview.notes.append(f"metadata: {some(found['metadata'])}")
+    if found["tf"]:
+        overview.notes += ["TF tree:", *(f"  {line}" for line in found["tf"])]
+    overview.notes += [f"likely episode marks: {json.dumps(cuts)}" for cuts in found["marks"]]
     if mapping and mapping.get("actions", ()) == mapping.get("states"):
         overview.comments.append(
             "No topic is named like a command, so the states stand in for the actions."
@@ -89,7 +94,7 @@ def describe_recordings(recordings: Sequence[Recording], progress: Progress) -> 
     """Types, shapes, rates and clocks are those of the first episode that has the stream."""
     streams: dict[str, dict[str, Any]] = {}
     summaries: list[StreamSummary] = []
-    readable, seconds, metadata = 0, 0.0, set[str]()
+    readable, seconds, metadata, hints = 0, 0.0, set[str](), Hints()
     for done, recording in enumerate(recordings, 1):
         try:
             counts = {name: topic.count for name, topic in recording.topics.items()}
@@ -103,6 +108,7 @@ def describe_recordings(recordings: Sequence[Recording], progress: Progress) -> 
                 raise
             warn(f"{error} It is not counted here.")
             continue
+        hints = hints if readable else find_hints(recording)
         readable += 1
         metadata |= recording.metadata.keys()
         if counts.keys() - streams:
@@ -125,5 +131,8 @@ def describe_recordings(recordings: Sequence[Recording], progress: Progress) -> 
             name: {k: v for k, v in each.items() if k not in ("name", "span")}
             for name, each in streams.items()
         },
-        "mcap": suggest_mapping(everywhere) or suggest_mapping(summaries),
+        "tf": hints.tree,
+        "marks": hints.marks,
+        "mcap": suggest_mapping(everywhere, hints, readable)
+        or suggest_mapping(summaries, hints, readable),
     }

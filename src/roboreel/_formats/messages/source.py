@@ -1,40 +1,41 @@
-"""MCAP recordings under a mapping, as a `Reader`."""
+"""Recordings under a mapping, as a `Reader`."""
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from roboreel._core.arrays import Array, Columns, Ints, starts_of
+from roboreel._core.arrays import Array, Columns, Ints, run_at, starts_of
 from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import LEAVE_OUT, DataError
+from roboreel._core.feature import pad_key
 from roboreel._core.notices import Notices
 from roboreel._core.progress import Progress, no_progress
-from roboreel._formats.messages.alignment import STEPS, Aligner
+from roboreel._formats.messages import signals
+from roboreel._formats.messages.alignment import STEPS, TASKS, Aligner
 from roboreel._formats.messages.cameras.stills import MessageClip
 from roboreel._formats.messages.cameras.streams import Siblings
+from roboreel._formats.messages.catalog import Catalog
 from roboreel._formats.messages.clocks import SECOND
-from roboreel._formats.messages.digests import mapping_digest, plan_digest
+from roboreel._formats.messages.digests import plan_digest
 from roboreel._formats.messages.mapping import McapMapping
 from roboreel._formats.messages.overview import describe_alignment
-from roboreel._formats.messages.recording import Recording
+from roboreel._formats.messages.point_clouds import CloudSteps
 from roboreel._formats.messages.roots import Joined
-from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.survey import Facts, make_plan, survey_rate, survey_shapes
-from roboreel._source.reader import DatasetInfo, Reader
+from roboreel._source.points import PointReader
+from roboreel._source.reader import DatasetInfo
 from roboreel._storage.cache_home import digest
 from roboreel._storage.lru import LRUCache
-from roboreel._storage.records import Record, remembered
+from roboreel._storage.records import Record
 
 T = TypeVar("T")
 
-_RECORD_FORMAT = 3
-"""Raise it when a cached survey or alignment would say something else. Conversions go on."""
 
-
-class McapReader(Reader):
+class McapReader(PointReader):
     """Opening aligns every episode and caches the result, so the next opening reads no message.
 
     An episode that cannot be aligned has no steps, and raises its error when it is scanned.
@@ -42,24 +43,22 @@ class McapReader(Reader):
 
     def __init__(
         self,
-        episodes: Sequence[Joined],
+        recordings: Sequence[Joined],
         mapping: McapMapping,
         *,
         notices: Notices,
         depth_unit: str | None = None,
         progress: Progress = no_progress,
     ) -> None:
-        self._episodes = list(episodes)
-        self.mapping = mapping
-        self._depth_unit = depth_unit
-        self._mapping_key = mapping_digest(mapping)
-        self.roots = list(dict.fromkeys(episode.file_sets[0].root for episode in episodes))
+        self.catalog = Catalog(recordings, mapping, notices)
+        self.mapping, self.notices, self._depth_unit = mapping, notices, depth_unit
+        self.roots = list(dict.fromkeys(each.file_sets[0].root for each in recordings))
         self.name = " + ".join(self.roots)
-        self.notices = notices
         self._errors: dict[int, DataError] = {}
         self._clip_frames: LRUCache[dict[str, ClipFrames]] = LRUCache(1 << 14)
+        self._clouds: LRUCache[CloudSteps] = LRUCache(1 << 14)
 
-        count = len(episodes)
+        count = len(self.catalog.entries)
         rates = list(self._each(self._rate, lambda done: progress(done, 2 * count)))
         shapes = self._first_shapes()
         if not shapes:  # No episode fits the mapping, so leaving one out is no remedy.
@@ -70,7 +69,8 @@ class McapReader(Reader):
         self.features = self.plan.features(mapping, depth_unit)
         self._plan_key = plan_digest(self.plan)
 
-        self._lengths, self._task_indices = np.zeros((2, count), np.int64)
+        self._lengths = np.zeros(count, np.int64)
+        self._task_indices = [[0]] * count
         self._notes: dict[int, list[list[str]]] = {}
         numbers: dict[str, int] = {}
         for position, (facts, arrays) in self._each(
@@ -78,7 +78,9 @@ class McapReader(Reader):
         ):
             self._lengths[position] = len(arrays[STEPS])
             self._notes[position] = facts["notes"]
-            self._task_indices[position] = numbers.setdefault(facts["task"], len(numbers))
+            texts = facts.get("tasks", [facts["task"]])
+            self._task_indices[position] = [numbers.setdefault(t, len(numbers)) for t in texts]
+        self.catalog.release()
         self._starts = starts_of(self._lengths)
         self.info = DatasetInfo(
             self.name,
@@ -102,18 +104,33 @@ class McapReader(Reader):
 
     def columns(self, positions: Sequence[int], keys: Sequence[str]) -> Columns:
         self.scan(positions)
-        for position in positions:  # Their numbers are cached, so no read would notice.
-            self._episodes[position].require_unchanged()
-        records = [(position, self.aligned(position)) for position in positions]
-        columns = {}
-        for key in keys:
-            feature = self.features[key]
-            pieces = [
-                self._column(key, *each).reshape(-1, *feature.value_shape) for each in records
-            ]
-            empty = np.empty((0, *feature.value_shape))
-            columns[key] = np.concatenate(pieces or [empty], dtype=feature.dtype, casting="unsafe")
-        return columns
+        pieces: dict[str, list[Array]] = {key: [] for key in keys}
+        for position in positions:  # Their numbers are cached, so no read would notice a change.
+            self.catalog.recordings[self.catalog.entries[position].recording].require_unchanged()
+            record = self.aligned(position)
+            padded = self._padded(position, record, keys)
+            for key, own in pieces.items():
+                column = padded[key] if key in padded else self._column(key, position, record)
+                own.append(column.reshape(-1, *self.features[key].value_shape))
+        return {
+            key: np.concatenate(own, dtype=self.features[key].dtype, casting="unsafe")
+            for key, own in pieces.items()
+        }
+
+    def draw_points(
+        self, position: int, key: str, stamps: Ints, seeds: Sequence[Sequence[int]]
+    ) -> tuple[Array, Array]:
+        def find() -> CloudSteps:
+            numbers, arrays = self.mapping.padded[key], self.aligned(position).arrays
+            streams = self.catalog.streams(self.catalog.entries[position].recording)
+            topic = streams.topic_field(numbers).topic
+            return CloudSteps(topic, numbers, arrays[STEPS].copy(), arrays[key][:, 0].copy())
+
+        clouds = self._clouds.get((position, key), find)
+        try:
+            return clouds.draw(run_at(clouds.stamps, stamps).clip(0), seeds)
+        except DataError as error:
+            raise error.at(self.label(position), LEAVE_OUT) from error
 
     def frames(self, position: int, key: str) -> ClipFrames:
         self.scan([position])
@@ -124,19 +141,26 @@ class McapReader(Reader):
 
     def version(self, positions: Sequence[int]) -> str:
         versions = [
-            (p, self._version(p), int(self._starts[p]), int(self._task_indices[p]))
+            (p, self.catalog.version(p), int(self._starts[p]), *self._task_indices[p])
             for p in positions
         ]
-        return digest(self._mapping_key, self._plan_key, self._depth_unit, versions)
+        return digest(self.catalog.mapping_key, self._plan_key, self._depth_unit, versions)
 
     def label(self, position: int) -> str:
-        return f"episode {position} ({self._episodes[position].file_sets[0].path})"
+        return f"episode {position} ({self.names(position)[-1]})"
 
     def names(self, position: int) -> tuple[str, ...]:
-        return self._episodes[position].file_sets[0].names
+        return self.catalog.names(position)
 
     def metadata(self, position: int) -> dict[str, Any]:
-        return dict(self.recording(position).metadata)
+        recording, span, number, fault = self.catalog.entries[position]
+        if fault is not None:
+            raise self._errors[position]
+        recorded: dict[str, Any] = dict(self.catalog.streams(recording).recording.metadata)
+        if number is None:
+            return recorded
+        ends = span.start - span.shift, span.end - span.shift
+        return recorded | dict(span.metadata) | {"file": self.catalog.path(recording), "span": ends}
 
     def stamps(self, position: int) -> Ints:
         return self.aligned(position).arrays[STEPS].copy()
@@ -144,16 +168,12 @@ class McapReader(Reader):
     def describe(self, positions: Sequence[int]) -> dict[str, Any]:
         return {"format": "MCAP"} | describe_alignment([self.aligned(p).facts for p in positions])
 
-    def recording(self, position: int) -> Recording:
-        self._episodes[position].require_whole()
-        return Recording(self._episodes[position].file_sets, quiet=True)
-
     def aligned(self, position: int) -> Record:
-        return self._remembered(
+        return self.catalog.of_episode(
             "alignment",
             position,
             self._plan_key,
-            lambda streams: Aligner(streams, self.plan).align(),
+            lambda streams, span: Aligner(streams, self.plan, span).align(),
         )
 
     def _column(self, key: str, position: int, record: Record) -> Array:
@@ -162,16 +182,30 @@ class McapReader(Reader):
             return np.asarray((times - times[0]) / SECOND)
         if key in ("frame_index", "index"):
             return np.arange(len(times)) + (self._starts[position] if key == "index" else 0)
-        if key in ("episode_index", "task_index"):
-            return np.full(
-                len(times), self._task_indices[position] if key == "task_index" else position
-            )
+        if key == "episode_index":
+            return np.full(len(times), position)
+        if key == "task_index":
+            places = record.arrays.get(TASKS, np.zeros(len(times), np.int64))
+            return np.take(self._task_indices[position], places)
         return record.arrays[key]
 
+    def _padded(self, position: int, record: Record, keys: Sequence[str]) -> Columns:
+        """Signals and points with their masks. A column's points are one fixed draw."""
+        columns, stamps = {}, record.arrays[STEPS]
+        for key, numbers in self.mapping.padded.items():
+            if numbers.last:
+                for name, make in ((key, signals.unrolled), (pad_key(key), signals.padding)):
+                    if name in keys:
+                        columns[name] = make(record.arrays, key, numbers.last)
+            elif key in keys or pad_key(key) in keys:
+                seeds = [(zlib.crc32(key.encode()), step) for step in range(len(stamps))]
+                columns[key], columns[pad_key(key)] = self.draw_points(position, key, stamps, seeds)
+        return columns
+
     def _open_cameras(self, position: int) -> dict[str, ClipFrames]:
-        streams = Streams(self.recording(position), self.mapping)
+        streams = self.catalog.streams(self.catalog.entries[position].recording)
         frames = self.aligned(position).arrays
-        root, siblings = self._episodes[position].file_sets[0].root, Siblings()
+        root, siblings = streams.recording.file_sets[0].root, Siblings()
         units = {
             key: unit and (self._depth_unit or unit)
             for key, (_, unit, _) in self.plan.cameras.items()
@@ -186,18 +220,18 @@ class McapReader(Reader):
         return clip_frames
 
     def _rate(self, position: int) -> Facts:
-        record = self._remembered(
-            "rate", position, "", lambda streams: Record(survey_rate(streams), {})
+        record = self.catalog.of_episode(
+            "rate", position, "", lambda streams, span: Record(survey_rate(streams, span), {})
         )
         return dict(record.facts)
 
     def _first_shapes(self) -> list[Facts]:
         def shapes(position: int) -> Facts:
-            return dict(
-                self._remembered(
-                    "shapes", position, "", lambda s: Record(survey_shapes(s), {})
-                ).facts
+            recording = self.catalog.entries[position].recording
+            record = self.catalog.of_recording(
+                "shapes", recording, lambda s: Record(survey_shapes(s), {})
             )
+            return dict(record.facts)
 
         found = []
         for _, facts in self._each(shapes, lambda _: None):
@@ -210,32 +244,12 @@ class McapReader(Reader):
         self, work: Callable[[int], T], progress: Callable[[int], None]
     ) -> Iterator[tuple[int, T]]:
         """Do `work` for every episode that has not failed yet, and note those that fail now."""
-        for position in range(len(self._episodes)):
+        for position in range(len(self.catalog.entries)):
             if position not in self._errors:
                 try:
-                    self._episodes[position].require_whole()
                     result = work(position)
                 except DataError as error:
                     self._errors[position] = error.at(self.label(position), LEAVE_OUT)
                 else:
                     yield position, result
             progress(position + 1)
-
-    def _remembered(
-        self, what: str, position: int, given: str, make: Callable[[Streams], Record]
-    ) -> Record:
-        paths = [part.files[0].path for part in self._episodes[position].file_sets]
-        data = f"{what} of {paths} under {self._mapping_key}"
-        version = f"{_RECORD_FORMAT} {given} {self._version(position)}"
-        return remembered(
-            data, version, lambda: make(Streams(self.recording(position), self.mapping))
-        )
-
-    def _version(self, position: int) -> str:
-        parts = self._episodes[position].file_sets
-        return " ".join(
-            file.version
-            for part in parts
-            for file in (*part.files, part.bag, part.empty_split)
-            if file
-        )

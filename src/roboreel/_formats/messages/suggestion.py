@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from roboreel._formats.messages.description import StreamSummary
+from roboreel._formats.messages.hints import Hints, is_weak
 
 _COMMANDING = re.compile(r"lead|command|cmd|action|target|goal|desired|teleop", re.IGNORECASE)
 _NOT_ROBOT = re.compile(
@@ -16,7 +17,32 @@ _NOT_ROBOT = re.compile(
 _MOST_SUGGESTED = 8
 
 
-def suggest_mapping(streams: Sequence[StreamSummary]) -> dict[str, Any] | None:
+def suggest_mapping(
+    streams: Sequence[StreamSummary], hints: Hints, recordings: int
+) -> dict[str, Any] | None:
+    """Of the `hints`, those are used whose topics are among `streams`."""
+    by_name = {stream.name: stream for stream in streams}
+
+    def is_there(entry: dict[str, Any]) -> bool:
+        return "topic" not in entry or entry["topic"] in by_name
+
+    # In a folder of recordings, buttons and pauses are more likely part of an episode.
+    ways = [c for c in hints.marks if is_there(c) and (recordings == 1 or not is_weak(c))]
+    has_tf = not by_name.keys().isdisjoint(("/tf", "tf"))
+    features = {k: f for k, f in hints.features.items() if is_there(f) and ("topic" in f or has_tf)}
+    task = hints.task if hints.task and is_there(hints.task) else None
+    taken = {entry.get("topic") for entry in (*ways[:1], *features.values()) if "gap" not in entry}
+    mapping = _vectors_and_cameras([stream for stream in streams if stream.name not in taken])
+    if mapping is None and (pose := features.pop("ee", None)):
+        mapping = {"states": [pose], "actions": [pose | {"next": True}]}
+    if mapping is None and (mapping := _vectors_and_cameras(streams)) is None:
+        return None
+    cuts = ways[0] | (ways[-1] if "clock_reset" in ways[-1] else {}) if ways else None
+    more = {"episodes": cuts, "task": task and task | {"initial": ""}, "features": features}
+    return mapping | {key: value for key, value in more.items() if value}
+
+
+def _vectors_and_cameras(streams: Sequence[StreamSummary]) -> dict[str, Any] | None:
     """Commands as actions; joints, or else all steady numbers, as states; and every camera."""
     usable = [s for s in streams if s.selector and not _NOT_ROBOT.search(s.name)]
     if not usable:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +11,20 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.clip import FrameSpec
-from roboreel._core.errors import DataError, suggest
-from roboreel._core.feature import STANDARD_FEATURES, Feature
+from roboreel._core.errors import DataError, UsageError, suggest
+from roboreel._core.feature import PADDED, STANDARD_FEATURES, Feature, pad_key
 from roboreel._core.notices import Notices
 from roboreel._formats.messages.clocks import SECOND
-from roboreel._formats.messages.mapping import McapMapping, Numbers
+from roboreel._formats.messages.cuts.span import WHOLE, Span
+from roboreel._formats.messages.mapping import McapMapping
+from roboreel._formats.messages.point_clouds import AXES, read_cloud
+from roboreel._formats.messages.rotation_forms import form_names
+from roboreel._formats.messages.selectors import Numbers
 from roboreel._formats.messages.streams import Streams
+from roboreel._formats.messages.tf.poses import NAMES
 from roboreel._formats.messages.timing import refuse_leap
 from roboreel._formats.messages.vectors import Dimensions, first_dimensions
+from roboreel._source.points import DRAWN_FROM
 
 _SUSPECT_RATE = 0.2
 
@@ -24,9 +32,9 @@ Facts = dict[str, Any]
 """Plain JSON values, so that they can be cached."""
 
 
-def survey_rate(streams: Streams) -> Facts:
+def survey_rate(streams: Streams, span: Span = WHOLE) -> Facts:
     """It needs the pacing stream alone, so an episode that lacks another still counts."""
-    pace = streams.paced()
+    pace = span.cut(streams.paced(span), math.inf)
     if streams.mapping.fps is None:  # A leap would spoil the rate of the whole dataset.
         refuse_leap([pace])
     duration = int(pace.stamps[-1] - pace.stamps[0])
@@ -39,10 +47,7 @@ def survey_rate(streams: Streams) -> Facts:
 
 
 def survey_shapes(streams: Streams) -> Facts:
-    def dimensions(numbers: Numbers) -> Dimensions | None:
-        field = streams.field(numbers)
-        return None if field is None else first_dimensions(*field, numbers.names)
-
+    dimensions = functools.partial(_dimensions, streams)
     mapping = streams.mapping
     camera_streams = {key: streams.camera(camera) for key, camera in mapping.cameras.items()}
     return {
@@ -52,6 +57,21 @@ def survey_shapes(streams: Streams) -> Facts:
             key: [*camera.describe(), camera.is_video] for key, camera in camera_streams.items()
         },
     }
+
+
+def _dimensions(streams: Streams, numbers: Numbers) -> Dimensions | None:
+    if numbers.tf:
+        if unknown := [name for name in numbers.names or () if name not in NAMES]:
+            raise UsageError(f"A pose has no value {unknown[0]!r}. {suggest(unknown[0], NAMES)}")
+        return Dimensions(numbers.names or NAMES, True, True, [])
+    if (field := streams.field(numbers)) is None:
+        return None
+    if numbers.points:
+        read_cloud(field.topic, field.topic.first(), numbers.names or AXES)
+        return Dimensions(numbers.names or AXES, True, True, [])
+    if sound := streams.sound(numbers):
+        return Dimensions([f"channel_{n}" for n in range(sound.channels)], True, True, [])
+    return first_dimensions(*field, numbers.names)
 
 
 @dataclass(frozen=True)
@@ -70,6 +90,11 @@ class Plan:
         for key, parts in self.vectors.items():
             names = _names(mapping.vectors[key], parts)
             features[key] = Feature(mapping.dtype(key), (len(names),), names)
+            if first := mapping.padded.get(key):
+                count = first.last or first.points or 0
+                info = {PADDED: True} | ({DRAWN_FROM: key} if first.points else {})
+                features[key] = Feature(mapping.dtype(key), (count, len(names)), names, info=info)
+                features[pad_key(key)] = Feature("bool", (count,))
         for key, (found, unit, is_video) in self.cameras.items():
             axes = ["height", "width", "channels"]
             features[key] = Feature(
@@ -141,6 +166,10 @@ def _of_initial(numbers: Numbers) -> Dimensions:
 
 def _names(streams: Sequence[Numbers], parts: Sequence[Dimensions]) -> list[str]:
     """The messages' own names where these are distinct; else each after its topic."""
+    parts = [
+        part._replace(names=form_names(stream, part.names))
+        for stream, part in zip(streams, parts, strict=True)
+    ]
     own = [name for part in parts for name in part.names]
     if len(set(own)) == len(own) and all(part.are_labels for part in parts):
         return own

@@ -33,6 +33,10 @@ class Timeline:
         order = np.argsort(stamps, kind="stable")
         return Timeline(stream, clock, stamps[order], order, is_held)
 
+    def only(self, places: slice) -> Timeline:
+        stamps, items = self.stamps[places], self.items[places]
+        return Timeline(self.stream, self.clock, stamps, items, self.is_held)
+
     @property
     def median_interval(self) -> float:
         return float(np.median(np.diff(self.stamps))) if len(self.stamps) > 1 else 0.0
@@ -88,7 +92,7 @@ def refuse_leap(timelines: Sequence[Timeline]) -> None:
         f"{densest.stream} jumps forward by {(after - before) / SECOND:,.0f} s on the"
         f" {densest.clock} clock, from {before / SECOND:,.3f} to {after / SECOND:,.3f} s, after"
         f" {densest.stamps.searchsorted(before, side='right'):,} messages. Choose a clock that runs"
-        " on, or cut the file there.",
+        " on, or cut the file there with episodes: {gap: 60} in the mapping.",
         "clock-jump",
     )
 
@@ -147,14 +151,17 @@ def interpolate(stamps: Ints, values: Array, steps: Ints, quaternions: Iterable[
     return between
 
 
-def lost_to_bounds(timelines: Sequence[Timeline]) -> Iterator[tuple[str, str]]:
+def lost_to_bounds(
+    timelines: Sequence[Timeline], span: tuple[int, int] | None = None
+) -> Iterator[tuple[str, str]]:
     """The streams that cut more than a second off the episode, each with a sentence."""
     firsts, lasts = ([int(each.stamps[end]) for each in timelines] for end in (0, -1))
-    for ends, worst, how in (
-        (firsts, max(firsts), "starts {} late"),
-        (lasts, min(lasts), "ends {} early"),
+    start, end = span or (min(firsts), max(lasts))
+    for ends, worst, lost, how in (
+        (firsts, max(firsts), max(firsts) - start, "starts {} late"),
+        (lasts, min(lasts), end - min(lasts), "ends {} early"),
     ):
-        if (lost := max(ends) - min(ends)) > SECOND:
+        if lost > SECOND:
             stream = timelines[ends.index(worst)].stream
             yield (
                 stream,

@@ -11,8 +11,8 @@ from roboreel._core.errors import DataError
 from roboreel._formats.messages import timing
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.dtypes import as_dtype, describe_rounding
-from roboreel._formats.messages.mapping import Numbers
 from roboreel._formats.messages.quaternions import find_quaternions
+from roboreel._formats.messages.selectors import Numbers
 from roboreel._formats.messages.timing import Timeline
 
 
@@ -30,8 +30,8 @@ class Track:
         return self.values[self.timeline.items[chosen]]
 
     def interpolated(self, steps: Ints) -> Array:
-        quaternions = find_quaternions(self.numbers.selector, self.names, self.values)
         values = self.values[self.timeline.items]
+        quaternions = find_quaternions(self.numbers.selector, self.names, values)
         return timing.interpolate(self.timeline.stamps, values, steps, quaternions)
 
     def held(self, steps: Ints) -> Array:

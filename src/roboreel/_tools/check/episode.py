@@ -129,7 +129,7 @@ class EpisodeCheck:
         for stream, own in problems.items():
             _add(report, stream, own)
         report.rates = {stream: rate for stream, own in stamps.items() if (rate := usual_rate(own))}
-        if self.with_preview:
+        if self.with_preview and stamps:
             report.preview["timing"] = preview.timing(stamps)
 
 

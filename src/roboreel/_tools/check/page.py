@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.feature import STANDARD_FEATURES, flat_names
+from roboreel._formats.messages.chart import charts_of
 from roboreel._statistics.summary import quantile_name
 from roboreel._storage.durable import replacing, writing
 from roboreel._tools.check.run import DISTRIBUTION, Report
@@ -41,6 +42,7 @@ def _described(report: Report) -> dict[str, Any]:
     return report.summary() | {
         "fps": fps,
         "list": episodes,
+        "recordings": charts_of(report.source) if report.source else [],
         "dimensions": list(_dimensions(report)),
     }
 

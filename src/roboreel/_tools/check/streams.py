@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from roboreel._core.arrays import Array, Ints, longest_run
 from roboreel._formats.messages.clocks import SECOND, header_path, stamps_of
+from roboreel._formats.messages.readings import read_tracks
 from roboreel._formats.messages.source import McapReader
-from roboreel._formats.messages.streams import Streams
 from roboreel._formats.messages.timing import Timeline
 from roboreel._formats.messages.topic import Topic
-from roboreel._formats.messages.vectors import read_publishers
 from roboreel._tools.check.findings import Problem
 
 RATE_TOLERANCE = 0.05
@@ -27,21 +27,26 @@ class Timing(NamedTuple):
 
 
 def examine_streams(source: McapReader, position: int) -> Timing:
-    mapping = source.mapping
-    streams = Streams(source.recording(position), mapping)
+    recording, span, _, _ = source.catalog.entries[position]
+    mapping, streams = source.mapping, source.catalog.streams(recording)
     problems: dict[str, list[Problem]] = defaultdict(list)
-    timelines = [streams.timeline(camera) for camera in mapping.images]
+    timelines = [streams.whole_timeline(camera) for camera in mapping.images]
     for key, listed in mapping.vectors.items():
         for numbers, dimensions in zip(listed, source.plan.vectors[key], strict=True):
-            if not numbers.hold and (field := streams.field(numbers)) is not None:
-                for _, messages, values in read_publishers(*field, dimensions):
-                    timelines.append(timeline := streams.timeline(numbers, messages))
-                    problems[timeline.stream] += _stale(timeline, values[timeline.items])
-    stamps = {timeline.stream: timeline.stamps for timeline in timelines}
+            if numbers.tf:
+                timelines += streams.chain(numbers, span).timelines
+            elif numbers.points or streams.sound(numbers):
+                timelines.append(streams.whole_timeline(numbers))
+            elif not numbers.hold:
+                for track in read_tracks(streams, numbers, dimensions).tracks:
+                    timelines.append(timeline := track.timeline.only(span.inside(track.timeline)))
+                    if len(timeline.stamps):
+                        problems[timeline.stream] += _stale(timeline, track.values[timeline.items])
+    stamps = {each.stream: own for each in timelines if len(own := each.stamps[span.inside(each)])}
     for stream, own in stamps.items():
         problems[stream] += _drift(stream, own)
         if topic := streams.recording.topics.get(stream):
-            problems[stream] += _skew(topic, source.fps)
+            problems[stream] += streams.once(("skew", stream), partial(_skew, topic, source.fps))
     return Timing(stamps, problems)
 
 
@@ -73,7 +78,7 @@ def _stale(timeline: Timeline, values: Array) -> Iterator[Problem]:
         )
 
 
-def _skew(topic: Topic, fps: float) -> Iterator[Problem]:
+def _skew(topic: Topic, fps: float) -> list[Problem]:
     """How far a sensor's own clock is from the recorder's. Ordinary latency is allowed for."""
     allowed = max(0.1, 1.5 / fps)
     has_header = header_path(topic.decode(topic.first())) is not None
@@ -83,9 +88,9 @@ def _skew(topic: Topic, fps: float) -> Iterator[Problem]:
             continue
         first, usual, last = (float(np.median(part)) for part in np.array_split(offsets, 3))
         if abs(usual) > allowed or abs(last - first) > allowed / 2:
-            yield Problem(
-                "clock-skew",
+            sentence = (
                 f"the {clock} clock of {topic.name} is {first:+.3f} s from the log clock at first,"
-                f" and {last:+.3f} s at last.",
+                f" and {last:+.3f} s at last."
             )
-            return
+            return [Problem("clock-skew", sentence)]
+    return []

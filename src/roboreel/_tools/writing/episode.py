@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.arrays import Array
+from roboreel._core.feature import has_pad_mask, pad_key
 from roboreel._formats.lerobot.writing.store import Store
 from roboreel._media.depth import convert_depth
 from roboreel._media.encoder import Encoder, Encoding
@@ -25,8 +26,9 @@ class EpisodeSink:
         self.pixels = {key: PixelSummary() for key, f in layout.features.items() if f.is_camera}
         self._images = dict.fromkeys(self.pixels, 0)
         self._encoders: dict[str, Encoder] = {}
+        self._padded = {key for key in layout.features if has_pad_mask(key, layout.features)}
         self._summaries = {
-            key: Summary(f.shape, 32 << 20)
+            key: Summary(f.shape[key in self._padded :], 32 << 20)
             for key, f in layout.features.items()
             if f.is_numeric and all(f.shape)
         }
@@ -35,7 +37,12 @@ class EpisodeSink:
         """All but the video features. Images come encoded."""
         columns = {**columns, **self.draft.append(columns, tasks)}
         for key, summary in self._summaries.items():
-            summary.add(columns[key])
+            values = columns[key]
+            if key in self._padded:
+                values = np.asarray(values)[
+                    ~np.reshape(columns[pad_key(key)], np.shape(values)[:2])
+                ]
+            summary.add(values)
 
     def measure(self, key: str, image: Array) -> None:
         """Show the camera statistics the next image, of which they take some."""
@@ -57,9 +64,9 @@ class EpisodeSink:
         for encoder in self._encoders.values():
             encoder.end()
         found = {key: summary.result() for key, summary in self._summaries.items()}
-        found = {
-            key: named | {"count": np.array([self.draft.length])} for key, named in found.items()
-        }
+        for key, named in found.items():
+            rows = named["count"].max() if key in self._padded else self.draft.length
+            named["count"] = np.array([rows])
         found |= {key: summary.result() for key, summary in self.pixels.items()}
         for encoder in self._encoders.values():
             encoder.finish()

@@ -54,14 +54,21 @@ class CameraStream(ABC):
         """What the user should know of how it is read: a code, and words to follow its name."""
         return []
 
+    def lacks_any(self, frames: Ints) -> bool:
+        """Whether one of these was lost, so that an earlier frame stands in for it."""
+        return False
+
 
 def camera_stream(
-    recording: Recording, stream: str, order: ChannelOrder | None = None
+    recording: Recording, stream: str, order: ChannelOrder | None = None, topic: Topic | None = None
 ) -> CameraStream:
-    """An `order` says how colours are stored, whatever the messages' labels say."""
+    """An `order` says how colours are stored, whatever the messages' labels say.
+
+    A `topic` stands in for the recording's own of that name.
+    """
     if stream not in recording.topics:
         return _AttachmentStream(recording, recording.attachments[stream], order)
-    topic = recording.topics[stream]
+    topic = topic or recording.topics[stream]
     first = topic.decode(topic.first())
     try:
         data_of(first)
@@ -139,6 +146,10 @@ class _MessageVideoStream(_VideoStream):
         self, frames: Ints, dataset: str, unit: str | None, siblings: Siblings
     ) -> ClipFrames:
         return super().clip_frames(self._messages.frames[frames], dataset, unit, siblings)
+
+    def lacks_any(self, frames: Ints) -> bool:
+        shown = self._messages.frames
+        return bool(((shown[frames] == shown[frames - 1]) & (frames > 0)).any())
 
     def notes(self) -> list[tuple[str, str]]:
         if not (losses := self._messages.losses):

@@ -11,6 +11,7 @@ import numpy as np
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.messages import data_of
+from roboreel._formats.messages.clocks import RestampedTopic
 from roboreel._formats.messages.topic import Topic
 from roboreel._media.bitstream import PacketFacts, inspect_packet, with_parameters
 from roboreel._media.decoder import make_packet, open_decoder
@@ -113,9 +114,14 @@ def _follow(topic: Topic, codec: str, facts: Sequence[PacketFacts], order: Ints)
         elif packet.parameters:
             headers += packet.headers
     numbers = np.array(messages, np.int64)
+    times = np.sort(topic.log_times[numbers])
     return _Sequence(
         MessagePackets(topic, codec, numbers, np.array(sets, np.int64), list(known)),
-        find_runs(codec, chosen, np.sort(topic.log_times[numbers])),
+        find_runs(
+            codec,
+            chosen,
+            topic.without_seams(times) if isinstance(topic, RestampedTopic) else times,
+        ),
         any(packet.may_reorder for packet in chosen),
     )
 

@@ -1,0 +1,1 @@
+"""Poses from a tree of frames, by the rules of ROS's tf2."""
