@@ -16,7 +16,8 @@ from tests.fixtures.lerobot import FRONT, WRIST, build, video_file
 from tests.fixtures.reading import assert_rows, everything
 from tests.fixtures.video import shown, write_video
 
-FRAME_BYTES = 64 * 96 * 3
+FRAME_BYTES = 64 * 96 * 3 // 2 + 64
+"""In the cache, which keeps the planes of unresized video."""
 
 
 def run_epoch(dataset, **options):

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import roboreel
+from roboreel._media.resize import as_array
 from tests.fixtures.lerobot import FRONT, build, set_info, video_file
 from tests.fixtures.reading import everything
 from tests.fixtures.video import decode_all, largest_difference, write_video
@@ -83,3 +84,13 @@ def test_a_live_frame_is_resized_like_a_recorded_one(tmp_path, mode):
 def test_resize_refuses_floats():
     with pytest.raises(roboreel.UsageError, match="uint8 RGB"):
         roboreel.resize(np.zeros((8, 8, 3)), (4, 4))
+
+
+@pytest.mark.parametrize("format", ["yuv420p", "yuvj420p", "yuv422p"])
+def test_unresized_frames_of_any_width_are_right_to_their_last_column(format):
+    for width in [*range(2, 50), 200, 360, 424]:
+        frame = av.VideoFrame(width, 16, format)
+        for plane, level in zip(frame.planes, (90 + width % 60, 100, 170), strict=True):
+            plane.update(bytes([level]) * plane.buffer_size)
+        image = as_array(frame).astype(int)
+        assert np.abs(image - image[0, 0]).max() <= 1 < image[0, 0, 0] - image[0, 0, 2], width

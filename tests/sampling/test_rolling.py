@@ -132,7 +132,7 @@ def test_sample_weights(root, decoded):
 
 def test_the_warning_gives_a_call_that_decodes_once(root, decoded, monkeypatch):
     monkeypatch.setenv("ROBOREEL_CACHE_SIZE", str(COUNT // 5 * FRAME_BYTES))
-    dataset = open_dataset(root)
+    dataset = open_dataset(root, image_size=(64, 94))
     with pytest.warns(RoboreelWarning, match="exact shuffle") as caught:
         Loader(dataset, 4)
     (warning,) = caught
@@ -198,7 +198,9 @@ def fill_the_disk(_, monkeypatch):
     monkeypatch.setattr(os, "pwritev", fail)
 
 
-@pytest.mark.parametrize("harm", [overwrite, fill_the_disk, lambda home, _: shutil.rmtree(home)])
+@pytest.mark.parametrize(
+    "harm", [overwrite, fill_the_disk, lambda home, _: shutil.rmtree(home, True)]
+)
 def test_harm_in_mid_epoch_costs_only_time(root, cache_dir, monkeypatch, harm):
     loader = Loader(open_dataset(root), 4, **OPTIONS)
     rows = checked(loader.steps(200))

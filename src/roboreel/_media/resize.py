@@ -22,13 +22,14 @@ Interpolation = Literal["bilinear", "area", "lanczos"]
 Size = int | Sequence[int]
 RESIZE_MODES = ("stretch", "pad", "crop", "pad_top_left")
 
-PIXEL_VERSION = (2, av.library_versions["libswscale"], av.library_versions["libavcodec"])
+PIXEL_VERSION = (3, av.library_versions["libswscale"], av.library_versions["libavcodec"])
 """Whatever could make the same frame come out as other bytes."""
 
 INTERPOLATIONS: dict[str, Any] = {"bilinear": 0x2002, "area": 0x6020, "lanczos": 0x6200}
 """swscale's flags, with that for full-width chroma. swscale would add it, and then under PyAV 15
 take its context for another's and build it anew for every frame. The last two also read
 all the chroma of RGB, of which swscale would first average each two columns."""
+_ACCURATE_ROUNDING = 0x40000
 _SCALERS_KEPT = 16
 _BT601 = 5
 _MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}
@@ -162,7 +163,7 @@ def _to_rgb(frame: av.VideoFrame, height: int, width: int, interpolation: str) -
             width=width,
             height=height,
             format="gbrp",
-            interpolation=INTERPOLATIONS[interpolation],
+            interpolation=INTERPOLATIONS[interpolation] | _exactness(frame, height, width),
             **_colour_options(frame),
             **ONE_THREAD,
         )
@@ -171,6 +172,17 @@ def _to_rgb(frame: av.VideoFrame, height: int, width: int, interpolation: str) -
         np.ndarray((height, width), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
         for plane in (red, green, blue)
     ]
+
+
+def suits_shortcut(width: int) -> bool:
+    """swscale's shortcut for unscaled YUV leaves the last columns of other widths unwritten."""
+    return width % 16 in (0, 10, 12, 14)
+
+
+def _exactness(frame: av.VideoFrame, height: int, width: int) -> int:
+    """Asked to round accurately, swscale takes no shortcut."""
+    is_unscaled = (frame.height, frame.width) == (height, width)
+    return _ACCURATE_ROUNDING if is_unscaled and not suits_shortcut(width) else 0
 
 
 def _colour_options(frame: av.VideoFrame) -> dict[str, Any]:

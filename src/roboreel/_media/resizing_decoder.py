@@ -12,6 +12,7 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.clip import Clip, Frame, FrameSpec, Workspace
 from roboreel._core.errors import DataError
+from roboreel._media import yuv
 from roboreel._media.resize import Interpolation, ResizeMode, fit, size_of
 
 _CAMERAS_KEPT = 12
@@ -58,6 +59,7 @@ class ResizingDecoder:
         if interpolation != "bilinear":
             self.name += f" {interpolation}"
         self._example, self._mode, self._interpolation = example, mode, interpolation
+        self._verified: set[str] = set()
         self._only_size = None if size is not None and any_size else stored[:2]
 
     def blank(self) -> Array:
@@ -79,6 +81,31 @@ class ResizingDecoder:
         """Up to the first damaged frame, which is an error only for those who ask for it."""
         with contextlib.suppress(DataError):
             yield from self.decode(clip, group, targets)
+
+    def pack_group(
+        self, clip: Clip, group: range, targets: Mapping[int, Array]
+    ) -> Iterator[tuple[int, Array]]:
+        """Like `decode_group`, but it yields the frames' own planes. Raises `NotPackableError`."""
+        with contextlib.suppress(DataError):
+            for frame, image in clip.decode(group, _workspaces.of(self)):
+                packed = yuv.pack(image, self.format)
+                if clip.name not in self._verified:
+                    self._verify(image, packed)
+                    self._verified.add(clip.name)
+                if frame in targets:
+                    fit(image, targets[frame], self._mode, self._interpolation)
+                yield frame, packed
+
+    def unpack(self, packed: Array, out: Array) -> None:
+        fit(yuv.unpack(packed, self.format), out, self._mode, self._interpolation)
+
+    def _verify(self, image: Frame, packed: Array) -> None:
+        """Another swscale may heed tags that are not packed."""
+        direct, restored = self.blank(), self.blank()
+        fit(image, direct, self._mode, self._interpolation)
+        self.unpack(packed, restored)
+        if not np.array_equal(direct, restored):
+            raise yuv.NotPackableError
 
     def _require_fit(self, image: Frame) -> None:
         is_array = isinstance(image, np.ndarray)

@@ -69,6 +69,6 @@ class CachePlan:
 
 
 def _demand(camera: Camera, repeats: float) -> Demand:
-    size, stored = camera.format.nbytes, camera.stored_spec
+    size, stored = camera.cached_bytes, camera.stored_spec
     decoded_pixels = camera.decode_cost * stored.height * stored.width
     return Demand(size * camera.source.num_frames, repeats * decoded_pixels / size)

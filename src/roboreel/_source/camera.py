@@ -16,9 +16,10 @@ from roboreel._core.errors import LEAVE_OUT, DataError
 from roboreel._core.stopwatch import timed
 from roboreel._media.cache.frames import BusyError, FrameCache
 from roboreel._media.cache.ring import RingReader, first_tag
-from roboreel._media.cache.slots import SlotFile
+from roboreel._media.cache.slots import PackedSlotFile, SlotFile
 from roboreel._media.resize import Interpolation, ResizeMode
 from roboreel._media.resizing_decoder import ResizingDecoder
+from roboreel._media.yuv import NotPackableError, may_pack, packed_size
 from roboreel._source.source import Source
 from roboreel._storage.files import FileChangedError
 
@@ -42,7 +43,6 @@ class _Job(NamedTuple):
     """Frames of one group that the cache lacked. Each leaves `targets` once it is filled in."""
 
     clip: Clip
-    slots: SlotFile | None
     group: range
     targets: dict[int, Array]
     step: _Step
@@ -83,6 +83,7 @@ class Camera:
         self.share, self.kept_until = 0.0, (0, 0)
         self.rings: tuple[RingReader, ...] = ()
         self._like = like
+        self._unpackable: set[str] = set()
         self._peers: Mapping[str, Camera] = {}
         self._known: dict[int, tuple[Clip, range | Ints, SlotFile | None]] = {}
 
@@ -90,6 +91,14 @@ class Camera:
     def decode_cost(self) -> float:
         """About how many images must be decoded to get one at random."""
         return self.source.decode_cost(self.key, self._like)
+
+    @functools.cached_property
+    def cached_bytes(self) -> int:
+        """What a frame takes in the cache."""
+        is_packed = self.format == self.stored_spec and may_pack(
+            self.source.clip_frames(self.key, self._like).clip, self.format
+        )
+        return packed_size(self.format) if is_packed else self.format.nbytes
 
     def use_cache(self, cache: FrameCache, peers: Mapping[str, Camera]) -> None:
         self.cache, self._peers = cache, weakref.WeakValueDictionary(peers)
@@ -133,7 +142,7 @@ class Camera:
             for group, wanted in self._by_group(clip, missing, positions):
                 first = missing[wanted[0]]
                 targets = {frame: out[rows[missing[frame]]] for frame in wanted}
-                jobs.append(_Job(clip, slots, group, targets, (positions[first], steps[first])))
+                jobs.append(_Job(clip, group, targets, (positions[first], steps[first])))
                 clip.prefetch(group)
         with timed("decode"):
             for job in [job for job in jobs if not self._produce(job, wait=False)]:
@@ -176,12 +185,10 @@ class Camera:
 
     def _produce(self, job: _Job, *, wait: bool) -> bool:
         """False if someone else is decoding the group, and it was not to `wait`."""
-        clip, slots, group, targets, step = job
+        clip, group, targets, step = job
         try:
-            if self.cache is not None and slots is not None and step < self.kept_until:
-                images = self.decoder.decode_group(clip, group, targets)
-                if self.cache.fill(slots, group, targets, images, wait=wait):
-                    self._keep_companions(clip, group)
+            if step < self.kept_until and self._store(clip, group, targets, wait=wait):
+                self._keep_companions(clip, group)
             for _ in self.decoder.decode(clip, list(targets), targets) if targets else ():
                 pass
         except BusyError:
@@ -200,15 +207,31 @@ class Camera:
 
     def keep_ahead(self, clip: Clip, frame: int) -> bool:
         """Cache the group of a frame that nobody has asked for yet. False if there is no room."""
-        assert self.cache is not None
-        slots, group = self.cache.slots(clip, self.images, self.format), clip.group(frame)
         targets = {frame: self.decoder.blank()}
-        images = self.decoder.decode_group(clip, group, targets)
         try:
-            self.cache.fill(slots, group, targets, images, wait=False)
+            self._store(clip, clip.group(frame), targets, wait=False)
         except BusyError:
             return True
         return not targets
+
+    def _store(self, clip: Clip, group: range, targets: dict[int, Array], *, wait: bool) -> bool:
+        """As `FrameCache.fill`."""
+        if self.cache is None or (slots := self._slots(clip)) is None:
+            return False
+        is_packed = isinstance(slots, PackedSlotFile)
+        decode = self.decoder.pack_group if is_packed else self.decoder.decode_group
+        try:
+            return self.cache.fill(slots, group, targets, decode(clip, group, targets), wait=wait)
+        except NotPackableError:
+            self._unpackable.add(clip.name)
+            self._known.clear()
+            return self._store(clip, group, targets, wait=wait)
+
+    def _slots(self, clip: Clip) -> SlotFile | None:
+        if self.cache is None:
+            return None
+        is_packed = clip.name not in self._unpackable and may_pack(clip, self.format)
+        return self.cache.slots(clip, self.decoder, is_packed=is_packed)
 
     def look_up(self, position: int) -> tuple[Clip, range | Ints, SlotFile | None]:
         if (found := self._known.get(position)) is not None:
@@ -216,8 +239,7 @@ class Camera:
         if len(self._known) >= _EPISODES_KEPT:
             self._known.clear()
         clip, frames = self.source.clip_frames(self.key, position)
-        slots = self.cache.slots(clip, self.images, self.format) if self.cache else None
-        found = self._known[position] = clip, frames, slots
+        found = self._known[position] = clip, frames, self._slots(clip)
         return found
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,18 +7,20 @@ import os
 import time
 import zlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from roboreel._core.arrays import Array
-from roboreel._core.clip import Clip, FrameSpec
+from roboreel._core.clip import Clip
 from roboreel._core.threads import checkpoint
 from roboreel._media.cache.entries import CacheEntry
 from roboreel._media.cache.holds import Hold
 from roboreel._media.cache.origins import note_origin
 from roboreel._media.cache.plan import Room, log
-from roboreel._media.cache.slots import SlotFile
+from roboreel._media.cache.slots import PackedSlotFile, SlotFile
 from roboreel._media.cache.usage import DiskUsage
 from roboreel._media.resize import PIXEL_VERSION
+from roboreel._media.resizing_decoder import ResizingDecoder
 from roboreel._storage.cache_home import cache_home, digest
 from roboreel._storage.claims import STRIPES, BusyError, claimed
 
@@ -47,10 +49,16 @@ class FrameCache:
     def _usage(self) -> DiskUsage:
         return DiskUsage(self.home, self.room.budget)
 
-    def slots(self, clip: Clip, images: str, format: FrameSpec) -> SlotFile:
-        name = digest(clip.name, images, tuple(format), PIXEL_VERSION)
-        folder = self._entries[clip.dataset, images].path
-        return SlotFile(f"{folder}/{name}", clip.name, f"{name}:{clip.version}", format.nbytes)
+    def slots(self, clip: Clip, decoder: ResizingDecoder, *, is_packed: bool) -> SlotFile:
+        name = digest(clip.name, decoder.name, tuple(decoder.format), PIXEL_VERSION)
+        folder = self._entries[clip.dataset, decoder.name].path
+        if not is_packed:
+            identity = f"{name}:{clip.version}"
+            return SlotFile(f"{folder}/{name}", clip.name, identity, decoder.format.nbytes)
+        own = digest(name, "yuv")
+        return PackedSlotFile(
+            f"{folder}/{own}", clip.name, f"{own}:{clip.version}", decoder, f"{folder}/{name}"
+        )
 
     def fill(
         self,
@@ -92,6 +100,8 @@ class FrameCache:
                 checkpoint()
                 targets.pop(frame, None)
                 slots.write(descriptor, frame, image.data.cast("B"))
+            if slots.replaces is not None and os.path.exists(slots.replaces):
+                self._usage.delete(Path(slots.replaces))
         except OSError as error:
             self._note_failure(error)
             return False

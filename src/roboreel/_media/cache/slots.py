@@ -9,9 +9,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from roboreel._core.arrays import Array
+from roboreel._media.resizing_decoder import ResizingDecoder
+from roboreel._media.yuv import packed_size
 
 _HEADER = 8
 _EMPTY = bytes(_HEADER)
@@ -20,12 +23,13 @@ _EMPTY = bytes(_HEADER)
 class SlotFile:
     """Holds no descriptor between calls, so any number may exist."""
 
-    __slots__ = ("_seed", "_slot", "clip_name", "path")
+    __slots__ = ("_frame_bytes", "_seed", "_slot", "clip_name", "path", "replaces")
 
     def __init__(self, path: str, clip_name: str, identity: str, frame_bytes: int) -> None:
         self.path, self.clip_name = path, clip_name
         self._seed = xxh3_64_intdigest(identity.encode())
-        self._slot = _HEADER + frame_bytes
+        self._frame_bytes, self._slot = frame_bytes, _HEADER + frame_bytes
+        self.replaces: str | None = None
 
     def read_batch(
         self, places: Mapping[int, int], out: Array, rows: Sequence[int]
@@ -35,7 +39,7 @@ class SlotFile:
             descriptor = os.open(self.path, os.O_RDONLY)
         except OSError:
             return places
-        memory, size = out.data.cast("B"), self._slot - _HEADER
+        memory, size = out.data.cast("B"), self._frame_bytes
         wanted = [
             (frame, memory[rows[at] * size : (rows[at] + 1) * size]) for frame, at in places.items()
         ]
@@ -89,3 +93,28 @@ class SlotFile:
     def write(self, descriptor: int, frame: int, pixels: memoryview) -> None:
         checksum = xxh3_64_digest(pixels, self._seed ^ frame)
         os.pwritev(descriptor, (checksum, pixels), frame * self._slot)
+
+
+class PackedSlotFile(SlotFile):
+    """Its slots hold video's own planes, which are written as they are and read as RGB.
+
+    It `replaces` the file that would hold the same frames as RGB.
+    """
+
+    __slots__ = ("_decoder",)
+
+    def __init__(
+        self, path: str, clip_name: str, identity: str, decoder: ResizingDecoder, replaces: str
+    ) -> None:
+        super().__init__(path, clip_name, identity, packed_size(decoder.format))
+        self._decoder, self._frame_bytes, self.replaces = decoder, decoder.format.nbytes, replaces
+
+    def read(self, descriptor: int, wanted: Iterable[tuple[int, memoryview]]) -> list[int]:
+        missing, packed = [], np.empty(self._slot - _HEADER, np.uint8)
+        shape = self._decoder.format.planar_shape
+        for frame, pixels in wanted:
+            if super().read(descriptor, [(frame, packed.data)]):
+                missing.append(frame)
+            else:
+                self._decoder.unpack(packed, np.ndarray(shape, np.uint8, pixels))
+        return missing
