@@ -16,8 +16,11 @@ from roboreel.transforms._base import Configured
 PINNED = Path(__file__).with_name("public_api.json")
 MODULES = ["roboreel", "roboreel.formats", "roboreel.mcap", "roboreel.ray", "roboreel.transforms"]
 MEMBERS = {
-    roboreel.Source: "episodes num_frames camera_keys",
-    roboreel.Episode: "index length tasks keys",
+    roboreel.Source: (
+        "episodes num_frames camera_keys filter trim trim_idle resample select rename relabel"
+        " with_feature split"
+    ),
+    roboreel.Episode: "index length tasks keys metadata stamps",
     roboreel.Feature: "is_camera is_numeric value_shape",
     roboreel.Dataset: "batch",
     roboreel.Mixture: "batch",

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from roboreel._sampling.loader import Loader
     from roboreel._sampling.mixture import Mixture
     from roboreel._sampling.sampler import Sampler
+    from roboreel._source.concatenation import concatenate
     from roboreel._source.source import Episode, Source
     from roboreel._statistics.api import statistics
+    from roboreel._tools.check.targets import check
+    from roboreel._tools.convert.api import convert
     from roboreel._tools.writing.writer import Writer
 
 __version__ = "0.1.0"
@@ -39,6 +42,9 @@ __all__ = [
     "UsageError",
     "WriteError",
     "Writer",
+    "check",
+    "concatenate",
+    "convert",
     "formats",
     "from_config",
     "mcap",
@@ -65,6 +71,9 @@ _HOMES = {
     "UsageError": "_core.errors",
     "WriteError": "_core.errors",
     "Writer": "_tools.writing.writer",
+    "check": "_tools.check.targets",
+    "concatenate": "_source.concatenation",
+    "convert": "_tools.convert.api",
     "from_config": "_config.loading",
     "open": "_formats.opening",
     "resize": "_media.resize",

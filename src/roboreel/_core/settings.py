@@ -48,7 +48,7 @@ class Settings(pydantic.BaseModel):
             return cls.model_validate(given)
         except pydantic.ValidationError as error:
             raise UsageError(
-                where + explain(error, given).removeprefix("." * where.endswith(" "))
+                where + explain(error, given).lstrip(".: " * where.endswith(" "))
             ) from error
 
 

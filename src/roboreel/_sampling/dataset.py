@@ -39,7 +39,7 @@ from roboreel._sampling.table import Table
 from roboreel._sampling.tensors import Output, require_output
 from roboreel._sampling.transforming import BatchPipeline, Transforms
 from roboreel._sampling.weights import SampleWeights
-from roboreel._sampling.windows import clamp, parse_window
+from roboreel._sampling.windows import WholeWindows, clamp, parse_windows
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 
@@ -51,7 +51,7 @@ class Dataset(BaseDataset):
     one reads the chosen columns into memory that workers share; images are read on demand.
 
     Args:
-        source: From `roboreel.open`.
+        source: From `roboreel.open`, or a view of that.
         keys: The features to give; all by default. The standard ones always come.
         windows: For a key, offsets in frames. They add a time axis and `<key>_is_pad`.
         image_size: (height, width), the side of a square, or a dict of those by camera.
@@ -65,6 +65,9 @@ class Dataset(BaseDataset):
         seed: With the epoch and the sample, it decides every random draw.
         sample_weights: One number for each step. Loaders, samplers, mixtures and statistics take
             steps in proportion, while `dataset[i]` stays step i.
+        windows_in_seconds: As `windows`, with offsets in seconds. Each takes the nearest frame, so
+            datasets of different rates get the same horizon and shape.
+        drop_padded: Whether only the steps count as samples whose windows need no padding.
 
     Attributes:
         features: The features that a sample holds, cameras at their delivered size.
@@ -85,6 +88,8 @@ class Dataset(BaseDataset):
         transform: Transforms = None,
         seed: int = 0,
         sample_weights: ArrayLike | None = None,
+        windows_in_seconds: Mapping[str, Iterable[float]] | None = None,
+        drop_padded: bool = False,
     ) -> None:
         if not isinstance(source, Source):
             raise UsageError(
@@ -94,13 +99,14 @@ class Dataset(BaseDataset):
         require_output(output)
         source.scan_all()
         self.source, self.output, self.seed = source, output, require_whole("seed", seed, 0)
-        if not isinstance(windows, Mapping | None):
-            raise UsageError(f'windows must be like {{"action": range(16)}}, not {windows!r:.80}.')
-        self.windows = {key: parse_window(key, offsets) for key, offsets in (windows or {}).items()}
+        self.windows = parse_windows(windows, windows_in_seconds, source.fps)
         self.features: dict[str, Feature] = _choose(source, keys, self.windows)
         self._lengths = source.lengths.copy()
         self._starts = starts_of(self._lengths)
-        self._sample_count = count = int(self._starts[-1])
+        self._whole = None
+        if require_flag("drop_padded", drop_padded):
+            self._whole = WholeWindows(self._lengths, self.windows.values())
+        self._sample_count = count = self._whole.count if self._whole else int(self._starts[-1])
         self._weights = None if sample_weights is None else SampleWeights(sample_weights, count)
         self.resize = resize
         self._rolling_starts: dict[int, Ints] = {}
@@ -135,7 +141,7 @@ class Dataset(BaseDataset):
             float(self.source.fps),
             features,
             episodes.tobytes(),
-            *self._weights_name,
+            *self._sampling,
             *self.source.edits(),
         )
 
@@ -143,11 +149,19 @@ class Dataset(BaseDataset):
         windows = {key: window.tolist() for key, window in self.windows.items()}
         version = self.source.version(range(len(self._lengths)))
         draws = [self.seed] if self._clouds else []
-        return version and (version, list(self.features), windows, self._weights_name, *draws)
+        return version and (version, list(self.features), windows, self._sampling, *draws)
 
     @property
-    def _weights_name(self) -> list[str]:
-        return [] if self._weights is None else [self._weights.name]
+    def _sampling(self) -> list[object]:
+        """What makes the samples other than each step once."""
+        weights = [] if self._weights is None else [self._weights.name]
+        return [*weights, *([self._whole.reach] if self._whole else [])]
+
+    def _rows(self, samples: Ints) -> Ints:
+        return samples if self._whole is None else self._whole.rows(samples)
+
+    def _at_rows(self, request: Request) -> Request:
+        return request._replace(indices=self._rows(request.indices)) if self._whole else request
 
     def weighted(self, request: Request) -> Request:
         if self._weights is None:
@@ -156,6 +170,7 @@ class Dataset(BaseDataset):
 
     def read(self, request: Request) -> Batch:
         batch, seeds = {}, request.seeds(self.seed) if self.image_pipelines else []
+        request = self._at_rows(request)
         for key in self.features:
             if key in self._masks:
                 continue
@@ -168,6 +183,7 @@ class Dataset(BaseDataset):
         return batch
 
     def read_numbers(self, request: Request, keys: Collection[str] | None) -> dict[str, Numbers]:
+        request = self._at_rows(request)
         return {
             key: Numbers(*self._values(key, request))
             for key, feature in self.features.items()
@@ -188,6 +204,7 @@ class Dataset(BaseDataset):
 
     def block_starts(self) -> Ints:
         starts = self._unweighted_starts()
+        starts = starts if self._whole is None else self._whole.samples(starts)
         return starts if self._weights is None else self._weights.places(starts)
 
     def _unweighted_starts(self) -> Ints:
@@ -209,12 +226,13 @@ class Dataset(BaseDataset):
             self._rolling_starts[window] = rolling_starts(
                 self._unweighted_starts(), self._starts, self.cameras, int(max(offsets)), window
             )
-        return run_at(self._rolling_starts[window], request.indices)
+        rows = self._rows(np.minimum(request.indices, self._sample_count - 1))
+        return run_at(self._rolling_starts[window], rows)
 
     def camera_frames(self, request: Request) -> Iterator[tuple[Ints, CameraFrames]]:
         places = np.flatnonzero(request.indices < self._sample_count)  # A subclass may have more.
         for key, window in self._camera_windows:
-            yield places, self.take(key, request.indices[places], window)[0]
+            yield places, self.take(key, self._rows(request.indices[places]), window)[0]
 
     def camera_sets(self) -> Iterator[CameraSet]:
         history = max((len(w) for _, w in self._camera_windows if w is not None), default=1)
@@ -225,7 +243,7 @@ class Dataset(BaseDataset):
         self._camera_windows = [(key, window) for key, window in windows if key in self.cameras]
 
     def take(self, key: str, indices: Ints, window: Ints | None) -> tuple[Any, Array | None]:
-        """One key's values through any window, and that window's padding."""
+        """A key's values at these rows of the source through any window, and its padding."""
         if self._clouds and (cloud := self._clouds.get(key.removesuffix("_is_pad"))):
             points, is_pad, outside = cloud.draw(Request.of(indices), self.seed, window)
             return points if key in self._clouds else is_pad, outside

@@ -71,6 +71,7 @@ def _kind(feature: Feature | None) -> str:
 def _clash(first: Source, other: Source, what: str, ours: str, theirs: str) -> DataError:
     return DataError(
         f"{what} is {ours} in {first.name} but {theirs} in {other.name}. Only datasets with the "
-        'same rate and features can be concatenated; "roboreel convert" can drop a feature.',
+        'same rate and features can be concatenated; "roboreel convert" can drop a feature, and'
+        " views can resample, rename and select.",
         "sources-differ",
     )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from roboreel._core.arrays import Columns, run_at, starts_of
+from roboreel._core.errors import UsageError, require_list
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._source.agreement import orders_by_name, require_alike
 from roboreel._source.reader import READ_GROUP_BYTES, DatasetInfo
@@ -21,6 +22,17 @@ from roboreel._source.references import (
 from roboreel._source.source import Source
 from roboreel._source.view import View, cut_like
 from roboreel._storage.cache_home import digest
+
+
+def concatenate(sources: Iterable[Source]) -> Source:
+    """The episodes of several sources or views, in any formats, one after another.
+
+    They need the same rate and features, which `resample`, `rename` and `select` can give them.
+    """
+    members = require_list("sources", sources)
+    if not members or not all(isinstance(member, Source) for member in members):
+        raise UsageError(f"concatenate takes a list of sources, not {sources!r:.80}.")
+    return Source(Concatenation(members, of_views=True))
 
 
 def concatenated(members: Sequence[Source]) -> Source:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from roboreel._core.arrays import Array, Columns, Ints
 from roboreel._core.clip import ClipFrames, FrameSpec
@@ -10,19 +10,21 @@ from roboreel._core.errors import LEAVE_OUT, DataError, UsageError, suggest
 from roboreel._core.feature import Feature
 from roboreel._core.notices import Notices
 from roboreel._source.columns import conformed, empty_column, standard_column
+from roboreel._source.curation import Curation
 from roboreel._source.episode import Episode, Episodes
 from roboreel._source.reader import READ_GROUP_BYTES, Reader
-from roboreel._source.selection import Selection
 from roboreel._source.view import View
 
 __all__ = ["Episode", "Source"]
 
 
-class Source:
+class Source(Curation):
     """Episodes of equally spaced steps, read in place. Thread-safe, and it pickles.
 
-    `fps`, `features`, `tasks`, `subtasks`, `camera_keys`, `episodes` and `num_frames` are public.
-    The rest is for roboreel's own layers, where an episode is named by its position.
+    `fps`, `features`, `tasks`, `subtasks`, `camera_keys`, `episodes` and `num_frames` are public,
+    as are the views: `filter`, `trim`, `trim_idle`, `resample`, `select`, `rename`, `relabel`,
+    `with_feature` and `split`. The rest is for roboreel's own layers, where an episode is named by
+    its position.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -85,10 +87,6 @@ class Source:
         if key in self.absent:
             raise DataError(f"{self.name}: {self.absent[key]}", "absent-feature")
         raise UsageError(f"{self.name} has no feature {key!r}. {suggest(str(key), self.features)}")
-
-    def take(self, positions: Iterable[int]) -> Source:
-        """These episodes, which may be none."""
-        return Source(Selection(self, positions))
 
     def scan(self, positions: Sequence[int]) -> None:
         self.reader.scan(positions)
@@ -163,6 +161,10 @@ class Source:
             return self.reader, position
         source, inner = self.reader.find(position)
         return source.origin(inner)
+
+    @staticmethod
+    def _of(view: View) -> Source:
+        return Source(view)
 
     def __repr__(self) -> str:
         return (

@@ -46,6 +46,11 @@ class Report:
         return sum(finding.severity == "error" for finding in self.findings)
 
     @property
+    def ok(self) -> bool:
+        """Whether there is no error. Warnings and hints do not count."""
+        return not self.errors
+
+    @property
     def leave_out(self) -> list[int]:
         return sorted(
             {f.episode for f in self.findings if f.severity == "error" and f.episode is not None}

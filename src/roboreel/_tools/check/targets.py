@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,52 @@ import numpy as np
 from roboreel._config.directories import Directory
 from roboreel._config.loading import from_config
 from roboreel._config.opening import open_directories
-from roboreel._core.errors import DataError, UsageError
-from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.errors import DataError, UsageError, require_flag, require_path
 from roboreel._core.notices import without_warnings
-from roboreel._core.progress import Progress
+from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._formats.spec import SourceSpec
 from roboreel._sampling.batches import Request
 from roboreel._source.concatenation import concatenated
 from roboreel._source.source import Source
+from roboreel._storage.files import PathLike
 from roboreel._tools.check.findings import Finding
+from roboreel._tools.check.page import write_page
 from roboreel._tools.check.run import Report, check_source
 
 _SAMPLES_AT_ONCE = 4096
 
 log = logging.getLogger("roboreel")
+
+
+def check(
+    source: Source | PathLike,
+    *,
+    quick: bool = False,
+    html: PathLike | None = None,
+    progress: Progress | None = no_progress,
+) -> Report:
+    """Load every sample of a source, a view or a path, and report all that is wrong.
+
+    The report has `ok`, `findings`, `leave_out`, `scores` and `consider_dropping`. Its `summary()`
+    is what `roboreel check --json` prints.
+
+    Args:
+        quick: Whether to read indexes only, and decode nothing.
+        html: A file to write the report to as a page, with images.
+        progress: Called with the episodes done and their total.
+    """
+    page = None if html is None else Path(require_path("html", html))
+    if page is not None and page.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"html must be the path of an .html file, not {html!r}.")
+    progress = require_progress(progress)
+    options = {"quick": require_flag("quick", quick), "with_preview": page is not None}
+    if isinstance(source, Source):
+        report = check_source(source, progress=progress, **options)
+    else:
+        report = check_path(require_path("source", source), None, None, None, progress, **options)
+    if page is not None:
+        write_page(page, [report])
+    return report
 
 
 def check_path(
@@ -88,12 +121,7 @@ def _with_guess(spec: SourceSpec, progress: Progress) -> SourceSpec:
 def _narrowed(directory: Directory) -> Source:
     meta, source = directory.entry.settings.shape_meta, directory.source
     used = meta.numeric_columns + [image.column for image in directory.images if image.column]
-    kept = {*map(directory.column, used), *STANDARD_FEATURES}
-    for key in source.features.keys() - kept:
-        del source.features[key]
-    for key in source.absent.keys() - kept:
-        del source.absent[key]
-    return source
+    return source.narrowed(map(directory.column, used))
 
 
 def _process_all(path: str, overrides: Sequence[str], *, has_val: bool) -> None:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from roboreel._core.arrays import Columns
 from roboreel._core.notices import warn
 from roboreel._formats.lerobot.extras import undeclared_columns
-from roboreel._formats.lerobot.features import depth_coding
 from roboreel._formats.lerobot.reader import LeRobotReader
+from roboreel._media.video_clip import VideoClip
 from roboreel._source.references import (
     Numbering,
     is_identity,
@@ -84,6 +84,8 @@ class SourceMetadata:
     def episodes(self, *, as_arrow: bool) -> list[dict[str, Any]]:
         """Each episode's further entries. For parquet, every column gets one type."""
         rows = [origin.provenance(inner) for origin, inner in self._origins]
+        if self._source.edits():  # The listed tasks may be those of other steps, or reworded.
+            rows = [row | {"tasks": []} for row in rows]
         if not as_arrow:
             return rows
         names = dict.fromkeys(name for row in rows for name in row if name != "tasks")
@@ -100,7 +102,9 @@ class SourceMetadata:
         for key, feature in self._source.features.items():
             if feature.dtype != "video" or not feature.unit:
                 continue
-            codings = [depth_coding(key, each.meta.features[key]) for each in self._datasets]
+            firsts = {origin: p for p, (origin, _) in reversed(list(enumerate(self._origins)))}
+            clips = [self._source.clip_frames(key, p).clip for p in sorted(firsts.values())]
+            codings = [clip.depth for clip in clips if isinstance(clip, VideoClip) and clip.depth]
             if len(ranges := dict.fromkeys(f"{c.near:g} to {c.far:g} m" for c in codings)) > 1:
                 warn(
                     f"{key} is coded for {' and for '.join(ranges)} in {self._source.name}. A"

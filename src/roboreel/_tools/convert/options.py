@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.errors import UsageError, require_choice
-from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.writing.layout import VERSIONS
@@ -67,14 +66,13 @@ class Conversion:
             on_mismatch=self.on_mismatch,
             keep_units=True,
         ).members(progress)
-        self._narrow(members)
-        whole = concatenated(members)
+        whole = concatenated(self._narrowed(members))
         chosen = whole if self.episodes is None else select(whole, self.episodes)
         numbers = chosen.episode_indices.tolist()
         # Splitting first keeps an episode in its split, whichever others are dropped.
         splits = {"": numbers} if self.splits is None else _split(whole, numbers, self.splits)
         outputs = {
-            name: _with_frames(exclude(select(whole, episodes), self.drop, among=whole))
+            name: with_frames(exclude(select(whole, episodes), self.drop, among=whole))
             for name, episodes in splits.items()
         }
         for name, source in outputs.items():
@@ -102,18 +100,19 @@ class Conversion:
             for directory in open_directories(str(path), (), progress, checked=False)
         ]
 
-    def _narrow(self, members: Sequence[Source]) -> None:
+    def _narrowed(self, members: Sequence[Source]) -> Sequence[Source]:
+        if self.keys is None and not self.drop_keys:
+            return members
         for key in [*(self.keys or ()), *self.drop_keys]:
             is_gone = key in self.drop_keys and any(key in member.absent for member in members)
             if not is_gone and not any(key in member.features for member in members):
                 members[0].feature(key)
-        for member in members:
-            for key in member.features.keys() - STANDARD_FEATURES:
-                if key in self.drop_keys or (self.keys is not None and key not in self.keys):
-                    del member.features[key]
+        known = [key for member in members for key in member.features]
+        kept = {*(known if self.keys is None else self.keys)} - {*self.drop_keys}
+        return [member.narrowed([*kept, *member.absent]) for member in members]
 
 
-def _with_frames(source: Source) -> Source:
+def with_frames(source: Source) -> Source:
     source.scan_all()
     if empty := source.episode_indices[source.lengths == 0].tolist():
         warn(f"{source.name}: episodes {empty} have no frames, and are left out.")

@@ -28,7 +28,11 @@ def carry_relative_statistics(source: Source, root: Path) -> None:
         why = "the state is left out" if is_alike else "not every source has the same kind"
         warn(f"{first}, but {why}. {root / STATS_PATH} describes absolute actions.")
         return
-    is_whole = len(members) == 1 and source.num_frames == first.dataset.info.lengths.sum()
+    is_whole = (
+        len(members) == 1
+        and not source.edits()
+        and source.num_frames == first.dataset.info.lengths.sum()
+    )
     entry = (
         {ACTION: first.entry}
         if is_whole

@@ -44,6 +44,11 @@ def convert(
     """Returns each folder that was written, with the source of its episodes."""
     root = Path(Folder.at(destination).path)
     outputs = {root / name: source for name, source in conversion.open(progress).items()}
+    write_outputs(outputs, conversion, progress)
+    return outputs
+
+
+def write_outputs(outputs: dict[Path, Source], conversion: Conversion, progress: Progress) -> None:
     converters = {folder: _Converter(source, conversion) for folder, source in outputs.items()}
     total, done = sum(source.num_frames for source in outputs.values()), 0
 
@@ -62,7 +67,6 @@ def convert(
         for folder in outputs:
             with writing(folder):
                 (folder / UNFINISHED).unlink()
-    return outputs
 
 
 class _Converter:

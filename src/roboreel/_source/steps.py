@@ -1,0 +1,198 @@
+"""Views that keep some steps of each episode: cut out in runs, or taken at another rate."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from roboreel._core import limits
+from roboreel._core.arrays import Array, Columns, Ints, starts_of, steps_of
+from roboreel._core.casting import cast
+from roboreel._core.clip import Clip
+from roboreel._core.errors import UsageError, require_list, require_number
+from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.notices import warn
+from roboreel._source.dimensions import chosen_dimensions
+from roboreel._source.episode import Episode
+from roboreel._source.view import Derived
+from roboreel._source.walking import NoEpisodesError
+from roboreel._storage.cache_home import digest
+
+if TYPE_CHECKING:
+    from roboreel._source.source import Source
+
+Deltas = Iterable[str] | Mapping[str, Iterable[int] | None]
+
+
+class Steps(Derived):
+    """`frame_index` and `timestamp` count from an episode's first step. `index` stays."""
+
+    def __init__(self, base: Source) -> None:
+        super().__init__(base)
+        self.info.derived = {"frame_index"}
+
+    @abstractmethod
+    def steps(self, episodes: Sequence[int]) -> Ints:
+        """For each step of these episodes, the step of the base's episode that it is."""
+
+    def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
+        inner, steps = list(self._inner(episodes)), self.steps(episodes)
+        lengths, whole = self.info.lengths[list(episodes)], self.base.read(inner, keys)
+        rows = np.repeat(starts_of(self.base.lengths[inner])[:-1], lengths) + steps
+        columns = {key: self._taken(key, column, rows) for key, column in whole.items()}
+        if "timestamp" in columns:
+            columns["timestamp"] = self._times(columns["timestamp"], steps, lengths)
+        return columns
+
+    def frames(self, episode: int, key: str) -> tuple[Clip, range | Ints]:
+        clip, frames = super().frames(episode, key)
+        return clip, np.asarray(frames)[self.steps([episode])]
+
+    def stamps(self, episode: int) -> Ints | None:
+        stamps = super().stamps(episode)
+        return None if stamps is None else stamps[self.steps([episode])]
+
+    def _taken(self, key: str, column: Array, rows: Ints) -> Array:
+        return column[rows]
+
+    def _times(self, times: Array, steps: Ints, lengths: Ints) -> Array:
+        """On the view's own grid, and as far off it as they were recorded.
+
+        A plain subtraction would turn the rounding of late float32 times into jitter.
+        """
+        firsts = np.repeat(starts_of(lengths)[:-1], lengths)
+        if times.dtype.kind != "f":
+            return np.asarray(times - times[firsts])
+        off = times.astype(float) - (steps / self.base.fps).astype(times.dtype)
+        return np.asarray(steps_of(lengths) / self.info.rate() + (off - off[firsts]), times.dtype)
+
+
+class Cut(Steps):
+    """Each run of steps is an episode. If one episode has several, all are numbered anew."""
+
+    def __init__(self, base: Source, runs: Iterable[tuple[int, list[range]]], edit: str) -> None:
+        super().__init__(base)
+        table = [(p, run.start, run.stop) for p, own in runs for run in own if run]
+        if not table:
+            raise NoEpisodesError(f"{edit} leaves no step of {describe_episodes(base)}.")
+        self._table = np.array(table, np.int64)
+        self._positions, self._starts, stops = self._table.T
+        self.info.lengths = stops - self._starts
+        self._has_pieces = bool((np.diff(self._positions) == 0).any())
+        self.info.episode_indices = (
+            np.arange(len(table)) if self._has_pieces else base.episode_indices[self._positions]
+        )
+        self.info.derived.add("episode_index")
+        if (lost := np.setdiff1d(np.flatnonzero(base.lengths), self._positions)).size:
+            warn(f"{edit} leaves no step of {describe_episodes(base, lost)}, so none is kept.")
+
+    def find(self, episode: int) -> tuple[Source, int]:
+        return self.base, int(self._positions[episode])
+
+    def edits(self) -> list[object]:
+        kept = self.base.episode_indices[self._positions]
+        table = np.column_stack([kept, self._table[:, 1:]]).astype("<i8")
+        return [*super().edits(), ("cut", digest(table.tobytes()))]
+
+    def steps(self, episodes: Sequence[int]) -> Ints:
+        lengths = self.info.lengths[chosen := list(episodes)]
+        return np.asarray(np.repeat(self._starts[chosen], lengths) + steps_of(lengths))
+
+    def frames(self, episode: int, key: str) -> tuple[Clip, range | Ints]:
+        position, start, stop = self._table[episode].tolist()
+        clip, frames = self.base.clip_frames(key, position)
+        return clip, frames[start:stop]
+
+    def version(self, episodes: Sequence[int]) -> str | None:
+        version, chosen = super().version(episodes), list(episodes)
+        own = self._table[chosen, 1:].tobytes(), self.info.episode_indices[chosen].tobytes()
+        return version and digest(version, "cut", own)
+
+    def label(self, episode: int) -> str:
+        _, start, stop = self._table[episode].tolist()
+        inner = super().label(episode)
+        if not self._has_pieces:
+            return inner
+        return f"episode {episode} (steps {start} to {stop - 1} of {inner})"
+
+    def _inner(self, episodes: Sequence[int]) -> list[int]:
+        inner: list[int] = self._positions[list(episodes)].tolist()
+        return inner
+
+
+class Resampled(Steps):
+    """Step k is the base's step nearest to k / fps. Of two that are equally near, the earlier."""
+
+    def __init__(self, base: Source, fps: float, deltas: Deltas) -> None:
+        super().__init__(base)
+        if not 1e-4 < (fps := require_number("fps", fps)) / base.fps < 1e3:
+            raise UsageError(f"{base.name} has {base.fps:g} fps, which cannot become {fps:g}.")
+        self.info.fps = int(fps) if fps.is_integer() else fps
+        self._stride = Fraction(base.fps / fps).limit_denominator(100_000)
+        self.info.lengths = self._lengths(base.lengths)
+        if self.info.lengths.max(initial=0) > limits.EPISODE_STEPS:
+            raise UsageError(f"At {fps:g} fps an episode has over {limits.EPISODE_STEPS:,} steps.")
+        listed = (
+            deltas if isinstance(deltas, Mapping) else dict.fromkeys(require_list("deltas", deltas))
+        )
+        for key in listed.keys() & STANDARD_FEATURES.keys():
+            raise UsageError(f"{key} counts steps, so it cannot be among the deltas.")
+        self._deltas = {key: chosen_dimensions(base, key, own) for key, own in listed.items()}
+
+    def edits(self) -> list[object]:
+        return [*super().edits(), self._edit]
+
+    def steps(self, episodes: Sequence[int]) -> Ints:
+        above, below = self._stride.as_integer_ratio()
+        return (2 * above * steps_of(self.info.lengths[list(episodes)]) + below - 1) // (2 * below)
+
+    def scan(self, episodes: Sequence[int]) -> None:
+        self.base.scan(episodes)
+        self.info.lengths[list(episodes)] = self._lengths(self.base.lengths[list(episodes)])
+
+    def version(self, episodes: Sequence[int]) -> str | None:
+        return (version := super().version(episodes)) and digest(version, self._edit)
+
+    @property
+    def _edit(self) -> object:
+        return "resample", float(self.info.rate()), sorted(self._deltas.items())
+
+    def _lengths(self, lengths: Ints) -> Ints:
+        above, below = self._stride.as_integer_ratio()
+        return np.where(lengths > 0, (lengths - 1) * below // above + 1, 0)
+
+    def _taken(self, key: str, column: Array, rows: Ints) -> Array:
+        """A delta is the sum of those from its step up to the next that is kept."""
+        taken = column[rows]
+        if key in self._deltas and len(rows):
+            wide = np.float64 if column.dtype.kind == "f" else np.int64
+            sums = np.add.reduceat(column.reshape(len(column), -1), rows, dtype=wide)
+            sums[:-1][np.diff(rows) == 0] = 0
+            chosen = self._deltas[key]
+            taken.reshape(len(rows), -1)[:, chosen] = cast(sums[:, chosen], column.dtype.name)
+        return taken
+
+
+def as_runs(span: Any, episode: Episode) -> list[range]:
+    """What the function of `trim` gave."""
+    try:
+        if isinstance(span, slice) and span.step in (None, 1):
+            return [range(episode.length)[span]]
+    except TypeError:
+        pass
+    raise UsageError(
+        "trim needs a slice of whole numbers without a step, such as slice(2, None), but got"
+        f" {span!r:.80}."
+    )
+
+
+def describe_episodes(source: Source, positions: Ints | None = None) -> str:
+    count = len(source.lengths) if positions is None else len(positions)
+    if not count:
+        return f"{source.name}, which has no episodes"
+    first = source.label(0 if positions is None else int(positions[0]))
+    return f"{first}{f' and {count - 1:,} more' if count > 1 else ''} in {source.name}"
