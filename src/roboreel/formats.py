@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from roboreel._core import limits
 from roboreel._core.casting import cast
 from roboreel._core.clip import Clip, FrameSpec
-from roboreel._core.errors import DataError, UsageError, located, suggest
+from roboreel._core.errors import LEAVE_OUT, DataError, UsageError, located, suggest
 from roboreel._core.feature import Feature
 from roboreel._core.notices import Notices
 from roboreel._core.optional import import_optional
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from roboreel._core.settings import Settings
 
 __all__ = [
+    "LEAVE_OUT",
     "ArrayClip",
     "Clip",
     "DataError",

@@ -99,6 +99,18 @@ def message(root, accident, random):
     return Damage(f"messages {[(place, topics[place]) for place in places]} of {path}")
 
 
+def tfrecord(root, accident, random):
+    """A record's head, payload or checksum. Whole records in another order are a sound file."""
+    path = random.choice([each for each in _files(root) if ".tfrecord" in each.name])
+    data, parts = path.read_bytes(), []
+    while data:
+        end = 12 + int.from_bytes(data[:8], "little")
+        parts, data = [*parts, data[:12], data[12:end], data[end : end + 4]], data[end + 4 :]
+    places = _befall(parts, accident, random, lambda part: bytes(len(part)))
+    path.write_bytes(b"".join(parts))
+    return Damage(f"parts {places} of {path}")
+
+
 def _befall(parts, accident, random, zeroed, first=0):
     """Change the list, and return the places that were hit."""
     one = random.randrange(min(first, len(parts) - 1), len(parts))

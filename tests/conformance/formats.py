@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 import roboreel
 from tests.conformance import damage
-from tests.fixtures import lerobot, mcap, plugin
+from tests.fixtures import lerobot, mcap, plugin, rlds
 from tests.fixtures.lerobot import FRONT, state
 from tests.fixtures.video import numbered, packets_of, still, write_video
 
@@ -91,6 +91,11 @@ def write_npz(root):
         plugin.write_npz(root / f"{name}.npz", state(rows), -state(rows), images, task)
 
 
+def write_rlds(root):
+    episodes = [rlds.recorded(rows, task) for rows, task in zip(EPISODES, TASKS, strict=True)]
+    rlds.write_rlds(root / "1.0.0", rlds.RECORDED, {"train": [episodes[:2], episodes[2:]]})
+
+
 def _lerobot(version, **options):
     return Format(partial(write_lerobot, version=version, **options), {}, {"row": damage.row})
 
@@ -109,5 +114,6 @@ FORMATS = {
     "mcap-h264-messages": _mcap(partial(video_messages, codec="h264")),
     "mcap-av1-messages": _mcap(partial(video_messages, codec="av1")),
     "mcap-attachments": _mcap(attachment),
+    "rlds": Format(write_rlds, {"options": {"fps": FPS}}, {"record": damage.tfrecord}),
     "npz-example": Format(write_npz, {"options": {"fps": FPS}}, lists_episodes=False),
 }

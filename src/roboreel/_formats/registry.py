@@ -17,6 +17,7 @@ GROUP = "roboreel.formats"
 _BUILT_IN = {
     "lerobot": "roboreel._formats.lerobot.format:LeRobotFormat",
     "mcap": "roboreel._formats.messages.format:McapFormat",
+    "rlds": "roboreel._formats.rlds.format:RldsFormat",
 }
 """Every `open` imports these modules, so each leaves its heavy imports until they are needed."""
 
