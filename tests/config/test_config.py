@@ -328,8 +328,8 @@ def test_users_add_transforms(tmp_path):
         ("Robot.action_size=${eval:1+1}", "evaluates nothing"),
         ("Robot.action_size=${Robot.action_size}", "refers to itself"),
         (
-            "Robot.type=g05.data.droid.droid_lerobot_dataset.DroidLerobotDataset",
-            "Write g05.*V3 instead",
+            "Robot.type=g05.data.DroidLerobotDatset",
+            "Did you mean 'DroidLerobotDataset'",
         ),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from roboreel._config.camera_names import role_of
 from roboreel._config.directories import Directory
 from roboreel._core.errors import DataError, UsageError
 from roboreel._core.feature import Feature
@@ -49,13 +50,24 @@ def _check_numbers(directory: Directory) -> None:
 
 
 def _check_images(directory: Directory) -> None:
-    source = directory.source
+    source, listed = directory.source, directory.entry.settings.shape_meta.images
+    is_by_role = any(role_of(image.column) for image in listed)
+    if is_by_role and directory.images and not any(image.column for image in directory.images):
+        raise UsageError(
+            f"{directory.entry.where}.shape_meta.images: {source.name} has no camera for any of"
+            f" these roles. It has {source.camera_keys}; name one in lerobot_key."
+        )
     for number, image in enumerate(directory.images):
         where = f"{directory.entry.where}.shape_meta.images[{number}] (part {image.key!r})"
         if image.column is None or not source.num_frames:
             continue
         if not _feature(directory, where, image.column).is_camera:
             raise UsageError(f"{where}: {image.column} is no camera in {source.name}.")
+        for other in image.alternatives:
+            if other in source.features and not source.features[other].is_camera:
+                raise UsageError(f"{where}: {other} is no camera in {source.name}.")
+            if other not in source.features:
+                warn(f"{where}: {source.name} has no {other}, so that alternative is not drawn.")
         found = source.frame_spec(directory.column(image.column), 0).planar_shape
         if image.raw_shape not in (None, found):
             raise UsageError(

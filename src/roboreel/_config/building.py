@@ -79,7 +79,11 @@ def _require_same_inputs(entry: Entry, first: Entry) -> None:
             f" {first.name} {slots[1]}. Key them alike, or give it an embodiment_type of its own."
         )
     live = [
-        ([part.slices for part in each.shape_meta.state], each.resize, each.obs_size)
+        (
+            [(part.slices, part.one_minus) for part in each.shape_meta.state],
+            each.resize,
+            each.obs_size,
+        )
         for each in (ours, theirs)
     ]
     if live[0] != live[1]:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from roboreel._config.interpolation import Overrides, beside, load_config, override_pairs
+from roboreel._config.dataset_types import parse_embodiment
+from roboreel._config.interpolation import Document, Overrides, beside, load_config, override_pairs
 from roboreel._config.sections import Embodiment, Processing, Shared
+from roboreel._config.task_files import MODEL_ONLY, is_task, read_task, tasks_beside
 from roboreel._core.errors import UsageError, require_whole, suggest
-from roboreel._core.notices import warn
+from roboreel._core.notices import warn, without_warnings
+from roboreel._storage.documents import read_config
 
 _TOP = (
     "_target_",
@@ -24,19 +26,6 @@ _TOP = (
     "seed",
     "dataset_stats",
 )
-_MODEL_ONLY = re.compile(
-    r"(.*tokenizer.*|samples_builder.*|vlm_.*|(.*_)?cot(_.*)?|.*_token_(id|index)|max_text_tokens|num_input_images"
-    r"|drop_high_level_prob|num_output_cameras|num_obs_steps|discrete_action|_convert_|_recursive_)"
-)
-_DATASET_TYPES = ("BaseLerobotDataset", "BaseLerobotDatasetV3")
-_SINGLE_ROBOTS = {
-    "GalaxeaLerobotDataset": "It pads a chunk where the task changes, which is not done here.",
-    "DroidLerobotDataset": (
-        "It turns grippers to 1 - x: use BinarizeTransform with max: 0 and min: 1, or a registered"
-        " transform."
-    ),
-    "SO100CanonicalLerobotDatasetV3": "It guesses cameras: name each in lerobot_key.",
-}
 
 
 @dataclass(frozen=True)
@@ -57,14 +46,16 @@ class Config:
     entries: list[Entry]
     seed: int
     dataset_stats: str | None
+    base: str
+    """The file that paths are beside: `path`, or the data file that a task file chose."""
 
 
 def read_shape_config(path: str, overrides: Overrides = ()) -> Config:
     path = os.path.abspath(os.path.expanduser(path))
-    pairs = list(override_pairs(overrides))
-    reader = _Reader(path, load_config(path, pairs))
+    reader = _Reader(path, list(override_pairs(overrides)))
     entries = reader.entries()
-    _warn_of_shadowed(entries, dict(pairs), reader.top)
+    _warn_of_shadowed(entries, reader.overrides, reader.top)
+    _warn_of_tasks(path)
     if reader.skipped:
         warn(
             f"{path}: these keys are not about loading data, and are skipped:"
@@ -72,7 +63,40 @@ def read_shape_config(path: str, overrides: Overrides = ()) -> Config:
         )
     stats = reader.top.get("dataset_stats")
     seed = require_whole(f"{path}: seed", reader.top.get("seed", 0), 0)
-    return Config(path, entries, seed, None if stats is None else beside(path, str(stats)))
+    stats = None if stats is None else beside(reader.base, str(stats))
+    return Config(path, entries, seed, stats, reader.base)
+
+
+def _warn_of_tasks(path: str) -> None:
+    """A data file alone is not what GalaxeaVLA trains on."""
+    for task in tasks_beside(path):
+        try:
+            with without_warnings():
+                own, theirs = _Reader(path, []), _Reader(task, [])
+                if theirs.base != path:
+                    continue
+                before, after = _effects(own.entries()), _effects(theirs.entries())
+        except UsageError as error:
+            warn(f"{task} may change {path}, but cannot be read: {error}")
+            continue
+        if changed := {key[1] for key in before | after if before.get(key) != after.get(key)}:
+            warn(
+                f"{path} is read alone. The task file {task} would change its"
+                f" {', '.join(sorted(changed))}. Give that file to get what GalaxeaVLA trains on."
+            )
+
+
+def _effects(entries: list[Entry]) -> dict[tuple[str, str], Any]:
+    """Each embodiment's settings, without those that change no sample."""
+    found: dict[tuple[str, str], Any] = {}
+    for entry in entries:
+        processing, meta = entry.processing or Processing(), entry.settings.shape_meta
+        sizes = processing.camera_size_config or {}
+        own = dict(processing) | dict(entry.settings)
+        own["camera_size_config"] = [sizes.get(i.slot, i.shape[1:]) for i in meta.images]
+        own["shape_meta"] = meta.model_dump(exclude={"images": {"__all__": {"raw_shape"}}})
+        found |= {(entry.name, key): value for key, value in own.items()}
+    return found
 
 
 def _warn_of_shadowed(
@@ -89,9 +113,27 @@ def _warn_of_shadowed(
             )
 
 
+def _robot_sections(top: Mapping[str, Any]) -> dict[str, Any]:
+    """The embodiments of a config without `embodiment_datasets`."""
+    return {
+        str(key): value
+        for key, value in top.items()
+        if isinstance(value, dict) and value.keys() & {"dataset_groups", "embodiment_type"}
+        if key not in _TOP and not str(key).startswith(("_", "x-"))
+    }
+
+
 class _Reader:
-    def __init__(self, path: str, top: dict[str, Any]) -> None:
-        self._path, self.top = path, top
+    def __init__(self, path: str, overrides: list[tuple[str, Any]]) -> None:
+        self._path, written = path, read_config(path)
+        has_data = "embodiment_datasets" in written or _robot_sections(written)
+        self._is_task = is_task(written) and not has_data
+        self.top: dict[str, Any]
+        self.top, self.base, self.overrides = (
+            read_task(path, overrides)
+            if self._is_task
+            else (Document(path, written, overrides).get(), path, dict(overrides))
+        )
         self.skipped: dict[str, None] = {}
 
     def entries(self) -> list[Entry]:
@@ -136,16 +178,7 @@ class _Reader:
                 for name, each in listed.items()
                 if each is not None
             }
-        found = {
-            str(k): v
-            for k, v in self.top.items()
-            if isinstance(v, dict) and v.keys() & {"dataset_groups", "embodiment_type"}
-        }
-        found = {
-            key: value
-            for key, value in found.items()
-            if key not in _TOP and not key.startswith(("_", "x-"))
-        }
+        found = _robot_sections(self.top)
         if not found:
             raise UsageError(
                 f"{self._path} is no shape_meta config: it has no embodiment_datasets, and no"
@@ -159,24 +192,12 @@ class _Reader:
             section = (
                 defaults
                 if isinstance(defaults, dict)
-                else load_config(beside(self._path, str(defaults)))
+                else load_config(beside(self.base, str(defaults)))
             ) | section
-        name = str(
-            section.pop("_target_", None) or section.get("type") or _DATASET_TYPES[0]
-        ).rpartition(".")[2]
-        if name in _SINGLE_ROBOTS:
-            raise UsageError(
-                f"{self._path}: {where}.type: {name} is for one robot, and is not offered. Write"
-                " g05.data.base_lerobot_datasetV3.BaseLerobotDatasetV3 instead."
-                f" {_SINGLE_ROBOTS[name]}"
-            )
-        if name not in _DATASET_TYPES:
-            raise UsageError(
-                f"{self._path}: {where}.type: there is no dataset type {name!r}."
-                f" {suggest(name, _DATASET_TYPES)}"
-            )
-        embodiment = Embodiment.parse(
-            {**shared, **self._for_loading(section)}, f"{self._path}: {where}"
+        embodiment = parse_embodiment(
+            {**shared, **self._for_loading(section)},
+            f"{self._path}: {where}",
+            is_task=self._is_task,
         )
         if embodiment.action_size is None and embodiment.shape_meta.action:
             raise UsageError(
@@ -219,7 +240,7 @@ class _Reader:
         return found
 
     def _for_loading(self, section: Mapping[str, Any]) -> dict[str, Any]:
-        for_models = [key for key in section if _MODEL_ONLY.fullmatch(str(key))]
+        for_models = [key for key in section if MODEL_ONLY.fullmatch(str(key))]
         self.skipped |= dict.fromkeys(for_models)
         return {key: value for key, value in section.items() if key not in for_models}
 

@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from roboreel._config.camera_names import find_camera, role_of
 from roboreel._config.config import Entry
 from roboreel._config.sections import Image, Slice
 from roboreel._core.errors import UsageError
 from roboreel._source.source import Source
+from roboreel._storage.files import Folder
 
 SPLITS = ("train", "val")
 
@@ -23,8 +25,11 @@ class Directory:
     aliases: dict[str, str]
     """The feature behind a `lerobot_key` that is a topic."""
     version: str | None
+    folder: Folder
     reordered: dict[Slice, list[int]] = field(default_factory=dict)
     """Where a slice's values lie, if in another order than in the first directory."""
+    failed: frozenset[int] = frozenset()
+    """The episodes that neither split has, by `episode_index`."""
 
     def column(self, lerobot_key: str) -> str:
         return self.aliases.get(lerobot_key, lerobot_key)
@@ -35,15 +40,23 @@ class Directory:
 
     @property
     def images(self) -> list[Image]:
-        return (
-            []
-            if self.entry.settings.load_images is False
-            else self.entry.settings.shape_meta.images
-        )
+        """With the cameras that are asked for by role found. One that is missing is a dummy."""
+        settings = self.entry.settings
+        listed = [] if settings.load_images is False else settings.shape_meta.images
+        return [self._found(image) for image in listed]
+
+    def _found(self, image: Image) -> Image:
+        if (role := role_of(image.column)) is None:
+            return image
+        key = find_camera(role, self.source.camera_keys)
+        return image.model_copy(update={"lerobot_key": key, "dummy": key is None})
 
 
 def split_group(directories: list[Directory], split: str) -> list[Directory]:
-    """Validation takes the last episodes: of the group, or of each directory if they are v2."""
+    """Validation takes the last episodes: of the group, or of each directory if they are v2.
+
+    Failed episodes are left out after that, so they move no other episode between the splits.
+    """
     if len(directories) > 1 and all((each.version or "").startswith("v2") for each in directories):
         return [piece for each in directories for piece in split_group([each], split)]
     counts = [len(each.source.episodes) for each in directories]
@@ -54,7 +67,9 @@ def split_group(directories: list[Directory], split: str) -> list[Directory]:
     for directory, count in zip(directories, counts, strict=True):
         cut = min(count, max(0, training))
         training -= count
-        if positions := range(cut) if split == "train" else range(cut, count):
+        numbers, own = directory.source.episode_indices.tolist(), range(count)
+        own = own[:cut] if split == "train" else own[cut:]
+        if positions := [each for each in own if numbers[each] not in directory.failed]:
             pieces.append(replace(directory, source=directory.source.take(positions)))
     return pieces
 
@@ -71,3 +86,14 @@ def require_apart(groups: Sequence[list[Directory]]) -> None:
                     f"{directory.entry.where}: {directory.source.name} is listed twice, which puts"
                     f" its episode {min(both)} in both splits. List it once, and raise its weight."
                 )
+
+
+def require_successes(groups: Sequence[list[Directory]]) -> None:
+    entries = {group[0].entry.name: group[0].entry for group in groups}
+    for name, entry in entries.items():
+        own = (group for group in groups if group[0].entry.name == name)
+        if entry.settings.success_key and not any(split_group(each, "train") for each in own):
+            raise UsageError(
+                f"{entry.where}: {entry.settings.success_key} is false in every training episode."
+                " To train on failures, set success_key: null."
+            )

@@ -9,18 +9,18 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from roboreel._config.directories import Directory
+from roboreel._config.image_reader import ImageReader
+from roboreel._config.instructions import Instructions
 from roboreel._config.pipeline import EmbodimentPipeline
 from roboreel._config.sections import Part
 from roboreel._core.arrays import Array, Ints, run_at, starts_of
 from roboreel._core.casting import cast
-from roboreel._core.clip import FrameSpec
-from roboreel._core.errors import LEAVE_OUT, DataError, UsageError
-from roboreel._media.resize import Interpolation
+from roboreel._core.errors import LEAVE_OUT, DataError
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Batch, Numbers, Request
 from roboreel._sampling.caching import CameraSet
 from roboreel._sampling.dataset import Dataset
-from roboreel._sampling.frames import BlankFrames, CameraFrames, Frames
+from roboreel._sampling.frames import CameraFrames
 from roboreel._source.source import Source
 from roboreel.transforms import Parts
 from roboreel.transforms._base import KINDS
@@ -43,35 +43,32 @@ class EmbodimentDataset(BaseDataset):
         self.directory, self.pipeline, self._split, self._seed = directory, pipeline, split, seed
         self.family = directory.entry.type
         self._meta = settings.shape_meta
-        self._images = directory.images if with_images else []
+        self._pads_at_task_change = settings.pad_at_task_change
         self._chunk = np.arange(settings.action_size or 1)
         stride = max(1, round(settings.obs_stride_second * source.fps))
         self._history = np.arange(1 - settings.obs_size, 1) * stride
-        chains = pipeline.images[split] if pipeline else {}
-        self._specs = {
-            image.key: chains[image.key].pipeline.given
-            if pipeline
-            else FrameSpec(*image.shape[1:], image.shape[0])
-            for image in self._images
-        }
+        is_training = split == "train" and with_images
+        self._images = ImageReader(
+            directory,
+            directory.images if with_images else [],
+            pipeline.images[split] if pipeline else {},
+            self._history,
+            seed,
+            is_training=is_training,
+        )
+        self._instructions = Instructions(directory, seed, is_training=is_training)
         self._others = [] if pipeline else _other_keys(source)
-        cameras = self._cameras({key: chain.interpolation for key, chain in chains.items()})
-        sizes = {key: size for key, (size, _) in cameras.items()}
         self.recorded_keys = list(map(directory.column, self._meta.numeric_columns))
         self.dataset = Dataset(
             source,
-            [*self.recorded_keys, *sizes, *self._others],
+            [*self.recorded_keys, *self._images.sizes, *self._others, *self._instructions.keys],
             None,
-            sizes,
+            self._images.sizes,
             settings.resize,
             cache,
-            interpolation={key: interpolation for key, (_, interpolation) in cameras.items()},
+            interpolation=self._images.interpolations,
         )
-        self.dataset.read_cameras_through(
-            (directory.column(image.column), self._history + image.time_offset)
-            for image in self._images
-            if image.column is not None
-        )
+        self.dataset.read_cameras_through(self._images.windows)
         self._sample_count = len(self.dataset)
 
     @property
@@ -81,16 +78,16 @@ class EmbodimentDataset(BaseDataset):
     def numbers_version(self) -> object:
         if (processing := self.pipeline.numbers.version if self.pipeline else "") is None:
             return None
-        steps = self._chunk.tolist(), self._history.tolist()
+        steps = self._chunk.tolist(), self._history.tolist(), self._pads_at_task_change
         meta, places = self._meta, (self.directory.aliases, self.directory.reordered)
         version = self.dataset.version()
         return version and (version, meta.action, meta.state, places, steps, processing)
 
     def read(self, request: Request) -> Batch:
         batch = self._numbers(indices := request.indices)
-        batch["images"], is_pad = self._read_images(indices)
+        batch["images"], is_pad = self._images.read(self.dataset, request)
         batch["image_is_pad"] = is_pad
-        batch["task"] = self.dataset.tasks(indices)
+        batch["task"] = self._instructions.of(self.dataset, request)
         entry = self.directory.entry
         batch["frequency"] = np.full(
             len(indices), entry.settings.override_fps or self.dataset.source.fps, np.float32
@@ -100,7 +97,7 @@ class EmbodimentDataset(BaseDataset):
             return {key: self.dataset.take(key, indices, None)[0] for key in self._others} | batch
         with self._naming_the_step(indices):
             batch = self.pipeline.process(
-                batch, self._split, request.seeds(self._seed) if self._images else []
+                batch, self._split, request.seeds(self._seed) if batch["images"] else []
             )
         return batch | {
             "embodiment": [entry.name] * len(indices),
@@ -131,7 +128,7 @@ class EmbodimentDataset(BaseDataset):
         return self.dataset.block_ids(request, window)
 
     def camera_frames(self, request: Request) -> Iterator[tuple[Ints, CameraFrames]]:
-        return self.dataset.camera_frames(request)
+        return self._images.camera_frames(self.dataset, request)
 
     def camera_sets(self) -> Iterator[CameraSet]:
         return self.dataset.camera_sets()
@@ -139,27 +136,27 @@ class EmbodimentDataset(BaseDataset):
     def __repr__(self) -> str:
         return f"{self.directory.entry.name} ({self.dataset.source.name})"
 
-    def _cameras(
-        self, interpolations: dict[str, Interpolation]
-    ) -> dict[str, tuple[tuple[int, int], Interpolation]]:
-        """How the decoder is to resize each recorded camera."""
-        found: dict[str, tuple[tuple[int, int], Interpolation]] = {}
-        for image in self._images:
-            own = self._specs[image.key][:2], interpolations.get(image.key, "bilinear")
-            if image.column and found.setdefault(self.directory.column(image.column), own) != own:
-                raise UsageError(
-                    f"{self.directory.entry.where}.shape_meta.images: {image.column} is read at two"
-                    " sizes. Give its parts one shape and interpolation."
-                )
-        return found
-
     def _numbers(self, indices: Ints) -> Batch:
         batch: Batch = {}
         for kind, window in (("action", self._chunk), ("state", self._history)):
             batch[kind], batch[f"{kind}_is_pad"] = self._parts(
                 getattr(self._meta, kind), indices, window
             )
+        if self._pads_at_task_change:
+            self._hold_at_task_change(batch, indices)
         return batch
+
+    def _hold_at_task_change(self, batch: Batch, indices: Ints) -> None:
+        """Steps of another task become padding, and repeat the chunk's last step of its own."""
+        tasks = self.dataset.take("task_index", indices, self._chunk)[0]
+        if (is_other := tasks != tasks[:, :1]).any():
+            last = np.where(is_other, 0, self._chunk).max(axis=1, keepdims=True)
+            steps = np.where(is_other, last, self._chunk)[..., None]
+            batch["action"] = {
+                key: np.take_along_axis(part, steps, axis=1)
+                for key, part in batch["action"].items()
+            }
+            batch["action_is_pad"] |= is_other
 
     def _parts(
         self, parts: Sequence[Part], indices: Ints, window: Ints
@@ -178,7 +175,8 @@ class EmbodimentDataset(BaseDataset):
                     )
                     is_pad |= pad
                 pieces.append(columns[key, offset][..., self.directory.places(piece)])
-            found[part.key] = self._as_float32(part, np.concatenate(pieces, axis=-1))
+            values = self._as_float32(part, np.concatenate(pieces, axis=-1))
+            found[part.key] = 1 - values if part.one_minus else values
         return found, is_pad
 
     @contextlib.contextmanager
@@ -208,24 +206,6 @@ class EmbodimentDataset(BaseDataset):
             return cast(values, "float32")
         except DataError as error:
             raise error.at(f"{self!r}, part {part.key!r}", "Slice that value out.") from error
-
-    def _read_images(self, indices: Ints) -> tuple[dict[str, Frames], Array]:
-        """The padding is that of the first real camera."""
-        found, pads = dict[str, Frames](), []
-        for image in self._images:
-            if image.column is None:
-                found[image.key] = BlankFrames(
-                    (len(indices), len(self._history)), self._specs[image.key]
-                )
-            else:
-                key = self.directory.column(image.column)
-                window = self._history + image.time_offset
-                found[image.key], is_pad = self.dataset.take(key, indices, window)
-                pads.append(is_pad)
-        return found, next(
-            (pad for pad in pads if pad is not None),
-            np.zeros((len(indices), len(self._history)), bool),
-        )
 
 
 def _other_keys(source: Source) -> list[str]:

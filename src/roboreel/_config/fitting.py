@@ -136,4 +136,10 @@ def _purpose(pipeline: EmbodimentPipeline) -> str:
         for kind in KINDS
     ]
     transforms = json.dumps(definition.processing.action_state_transforms or [], sort_keys=True)
-    return digest(parts, transforms, *["by name"] * pipeline.numbers.is_paired_by_name)
+    turned = [
+        f"1 - {kind} {part.key}"
+        for kind in KINDS
+        for part in getattr(definition.shape_meta, kind)
+        if part.one_minus
+    ]
+    return digest(parts, transforms, *["by name"] * pipeline.numbers.is_paired_by_name, *turned)

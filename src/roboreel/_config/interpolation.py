@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from roboreel._core import limits
@@ -23,20 +24,58 @@ _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 
 def load_config(path: str, overrides: Iterable[tuple[str, Any]] = ()) -> dict[str, Any]:
     """The file's values, with the overrides made and every reference written out."""
-    resolver = _Resolver(path)
-    root = _copied(read_config(path))
-    for key, value in overrides:
-        resolver.override(root, key, value)
-    resolved: dict[str, Any] = resolver.resolve(root, root, path, "", 0)
+    resolved: dict[str, Any] = Document(path, read_config(path), overrides).get()
     return resolved
 
 
+class Document:
+    """A config's values with the overrides made. Only those that are asked for are resolved."""
+
+    def __init__(
+        self,
+        path: str,
+        values: dict[str, Any],
+        overrides: Iterable[tuple[str, Any]],
+        *,
+        also_beside: str | None = None,
+    ) -> None:
+        self._path, self._root = path, _copied(values)
+        self._resolver = _Resolver(path, also_beside or path)
+        for key, value in overrides:
+            self._resolver.override(self._root, key, value)
+
+    def get(self, *steps: str) -> Any:
+        return self._resolved(self.written(*steps), steps)
+
+    def keys(self, *steps: str) -> list[str]:
+        """Empty where there is no mapping."""
+        node = self.written(*steps)
+        node = self._resolved(node, steps) if isinstance(node, str) else node
+        return list(node) if isinstance(node, dict) else []
+
+    def written(self, *steps: str) -> Any:
+        """With its references as they are. None if there is no such key."""
+        node = self._root
+        for place, step in enumerate(steps):
+            node = self._resolved(node, steps[:place]) if isinstance(node, str) else node
+            node = node.get(step) if isinstance(node, dict) else None
+        return node
+
+    def _resolved(self, node: Any, steps: Iterable[str]) -> Any:
+        return self._resolver.resolve(node, self._root, self._path, ".".join(map(str, steps)), 0)
+
+
 def beside(config: str, path: str) -> str:
-    """A path that a config names: beside the config if it is there, else as it is."""
+    """A path that a config names: beside the config if it is there, else as it is.
+
+    Last comes the folder above configs/, from which a Hydra project is launched.
+    """
     if "://" in path:
         return path
-    near = os.path.join(os.path.dirname(config), os.path.expanduser(path))
-    return near if os.path.exists(near) else os.path.expanduser(path)
+    path = os.path.expanduser(path)
+    projects = [str(each.parent) for each in Path(config).parents if each.name == "configs"]
+    places = (os.path.join(folder, path) for folder in (os.path.dirname(config), "", *projects))
+    return next(filter(os.path.exists, places), path)
 
 
 def override_pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:
@@ -64,8 +103,9 @@ def _steps(path: str) -> list[str]:
 
 
 class _Resolver:
-    def __init__(self, config: str) -> None:
-        self._config, self._files, self._size = config, dict[str, Any](), 0
+    def __init__(self, config: str, base: str) -> None:
+        self._config, self._base = config, base
+        self._files, self._size = dict[str, Any](), 0
 
     def override(self, root: dict[str, Any], path: str, value: Any) -> None:
         node: Any = root
@@ -116,11 +156,7 @@ class _Resolver:
             return os.environ.get(first, second)
         if resolver == "oc.load" and colon:
             file = next(
-                (
-                    p
-                    for p in (beside(file, first), beside(self._config, first))
-                    if os.path.isfile(p)
-                ),
+                (p for p in (beside(file, first), beside(self._base, first)) if os.path.isfile(p)),
                 "",
             )
             if not file:

@@ -14,7 +14,13 @@ from roboreel._config import fitting
 from roboreel._config.auditing import warn_of_clamped_targets
 from roboreel._config.building import make_pipelines
 from roboreel._config.config import Config, read_shape_config
-from roboreel._config.directories import SPLITS, Directory, require_apart, split_group
+from roboreel._config.directories import (
+    SPLITS,
+    Directory,
+    require_apart,
+    require_successes,
+    split_group,
+)
 from roboreel._config.embodiment import EmbodimentDataset
 from roboreel._config.interpolation import Overrides
 from roboreel._config.opening import open_groups
@@ -52,6 +58,7 @@ class ConfigDataset(Mixture):
         opened = open_groups(config, progress)
         self._groups = [directories for _, directories in opened]
         require_apart(self._groups)
+        require_successes(self._groups)
         for name in self.processors:
             self._fit(name, progress)
         self._samples_of = functools.partial(_samples, self._pipelines, split, seed)
@@ -118,6 +125,8 @@ class ConfigDataset(Mixture):
         first = next(each[0] for each in self._groups if each[0].entry.type == name)
         columns, source = first.entry.settings.shape_meta.numeric_columns, first.source
         pipeline.expect({key: source.features[first.column(key)] for key in columns}, source.fps)
+        cameras = (d.images for group in self._groups for d in group if d.entry.type == name)
+        pipeline.expect_cameras(max(cameras, key=lambda own: sum(bool(i.column) for i in own)))
         members = functools.cache(functools.partial(self._training, name))
         if stored is not None:
             pipeline.fit(

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._config.part_exceptions import check_exceptions
 from roboreel._config.sections import Part, Processing, ShapeMeta
 from roboreel._core.arrays import Array
-from roboreel._core.errors import UsageError, suggest
+from roboreel._core.errors import UsageError
 from roboreel.transforms import (
     ActionFilter,
     ConcatMerger,
@@ -80,6 +81,7 @@ class NumberPipeline:
             }
         self.is_built_in = all(map(is_built_in, [self._filter, *self._transforms, merger]))
         self._untransformed = _refitted(self.arrangements["action"], regrouped.action)
+        check_exceptions(processing, self.widths, merger, where)
         self.modes = {
             kind: {key: self._mode(kind, key) for key in self.widths[kind]} for kind in KINDS
         }
@@ -199,6 +201,8 @@ class NumberPipeline:
         parts = Parts(action, mask={} if op_mask is None else slots.split(op_mask))
         for transform, given in zip(reversed(self._transforms), reversed(states), strict=False):
             parts = transform.inverse(replace(parts, state=given.state, names=given.names))
+        turned = [part.key for part in self._meta.action if part.one_minus]
+        parts = parts.changed("action", turned, lambda _, values: 1 - values)
         restored = self._filter.inverse(parts).action
         return {key: np.asarray(restored[key], np.float32) for key in self._raw["action"]}
 
@@ -239,14 +243,6 @@ class NumberPipeline:
 
     def _mode(self, kind: Kind, key: str) -> str:
         processing = self._processing
-        for name in ("norm_exception_mode", "dummy_clip_exception"):
-            named = (getattr(processing, name) or {}).get(kind) or {}
-            if strays := named.keys() - self.widths[kind]:
-                stray = min(strays)
-                raise UsageError(
-                    f"{self._where}.{name}.{kind}: there is no part {stray!r}."
-                    f" {suggest(stray, self.widths[kind])}"
-                )
         own = ((processing.norm_exception_mode or {}).get(kind) or {}).get(key)
         setting = f"norm_exception_mode.{kind}.{key}" if own else "norm_default_mode"
         with _at(f"{self._where}.{setting}"):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from roboreel._config.agreement import check_directory
 from roboreel._config.config import Config, Entry, read_shape_config
 from roboreel._config.directories import Directory
 from roboreel._config.interpolation import Overrides, beside
 from roboreel._config.matching import Matcher
+from roboreel._config.outcomes import failed_episodes
 from roboreel._config.sections import Group
 from roboreel._config.topics import with_topics
 from roboreel._core.errors import located
@@ -30,6 +33,7 @@ def open_groups(
                     directory = _open(config, entry, group, place, progress)
                     if checked:
                         directory.source.scan_all()
+                        directory = replace(directory, failed=failed_episodes(directory))
                 check_directory(directory, with_images=checked)
                 directories.append(matcher.matched(directory))
             groups.append((group, directories))
@@ -46,7 +50,7 @@ def open_directories(
 
 def _open(config: Config, entry: Entry, group: Group, place: int, progress: Progress) -> Directory:
     settings, listed = entry.settings, group.dataset_dirs[place]
-    path, mapping, aliases = beside(config.path, listed), None, dict[str, str]()
+    path, mapping, aliases = beside(config.base, listed), None, dict[str, str]()
     (folder,) = folders_of(path)
     if (version := read_info(folder).version if folder.has(INFO_PATH) else None) is None:
         mapping, aliases = with_topics(group.mcap or settings.mcap or {}, settings.shape_meta)
@@ -54,9 +58,9 @@ def _open(config: Config, entry: Entry, group: Group, place: int, progress: Prog
     (source,) = SourceSpec(
         path,
         mcap=mapping,
-        join=[beside(config.path, each) for each in group.join[place : place + 1]],
+        join=[beside(config.base, each) for each in group.join[place : place + 1]],
         depth_unit=settings.depth_unit,
     ).members(progress)
     if left_out := group.exclude_episodes.get(listed):
         source = exclude(source, left_out, among=source)
-    return Directory(entry, source, aliases, version)
+    return Directory(entry, source, aliases, version, folder)

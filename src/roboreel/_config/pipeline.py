@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._config.camera_names import role_of
 from roboreel._config.images import ImageChain, require_matching_keys
 from roboreel._config.numbers import NumberPipeline, WidthCheck
 from roboreel._config.observation import Input, Observation
@@ -99,6 +100,13 @@ class EmbodimentPipeline:
         self.definition = self.definition.model_copy(update=update)
         self.numbers.pair_by(names)
 
+    def expect_cameras(self, found: Sequence[Image]) -> None:
+        """Say which recorded cameras a robot gives for those that are asked for by role."""
+        meta, by_key = self.definition.shape_meta, {image.key: image for image in found}
+        images = [by_key.get(i.key, i) if role_of(i.column) else i for i in meta.images]
+        meta = meta.model_copy(update={"images": images})
+        self.definition = self.definition.model_copy(update={"shape_meta": meta})
+
     def pad_like(self, batch: Batch) -> None:
         """Make `prepare` give the keys and shapes that a mixture's batches have."""
         inputs = flatten({key: batch[key] for key in _INPUTS if key in batch})
@@ -158,17 +166,12 @@ class EmbodimentPipeline:
         return [task.split("@", 1)[0 if is_chinese else -1] for task in tasks]
 
     def _state(self, live: Observation) -> dict[str, Array]:
-        return {
-            part.key: np.concatenate(
-                [
-                    live.numbers(key)[..., start : start + width]
-                    for key, start, width in part.slices
-                ],
-                axis=-1,
-                dtype=np.float32,
-            )
-            for part in self.definition.shape_meta.state
-        }
+        found = {}
+        for part in self.definition.shape_meta.state:
+            pieces = [live.numbers(key)[..., at : at + width] for key, at, width in part.slices]
+            values = np.concatenate(pieces, axis=-1, dtype=np.float32)
+            found[part.key] = 1 - values if part.one_minus else values
+        return found
 
     def _pixels(self, live: Observation, image: Image) -> Array:
         interpolation, pipeline = self.images["val"][image.key]

@@ -47,13 +47,23 @@ def _or_empty(given: Any) -> Any:
 _Key = Annotated[str, BeforeValidator(_key)]
 _Width = Annotated[_Count, BeforeValidator(_width)]
 _Start = Annotated[int, Field(ge=0)]
+_Keys = Annotated[list[str], BeforeValidator(_or_empty)]
 
 
 Slice = tuple[str, int, int]
 """A `lerobot_key`, a start and a width."""
 
 
-class Part(Settings):
+class _Saved(Settings):
+    """Later settings are saved only where used, so that earlier releases read other files."""
+
+    @pydantic.model_serializer(mode="wrap")
+    def _without_unused(self, dump: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        later = ("one_minus", "alternatives")
+        return {key: value for key, value in dump(self).items() if value or key not in later}
+
+
+class Part(_Saved):
     """An action or state part."""
 
     key: _Key
@@ -64,6 +74,8 @@ class Part(Settings):
     time_offset: _Offset = 0
     source_start_indices: list[_Start] | None = None
     source_raw_shapes: list[_Width] | None = None
+    one_minus: bool = False
+    """Whether it is 1 - x of what is recorded, as for a gripper that counts the other way."""
 
     @property
     def slices(self) -> list[Slice]:
@@ -94,7 +106,7 @@ class Part(Settings):
         return self
 
 
-class Image(Settings):
+class Image(_Saved):
     key: _Key
     lerobot_key: str | None = None
     camera_type: str | None = None
@@ -103,6 +115,8 @@ class Image(Settings):
     shape: _ImageShape
     time_offset: _Offset = 0
     dummy: bool = False
+    alternatives: _Keys = Field(default=[])
+    """Other cameras. Each training sample draws one of these or `lerobot_key`."""
 
     @property
     def column(self) -> str | None:
@@ -198,6 +212,11 @@ class Shared(Settings):
     past_action_size: Annotated[int, Field(ge=0, le=0)] = 0
     use_weight_normalization: bool = False
     use_weight_for_sampling: bool = True
+    pad_at_task_change: bool = False
+    success_key: str | None = None
+    shuffle_cameras: _Keys = Field(default=[])
+    task_alternatives: _Keys = Field(default=[])
+    episode_tasks: str | None = None
 
     # Reading is exact and shared, and the split is an argument, so these have no effect.
     is_training_set: bool | None = None

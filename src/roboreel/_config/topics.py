@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from roboreel._config.camera_names import role_of
 from roboreel._config.sections import ShapeMeta
 from roboreel._core.errors import UsageError
 
@@ -31,7 +32,7 @@ def with_topics(given: dict[str, Any], meta: ShapeMeta) -> tuple[dict[str, Any],
     cameras = {
         image.column: f"observation.images.{_as_name(image.column)}"
         for image in meta.images
-        if image.column and is_topic(image.column)
+        if image.column and is_topic(image.column) and not role_of(image.column)
     }
     images = given.get("images") or []
     images = images if isinstance(images, list) else [images]

@@ -106,26 +106,34 @@ class ConcatMerger(Merger):
     state_target_dim: _Width | None = None
 
     def arrange(self, kind: Kind, widths: Widths) -> Arrangement:
-        total = sum(widths.values())
-        target = getattr(self, f"{kind}_target_dim")
-        if target is not None and total > target:
-            raise UsageError(
-                f"the {kind} parts {dict(widths)} have {total} values, but {kind}_target_dim is"
-                f" {target}. Raise it."
-            )
-        return Arrangement(_own_slots(widths), 0 if target is None else target - total)
+        setting = f"{kind}_target_dim"
+        return _end_to_end(kind, widths, getattr(self, setting), setting)
+
+
+def _end_to_end(kind: Kind, widths: Widths, target: int | None, setting: str) -> Arrangement:
+    total = sum(widths.values())
+    if target is not None and total > target:
+        raise UsageError(
+            f"the {kind} parts {dict(widths)} have {total} values, but {setting} is {target}."
+            " Raise it."
+        )
+    return Arrangement(_own_slots(widths), 0 if target is None else target - total)
 
 
 class PaddingMerger(Merger):
-    """One slot for each listed part, in the order listed. An absent part is all padding."""
+    """One slot for each listed part, in the order listed. An absent part is all padding.
 
-    max_action_shape_meta: _Listed = None
-    max_state_shape_meta: _Listed = None
+    A number in place of the list is the whole width: the parts in order, and then padding.
+    """
+
+    max_action_shape_meta: _Listed | _Width = None
+    max_state_shape_meta: _Listed | _Width = None
     merge: bool = False
 
     def arrange(self, kind: Kind, widths: Widths) -> Arrangement:
         setting = f"max_{kind}_shape_meta"
-        listed = getattr(self, setting)
+        if isinstance(listed := getattr(self, setting), int):
+            return _end_to_end(kind, widths, listed, setting)._replace(is_merged=self.merge)
         return Arrangement(
             _filled(kind, widths, widths if listed is None else listed, {}, setting),
             is_merged=self.merge,
@@ -142,6 +150,10 @@ class GroupedMerger(PaddingMerger):
     def arrange(self, kind: Kind, widths: Widths) -> Arrangement:
         setting = f"max_{kind}_shape_meta"
         listed = getattr(self, setting) or self.parts_meta or widths
+        if isinstance(listed, int):
+            if self.merge_spec:
+                raise UsageError(f"with merge_spec, {setting} must give the width of each part.")
+            return _end_to_end(kind, widths, listed, setting)
         return Arrangement(_filled(kind, widths, listed, self.merge_spec or {}, setting))
 
 

@@ -121,6 +121,9 @@ def _with_guess(spec: SourceSpec, progress: Progress) -> SourceSpec:
 def _narrowed(directory: Directory) -> Source:
     meta, source = directory.entry.settings.shape_meta, directory.source
     used = meta.numeric_columns + [image.column for image in directory.images if image.column]
+    used += [
+        key for image in directory.images for key in image.alternatives if key in source.features
+    ]
     return source.narrowed(map(directory.column, used))
 
 
