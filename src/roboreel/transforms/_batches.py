@@ -199,7 +199,7 @@ class NormalizeFeatures(BatchTransform):
     def bind(self, features: Mapping[str, Feature], windows: Mapping[str, Ints]) -> BatchTransform:
         _refuse_cameras(self, self._normalizers, features)
         for key in self._normalizers.keys() & features.keys() & self.statistics.keys():
-            if features[key].value_shape and np.shape(self.statistics[key].get("mean")) == (1,):
+            if features[key].value_shape and np.shape(self.statistics[key].get("mean", ())) == (1,):
                 raise UsageError(
                     f"NormalizeFeatures has statistics of one value for {key}, which has"
                     f" {list(features[key].shape)}. Measure them on this dataset."
