@@ -1,4 +1,4 @@
-"""MCAP recordings, beside rosbags and mcap-data-loader."""
+"""MCAP recordings and ROS bags, beside rosbags and mcap-data-loader."""
 
 import io
 import itertools
@@ -29,7 +29,7 @@ from benchmarks.harness import (
     seconds,
 )
 from benchmarks.loading import decode_all
-from tests.fixtures import mcap
+from tests.fixtures import bags, mcap
 
 TOPICS = ["/joint_states", "/commands"]
 CAMERAS = ["/front/image", "/side/image", "/wrist/image"]
@@ -100,9 +100,9 @@ def unpacking_seconds(path):
     return best_seconds(on_all_cores, work, chunks)
 
 
-def cold_seconds(read, path):
+def cold_seconds(read, path, small=None):
     """After a small file has brought in the imports, and with nothing cached."""
-    read(ros_file("joints-1s", 1))
+    read(small or ros_file("joints-1s", 1))
     empty_cache()
     return seconds(read, path)
 
@@ -120,6 +120,25 @@ def joints():
         bare = isolated(unpacking_seconds, path)
         note = f"unpacking alone: {bare:.3f} s; aligned, as a source: {aligned:.2f} s"
         yield Row(work, raw, "s", peer, "rosbags", note)
+
+
+def bag_file(name, write, duration):
+    def make(folder):
+        write(folder / name, ros_messages(duration, ()))
+
+    return once(f"joints-{duration}s-{name}", make) / name
+
+
+def joints_from_bags():
+    for work, (name, write) in {
+        "two 500 Hz JointState topics, 2 minutes, from a ROS 1 .bag": ("0.bag", bags.write_bag),
+        "the same from a .db3": ("sqlite", bags.write_db3),
+    }.items():
+        small, path = (bag_file(name, write, duration) for duration in (1, 120))
+        np.testing.assert_array_equal(with_roboreel(path), with_rosbags(path))
+        turns = ((cold_seconds, read, path, small) for read in (with_roboreel, with_rosbags))
+        ours, peer = map(min, in_turns(*turns))
+        yield Row(work, ours, "s", peer, "rosbags")
 
 
 def write_attachments(folder, episodes=4, steps=500):
@@ -230,4 +249,4 @@ def opening():
     yield Row("opening 1,000 episodes, second time", isolated(opening_seconds, root), "s")
 
 
-SUITES = [joints, attachments, memory, opening]
+SUITES = [joints, joints_from_bags, attachments, memory, opening]

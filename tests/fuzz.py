@@ -7,7 +7,7 @@ from pathlib import Path
 
 import atheris
 
-TARGETS = ["container", "cdr", "flatbuffers", "metadata", "selectors"]
+TARGETS = ["container", "rosbag1", "sqlite", "cdr", "idl", "rvl", "flatbuffers", "metadata", "selectors"]
 
 
 def fuzz(name):

@@ -138,9 +138,9 @@ def _messages(pages: Pages, root: int, topics: list[int], is_cut: bool) -> dict[
     for chunk, first in enumerate(range(0, len(leaves), step)):
         own = leaves[first : first + step]
         rows = tables.rows_of(pages, own)
-        if ((ids := np.append(last, rows.ids))[1:] <= ids[:-1]).any():
-            raise pages.damaged(f"its messages are out of order, from page {own[0]:,} on")
-        last = ids[-1:]
+        if len(rows.ids) and (last >= rows.ids[0]).any():
+            raise pages.damaged(f"its rows are out of order at page {own[0]:,}")
+        last = rows.ids[-1:]
         owners, columns = _columns(pages, rows, own, chunk)
         kept = _count_whole(pages, rows) if is_cut else len(owners)
         for topic in np.unique(owners[:kept]).tolist():

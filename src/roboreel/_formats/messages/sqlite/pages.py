@@ -63,6 +63,8 @@ class Pages:
 
     def overflow(self, number: int, size: int) -> bytes:
         """The rest of a long row. Its chain of pages is mostly one run, which is read at once."""
+        if size > self.file.size + self.size * len(self.logged):
+            raise self.damaged(f"a row claims to hold {size:,} bytes")
         room = self.usable - 4
         left = guess = -(-size // room)
         pieces = []

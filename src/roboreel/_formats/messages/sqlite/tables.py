@@ -50,6 +50,8 @@ def rows_of(pages: Pages, leaves: Ints) -> Rows:
     data, _, _, cells = _cells(pages, leaves, _LEAF)
     sizes, at = varints(data, cells)
     ids, starts = varints(data, at)
+    if (ids[1:] <= ids[:-1]).any():
+        raise pages.damaged(f"its rows are out of order, from page {leaves[0]:,} on")
     most, least = pages.usable - 35, (pages.usable - 12) * 32 // 255 - 23
     local_sizes = ends = sizes
     if (is_long := sizes > most).any():
