@@ -7,7 +7,17 @@ from pathlib import Path
 
 import atheris
 
-TARGETS = ["container", "rosbag1", "sqlite", "cdr", "idl", "rvl", "flatbuffers", "metadata", "selectors"]
+TARGETS = [
+    "container",
+    "rosbag1",
+    "sqlite",
+    "cdr",
+    "idl",
+    "rvl",
+    "flatbuffers",
+    "metadata",
+    "selectors",
+]
 
 
 def fuzz(name):

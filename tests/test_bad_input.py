@@ -16,7 +16,10 @@ from tests.fixtures.mcap import JSON, START, Entry, Kind, as_json, compressed, w
 from tests.fixtures.video import numbered, still
 
 
-@pytest.mark.parametrize("name", ["container", "rosbag1", "sqlite", "cdr", "idl", "rvl", "flatbuffers", "metadata", "selectors"])
+@pytest.mark.parametrize(
+    "name",
+    ["container", "rosbag1", "sqlite", "cdr", "idl", "rvl", "flatbuffers", "metadata", "selectors"],
+)
 def test_mutations_end_in_a_result_or_our_error(name):
     target, rng, outcomes = getattr(mutating, name), random.Random(0), set()
     seeds = mutating.seeds()[target]

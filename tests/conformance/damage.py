@@ -3,7 +3,9 @@
 A unit, such as `file` or `row`, does one of these to a part of its kind that it picks at random.
 """
 
+import contextlib
 import json
+import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -13,7 +15,9 @@ import av
 import pyarrow as pa
 import pyarrow.parquet as pq
 from mcap.reader import make_reader
+from rosbags import rosbag1
 
+from tests.fixtures.bags import write_bag
 from tests.fixtures.lerobot import write_lines
 from tests.fixtures.mcap import Entry, Kind, write_mcap
 
@@ -97,6 +101,29 @@ def message(root, accident, random):
     places = _befall(entries, accident, random, lambda e: e._replace(data=bytes(len(e.data))))
     write_mcap(path, entries, attachments, metadata, in_time_order=False, chunk_size=2000)
     return Damage(f"messages {[(place, topics[place]) for place in places]} of {path}")
+
+
+def ros1_message(root, accident, random):
+    path = random.choice(_files(root))
+    with rosbag1.Reader(path) as reader:
+        entries = [
+            Entry(c.topic, Kind(c.msgtype, "ros1msg", c.msgdef.data.encode(), "ros1"), time, data)
+            for c, time, data in reader.messages()
+        ]
+    places = _befall(entries, accident, random, lambda e: e._replace(data=bytes(len(e.data))))
+    path.unlink()
+    write_bag(path, entries, "bz2", 2000, in_time_order=False)
+    return Damage(f"messages {places} of {path}")
+
+
+def sqlite_message(root, accident, random):
+    path = random.choice([each for each in _files(root) if each.suffix == ".db3"])
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        rows = connection.execute("SELECT topic_id, timestamp, data FROM messages").fetchall()
+        places = _befall(rows, accident, random, lambda row: (*row[:2], bytes(len(row[2]))))
+        connection.execute("DELETE FROM messages")
+        connection.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?)", rows)
+    return Damage(f"messages {places} of {path}")
 
 
 def tfrecord(root, accident, random):

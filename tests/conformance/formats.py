@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 import roboreel
 from tests.conformance import damage
-from tests.fixtures import lerobot, mcap, plugin, rlds
+from tests.fixtures import bags, lerobot, mcap, plugin, rlds
 from tests.fixtures.lerobot import FRONT, state
 from tests.fixtures.video import numbered, packets_of, still, write_video
 
@@ -38,12 +38,14 @@ class Format:
         options: What `roboreel.open` needs beside that folder.
         records: By name, the parts below a file that can be damaged, such as rows or messages.
         lists_episodes: Whether metadata says which episodes there are, and how long each is.
+        has_checksums: Whether they cover its values. See docs/checking.md.
     """
 
     write: Callable[[Path], object]
     options: Mapping[str, object] = field(default_factory=dict)
     records: Mapping[str, damage.Unit] = field(default_factory=dict)
     lists_episodes: bool = True
+    has_checksums: bool = True
 
     def open(self, root, **options):
         return roboreel.open(root, **self.options, **options)
@@ -85,6 +87,21 @@ def attachment(rows, stamps):
     return [], [("/front", "video/mp4", mcap.stamped_video(map(numbered, rows), stamps, gop=6))]
 
 
+def write_bags(root, write, suffix):
+    for name, rows, task in zip((1, 2, 10), EPISODES, TASKS, strict=True):
+        stamps = [mcap.START + (60 * name * FPS + step) * 10**9 // FPS for step in range(len(rows))]
+        kind, text = "std_msgs/msg/String", mcap.STORE.types["std_msgs/msg/String"](task)
+        data = bytes(mcap.STORE.serialize_cdr(text, kind))
+        messages = [
+            mcap.Entry("/task", mcap.ros_kind(kind), stamps[0], data),
+            *stills(rows, stamps)[0],
+        ]
+        for row, stamp in zip(rows, stamps, strict=True):
+            messages.append(mcap.joints("/joint_states", stamp, state(row)))
+            messages.append(mcap.joints("/commands", stamp, -state(row)))
+        write(root / f"{name}{suffix}", messages)
+
+
 def write_npz(root):
     for name, rows, task in zip((1, 2, 10), EPISODES, TASKS, strict=True):
         images = [numbered(row) for row in rows]
@@ -106,6 +123,12 @@ def _mcap(camera):
     return Format(write, {"mcap": topics}, {"message": damage.message}, lists_episodes=False)
 
 
+def _bags(write, suffix, records, **traits):
+    topics = mcap.TELEOP | {"images": ["/front"], "task": {"topic": "/task"}}
+    write = partial(write_bags, write=write, suffix=suffix)
+    return Format(write, {"mcap": topics}, records, lists_episodes=False, **traits)
+
+
 FORMATS = {
     "lerobot-v2.0": _lerobot("v2.0", codec="av1"),
     "lerobot-v2.1": _lerobot("v2.1", gop=6, b_frames=2),
@@ -115,5 +138,12 @@ FORMATS = {
     "mcap-av1-messages": _mcap(partial(video_messages, codec="av1")),
     "mcap-attachments": _mcap(attachment),
     "rlds": Format(write_rlds, {"options": {"fps": FPS}}, {"record": damage.tfrecord}),
+    "ros1-bz2": _bags(
+        partial(bags.write_bag, compression="bz2", chunk_size=2000),
+        ".bag",
+        {"message": damage.ros1_message},
+    ),
+    "ros1-plain": _bags(bags.write_bag, ".bag", {}, has_checksums=False),
+    "db3": _bags(bags.write_db3, "", {"message": damage.sqlite_message}, has_checksums=False),
     "npz-example": Format(write_npz, {"options": {"fps": FPS}}, lists_episodes=False),
 }

@@ -52,6 +52,20 @@ def test_the_users_msg_files_define_a_type(humble, tmp_path, place):
     assert (names, values[3].tolist()) == (["joint.angle", "at.x", "at.y", "at.z"], [3, 4, 5, 6])
 
 
+def test_msg_files_among_the_bags_are_found_and_may_change(humble):
+    for field in "angle", "turn":
+        define(humble / "arm/msg", field)
+        source = roboreel.open(humble, mcap={"actions": ["/s.joint"]})
+        assert source.episodes[0]["action"].ravel().tolist() == [0, 1, 2, 3, 4]
+        assert source.features["action"].names[0].endswith(field)
+
+
+def test_a_mapping_names_definitions_beside_its_file(humble, tmp_path):
+    define(tmp_path / "conf/own")
+    save(path := tmp_path / "conf/m.yaml", "mcap: {actions: [/s.joint], definitions: own}")
+    assert roboreel.open(humble, mcap=path).num_frames == 5
+
+
 def test_definitions_that_are_missing_or_ambiguous(humble, tmp_path):
     with pytest.raises(UsageError, match=r"has no \.msg"):
         roboreel.mcap.episodes(humble, definitions=humble)

@@ -51,7 +51,9 @@ class Definitions:
     def applied_to(self, channel: Channel) -> Channel:
         """The channel with a definition, if it has none and the files have one."""
         schema = channel.schema
-        if not self.files or schema is None or schema.data.strip() or "/" not in schema.name:
+        if not self.files or channel.encoding != "cdr" or schema is None:
+            return channel
+        if schema.data.strip() or "/" not in schema.name:
             return channel
         defined = copy.copy(channel)
         defined.schema = _completed.get((self.version, schema), lambda: self._complete(schema))

@@ -33,11 +33,13 @@ class McapFormat(Format):
         from roboreel._formats.messages.mapping import parse_mapping, with_table_beside
         from roboreel._formats.messages.roots import list_episodes
         from roboreel._formats.messages.source import McapReader
+        from roboreel._formats.spec import folders_of
 
         with located(options.file) if options.file else contextlib.nullcontext():
             mapping = parse_mapping(with_table_beside(options.given, options.file))
         notices = Notices()
-        episodes = list_episodes(roots, options.join, notices)
+        definitions = folders_of(mapping.definitions) if mapping.definitions else []
+        episodes = list_episodes(roots, options.join, notices, definitions)
         unit, progress = options.depth_unit, options.progress
         return [McapReader(episodes, mapping, notices=notices, depth_unit=unit, progress=progress)]
 

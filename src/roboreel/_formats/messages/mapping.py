@@ -46,6 +46,10 @@ def _anchor_form(anchor: Any) -> Any:
     return Numbers.model_validate(anchor) if isinstance(anchor, Mapping) else anchor
 
 
+def _paths(given: Any) -> Any:
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed(given)]
+
+
 _NumbersList = Annotated[list[Numbers], BeforeValidator(_long_forms)]
 
 
@@ -66,6 +70,7 @@ class McapMapping(Settings):
     task_field: str = "task_description"
     task: Annotated[str | Task, BeforeValidator(_task_form)] = ""
     episodes: Cuts | None = None
+    definitions: Annotated[list[str], BeforeValidator(_paths)] = Field(default=[])
 
     # These belong to training configs, and change nothing about reading.
     compute_quantiles: bool = False
@@ -169,13 +174,21 @@ def parse_mapping(given: Mapping[str, Any] | PathLike | McapMapping) -> McapMapp
 
 
 def with_table_beside(section: Any, file: PathLike | None) -> Any:
-    """A table of spans is looked for beside the file that names it, before the working folder."""
+    """A table of spans and definitions are looked for beside the file that names them first."""
     if file is None or not isinstance(section, Mapping):
         return section
     if "mcap" in section:
         return {**section, "mcap": with_table_beside(section["mcap"], file)}
-    cuts = section.get("episodes")
-    if not isinstance(cuts, Mapping) or not isinstance(cuts.get("table"), str):
-        return section
-    beside = os.path.join(os.path.dirname(os.path.expanduser(file)), cuts["table"])
-    return {**section, "episodes": {**cuts, "table": beside}} if os.path.exists(beside) else section
+
+    def found(path: Any) -> Any:
+        if not isinstance(path, str):
+            return path
+        beside = os.path.join(os.path.dirname(os.path.expanduser(file)), path)
+        return beside if os.path.exists(beside) else path
+
+    section = dict(section)
+    if isinstance(cuts := section.get("episodes"), Mapping) and "table" in cuts:
+        section["episodes"] = {**cuts, "table": found(cuts["table"])}
+    if "definitions" in section:
+        section["definitions"] = list(map(found, listed(section["definitions"])))
+    return section
