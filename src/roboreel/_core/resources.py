@@ -5,9 +5,11 @@ The standard library reports the whole machine's, so the limits are read from cg
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -59,3 +61,9 @@ def _text(path: Path) -> str:
         return path.read_text(errors="replace")
     except OSError:
         return ""
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what many small arrays have left, and never uses it for a large one."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

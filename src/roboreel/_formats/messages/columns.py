@@ -28,6 +28,7 @@ from roboreel._formats.messages.topic import Topic
 _LARGEST_STACKED = 1 << 16
 _FEWEST_TRACED = 4
 _PIECES_AT_ONCE = 128
+_MOST_RESERVED = 1 << 30
 _MOST_LAYOUTS = 64
 """For one size of message. Beyond it the layout is taken to vary."""
 
@@ -48,6 +49,7 @@ class _Layout:
         self._columns = np.flatnonzero(tracer.deciding)
         self._bytes = message[self._columns]
         self._dtype = _common_type(self._leaves)
+        self._leaves = _merged(self._leaves)
 
     def fits(self, stack: Stack) -> Array:
         """Which messages have this layout."""
@@ -72,10 +74,22 @@ class _Layout:
 def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]:
     """The field at `path` of every message, in one run for each shape that it takes."""
     pieces, runs = _pieces(topic, path, trace), list[Run]()
-    # A piece may be a view that keeps its whole stack alive, so they are joined as they come.
-    while some := list(itertools.islice(pieces, _PIECES_AT_ONCE)):
-        runs += _joined(some)
-    return runs if len(runs) == 1 else _joined(runs)
+    if (first := next(pieces, None)) is None:
+        return []
+    # Most topics keep one shape. Its rows go straight to their place, and unused ones cost nothing.
+    capacity = min(topic.count, _MOST_RESERVED // max(1, first.values[0].nbytes))
+    messages, filled = np.empty(capacity, np.int64), 0
+    values = np.empty((capacity, first.values.shape[1]), first.values.dtype)
+    others = list[Run]()
+    for piece in itertools.chain([first], pieces):
+        stop = filled + len(piece.messages)
+        if stop <= capacity and piece.values.dtype == values.dtype and piece.shape == first.shape:
+            messages[filled:stop], values[filled:stop], filled = piece.messages, piece.values, stop
+            continue
+        others.append(piece)
+        if len(others) == _PIECES_AT_ONCE:  # Each may be a view that keeps its whole stack alive.
+            runs, others = runs + _joined(others), []
+    return _joined([Run(messages[:filled], values[:filled], first.shape), *runs, *others])
 
 
 def _pieces(topic: Topic, path: FieldPath, trace: bool) -> Iterator[Run]:
@@ -101,6 +115,8 @@ def _joined(runs: list[Run]) -> list[Run]:
             np.concatenate([run.values for run in alike]),
             shape,
         )
+        if len(alike) > 1
+        else alike[0]
         for shape, alike in by_shape.items()
     ]
 
@@ -162,6 +178,23 @@ def _traced(
         if fitting.any():
             yield Run(messages[fitting], layout.values(stack)[fitting], layout.shape)
             messages, stack = messages[~fitting], stack.only(~fitting)
+
+
+def _merged(leaves: Sequence[Any]) -> list[Any]:
+    """Neighbours of one type as one array, such as the seven numbers of a pose."""
+    merged: list[Any] = []
+    for leaf in leaves:
+        last = merged[-1] if merged else None
+        if (
+            isinstance(leaf, Located)
+            and isinstance(last, Located)
+            and (last.dtype, last.offset + len(last) * last.dtype.itemsize)
+            == (leaf.dtype, leaf.offset)
+        ):
+            merged[-1] = Located(last.dtype, last.offset, len(last) + len(leaf))
+        else:
+            merged.append(leaf)
+    return merged
 
 
 def _common_type(leaves: Sequence[Any]) -> np.dtype[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from roboreel._core.resources import release_freed_memory
 from roboreel._formats.messages.containers.channel import FileIndex
 from roboreel._formats.messages.containers.unpacked import UnpackedFile
 from roboreel._formats.messages.file_names import container_of
@@ -26,6 +27,7 @@ _CONTAINERS = {
     "db3": _Container(sqlite.scan, sqlite.load),
     "bag": _Container(rosbag1.scan, rosbag1.load),
 }
+_LARGE_FILE = 16 << 20
 _FORMAT = 2
 _BYTES_A_MESSAGE = 30
 _indexes: MemoryCache[FileIndex] = MemoryCache(
@@ -42,6 +44,8 @@ def _load(file: File) -> FileIndex:
 
     def scan() -> Record:
         facts, arrays = _CONTAINERS[name].scan(content := _content(file))
+        if content.size > _LARGE_FILE:
+            release_freed_memory()
         return Record(facts | {"size": content.size}, arrays)
 
     record = remembered(f"{name} index of {file.path}", f"{_FORMAT} {file.version}", scan)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
@@ -40,9 +41,9 @@ class TopicLookup:
             try:
                 self._kept[key] = make()
             except DataError as error:
-                self._kept[key] = error
+                self._kept[key] = copy.copy(error)  # Without the traceback, which holds all this.
         if isinstance(found := self._kept[key], DataError):
-            raise found.with_traceback(None)
+            raise copy.copy(found)
         result: T = found
         return result
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.streams import CameraStream
 from roboreel._formats.messages.clocks import SECOND
@@ -59,8 +60,27 @@ def _tracks(streams: Streams, numbers: Numbers, dimensions: Dimensions) -> Track
         timeline = streams.timeline(numbers, messages)
         found.notes.extend(_setback(timeline, streams.setback(numbers, messages)))
         names = [dimensions.names[column] for column in columns]
-        found.tracks.append(Track(numbers, timeline, values, columns, names))
+        found.tracks.append(
+            Track(numbers, timeline, _narrowed(streams, numbers, values), columns, names)
+        )
     return found
+
+
+def _narrowed(streams: Streams, numbers: Numbers, values: Array) -> Array:
+    """A long recording's doubles wait for its episodes as float32, where that changes nothing."""
+    mapping = streams.mapping
+    key = next(key for key, own in mapping.vectors.items() if any(s is numbers for s in own))
+    is_computed = numbers.align == "linear" or numbers.rotation
+    if (
+        is_computed
+        or values.dtype != np.float64
+        or mapping.dtype(key) != "float32"
+        or not mapping.episodes
+    ):
+        return values
+    return (
+        values.astype(np.float32) if -(2**24) <= values.min() <= values.max() <= 2**24 else values
+    )
 
 
 def _camera(streams: Streams, plan: Plan, camera: Images) -> CameraReading:

@@ -70,7 +70,8 @@ class Streams(TopicLookup):
         else:
             topic = self.topics[stream]
             topic.require_messages()
-            stamps = stamps_of(topic, clock)[slice(None) if messages is None else messages]
+            is_all = messages is None or len(messages) == topic.count
+            stamps = stamps_of(topic, clock)[slice(None) if is_all else messages]
         if len(stamps) == 0 or not 0 <= stamps.min() <= stamps.max() < 2**62:
             raise DataError(
                 f"{stream} has no stamps, or impossible ones, on the {clock} clock.", "clock"
@@ -82,7 +83,8 @@ class Streams(TopicLookup):
                 is_video = is_camera and self.camera(spec).is_video
                 require_forward(self.topics[stream], clock, messages, is_video=is_video)
         label = clock if stream in self.topics else "video's own"
-        return Timeline.of(stream, label, stamps + round(spec.offset * SECOND), is_held=is_held)
+        stamps = stamps + round(spec.offset * SECOND) if spec.offset else stamps
+        return Timeline.of(stream, label, stamps, is_held=is_held)
 
     def paced(self, span: Span = WHOLE) -> Timeline:
         """The timeline of `pace`, without the messages of other publishers on its topic."""

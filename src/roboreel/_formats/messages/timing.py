@@ -30,6 +30,8 @@ class Timeline:
 
     @staticmethod
     def of(stream: str, clock: str, stamps: Ints, *, is_held: bool = False) -> Timeline:
+        if (stamps[1:] >= stamps[:-1]).all():
+            return Timeline(stream, clock, stamps, np.arange(len(stamps)), is_held)
         order = np.argsort(stamps, kind="stable")
         return Timeline(stream, clock, stamps[order], order, is_held)
 

@@ -46,7 +46,8 @@ class Topic:
 
     @functools.cached_property
     def log_times(self) -> Ints:
-        return np.concatenate([channel.log_times for channel in self.channels])
+        times = [channel.log_times for channel in self.channels]
+        return np.concatenate(times) if len(times) > 1 else times[0]
 
     @functools.cached_property
     def publish_times(self) -> Ints:

@@ -112,7 +112,7 @@ def _published(
 ) -> Published:
     own = dimensions._replace(names=[dimensions.names[column] for column in columns])
     arranged = [_arranged(topic, run, own, runs) for run in runs]
-    messages = np.concatenate([run.messages for run in runs])
+    messages = runs[0].messages if len(runs) == 1 else np.concatenate([r.messages for r in runs])
     values = arranged[0] if len(arranged) == 1 else np.concatenate(arranged)
     if (messages[1:] > messages[:-1]).all():
         return Published(columns, messages, values)

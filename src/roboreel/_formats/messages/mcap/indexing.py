@@ -89,6 +89,7 @@ def _scan_blocks(
 def _scan(file: File, number: int, pending: PendingBlock) -> tuple[Contents, dict[int, Places]]:
     records = unpack(file, pending.block, crc=pending.crc, is_cut=pending.is_cut)
     hints = np.concatenate(pending.hints) if pending.hints else np.empty(0, np.int64)
+    pending.hints.clear()
     try:
         contents = list_contents(records, hints, is_cut=pending.is_cut)
     except DataError as error:

@@ -27,7 +27,7 @@ class Edge:
 
     child: str
     parent_names: list[str]
-    parents: Ints
+    parents: Array
     """For each sample, a place in `parent_names`."""
     messages: Ints
     stamps: Ints
@@ -45,7 +45,7 @@ class Edge:
             return self
         return self.only(np.unique(self.stamps, return_index=True)[1])
 
-    def parents_at(self, times: Ints) -> Ints:
+    def parents_at(self, times: Ints) -> Array:
         return self.parents.take(run_at(self.stamps, times), mode="clip")
 
     def at(self, times: Ints) -> Array:
@@ -106,7 +106,8 @@ def _joined(child: str, pieces: list[tuple[str, Ints, Array]]) -> Edge:
     names = list(dict.fromkeys(parents))
     messages, values = (np.concatenate(each) if each[1:] else each[0] for each in (numbers, parts))
     seconds, nanoseconds = np.nan_to_num(values[:, :2]).clip(-(2**32), 2**32).astype(np.int64).T
-    places = np.repeat([names.index(parent) for parent in parents], list(map(len, numbers)))
+    places = np.array([names.index(parent) for parent in parents], np.min_scalar_type(len(names)))
+    places = places.repeat(list(map(len, numbers)))
     edge = Edge(child, names, places, messages, seconds * SECOND + nanoseconds, values[:, 2:])
     is_in_order = (messages[1:] >= messages[:-1]).all()
     return edge if is_in_order else edge.only(np.argsort(messages, kind="stable"))
