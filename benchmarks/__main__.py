@@ -18,7 +18,16 @@ PACKAGES = [
     "albumentations",
     "llvmlite",
 ]
-MODULES = ["loading", "augmentation", "recordings", "writing", "processing", "scale", "shuffling"]
+MODULES = [
+    "loading",
+    "augmentation",
+    "recordings",
+    "long_recordings",
+    "writing",
+    "processing",
+    "scale",
+    "shuffling",
+]
 
 
 def number(value):

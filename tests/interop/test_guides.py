@@ -32,11 +32,16 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.xdist_group("guides")
-def test_bags_to_a_checkpoint(folder):
-    (folder / "config.yaml").write_text(blocks("yaml")[0])
+@pytest.mark.parametrize(
+    ("config", "repo", "output"), [("config", "mcap", "act"), ("long-config", "long", "long")]
+)
+def test_bags_to_a_checkpoint(folder, config, repo, output):
+    (text,) = (block for block in blocks("yaml") if f"repo_id: {repo}}}" in block)
+    (folder / f"{config}.yaml").write_text(text)
     small = [f"--policy.{name}={'null' if v is None else v}" for name, v in SMALL_ACT.items()]
-    run_lines(folder, "train", "--steps=2", "--num_workers=0", *small)
-    assert (folder / "outputs/act/checkpoints/last/pretrained_model/model.safetensors").exists()
+    run_lines(folder, f"train -c {config}.yaml", "--steps=2", "--num_workers=0", *small)
+    checkpoint = folder / "outputs" / output / "checkpoints/last/pretrained_model"
+    assert (checkpoint / "model.safetensors").exists()
 
 
 @pytest.mark.xdist_group("guides")

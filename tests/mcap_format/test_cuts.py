@@ -9,6 +9,7 @@ import pytest
 import roboreel
 from roboreel import DataError, RoboreelWarning, UsageError
 from tests.fixtures import long_recording as long
+from tests.fixtures.bags import write_bag, write_db3
 from tests.fixtures.long_recording import JOINTS, MARKS, arm, at, said, seconds_of
 from tests.fixtures.mcap import START, TOP, compressed, joints, ros, write_mcap
 from tests.fixtures.reading import everything
@@ -53,6 +54,33 @@ def test_marked_episodes_equal_the_same_as_files(tmp_path):
         tmp_path / "day.mcap", mcap=JOINTS | {"episodes": MARKS}, episodes=["day#1"]
     )
     assert spans(named) == [(3.02, 4.5, "failure")]
+
+
+def test_only_some_stop_marks_may_be_kept(tmp_path):
+    entries = arm(0, 5) + said("/episode", TWO)
+    assert spans(opened(tmp_path, entries, episodes=MARKS | {"keep": "failure"})) == [
+        (3, 4.5, "failure")
+    ]
+    with pytest.raises(DataError, match="Did you mean 'success'"):
+        opened(tmp_path, entries, episodes=MARKS | {"keep": "sucess"})
+
+
+def test_every_container_gives_the_same_samples(tmp_path):
+    entries = arm(0, 5) + long.slide(0, 5) + long.wrench(0, 5, 200) + long.camera(0, 5)
+    entries += said("/episode", TWO) + said("/task", {0: "pick", 4: "place"})
+    mapping = JOINTS | {"episodes": MARKS, "task": {"topic": "/task"}, "images": ["/top/image"]}
+    mapping["features"] = {
+        "ee": {"tf": "tool", "in": "base"},
+        "force": {"topic": "/wrench", "last": 9},
+    }
+    write_mcap(tmp_path / "a.mcap", entries)
+    write_bag(tmp_path / "a.bag", entries)
+    write_db3(tmp_path / "a", entries, definitions=False)
+    first, *others = (
+        everything(roboreel.open(tmp_path / n, mcap=mapping)) for n in ("a.mcap", "a.bag", "a")
+    )
+    assert first["task"] == ["pick"] * 20 + ["place"] * 5
+    np.testing.assert_equal(others, [first, first])
 
 
 def test_marks_without_a_partner_are_reported_on_every_opening(tmp_path):

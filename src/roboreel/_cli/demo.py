@@ -29,9 +29,9 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Record two small datasets and load them. Needs no download."""
+    """Record three small datasets and load them. Needs no download."""
     from roboreel._storage.durable import writing
-    from roboreel._tools import demo as robot
+    from roboreel._tools.demo import recordings, robot
 
     if keep is not None and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise UsageError(f"{keep} is not empty. Give a new folder.")
@@ -41,11 +41,14 @@ def demo(
             robot.record_lerobot(folder / "lerobot", progress)
         _load("LeRobot v3.0, three AV1 cameras", Data(str(folder / "lerobot")))
         with terminal.progress("Recording ROS 2 messages") as progress:
-            robot.record_mcap(folder / "mcap", folder / "mcap.yaml", progress)
+            recordings.record_mcap(folder / "mcap", folder / "mcap.yaml", progress)
         _load(
             "MCAP, joints at 200 Hz and a JPEG camera at 30",
             Data(str(folder / "mcap"), str(folder / "mcap.yaml")),
         )
+        with terminal.progress("Recording one long bag") as progress:
+            recordings.record_long(folder / "long", folder / "long.yaml", progress)
+        _cut(folder / "long", folder / "long.yaml")
         if keep is not None:  # Only now, so that an interruption leaves nothing behind.
             with writing(keep):
                 shutil.copytree(folder, keep, dirs_exist_ok=True)
@@ -62,6 +65,19 @@ def _load(title: str, data: Data) -> None:
     terminal.say(f"{title}: {len(dataset)} frames", "bold")
     loader = roboreel.Loader(dataset)
     report(loader, measure(loader, None))
+    terminal.say()
+
+
+def _cut(path: Path, mapping: Path) -> None:
+    import roboreel
+
+    source = roboreel.open(path, mcap=mapping)
+    terminal.say(f"One long bag, cut at its marks: {source.num_frames} frames", "bold")
+    for episode in source.episodes:
+        terminal.say(f"episode {episode.index}: {episode.tasks[0]}, {episode.metadata['stop']}")
+    sample = roboreel.Dataset(source)[0]
+    pose, force = (list(sample[key].shape) for key in ("ee", "wrench"))
+    terminal.say(f"A sample also has a pose from /tf {pose} and a 1 kHz force {force}.")
     terminal.say()
 
 

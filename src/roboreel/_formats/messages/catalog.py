@@ -6,11 +6,11 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from roboreel._core.errors import DataError
+from roboreel._core.errors import DataError, suggest
 from roboreel._core.notices import Notices
 from roboreel._formats.messages.cuts.finding import extent, find_spans
 from roboreel._formats.messages.cuts.placing import Extent, place_rows
-from roboreel._formats.messages.cuts.settings import Cuts
+from roboreel._formats.messages.cuts.settings import Cuts, Mark
 from roboreel._formats.messages.cuts.span import WHOLE, Span
 from roboreel._formats.messages.cuts.table import read_table
 from roboreel._formats.messages.digests import mapping_digest
@@ -52,6 +52,8 @@ class Catalog:
             return
         found = self._tabled(cuts, cuts.table) if cuts.table else self._found(cuts)
         self.entries = [entry for each in enumerate(found) for entry in self._entries(*each)]
+        if cuts.keep and self.entries:
+            self.entries = _with_stop(self.entries, cuts.keep)
         if not self.entries:
             said = [notice.message for notice in notices.about(None)][:2]
             fault = f"{self.path(0)} has no episode with both a start and a stop."
@@ -59,7 +61,7 @@ class Catalog:
 
     def release(self) -> None:
         """Drop the numbers that aligning has read. Frames are then read from many recordings."""
-        self._open = LRUCache(_OPEN_RECORDINGS)
+        self._open = LRUCache(_OPEN_RECORDINGS if self._mapping.episodes else 1)
 
     def path(self, recording: int) -> str:
         return self.recordings[recording].file_sets[0].path
@@ -74,10 +76,7 @@ class Catalog:
         return Recording(self.recordings[recording].file_sets, quiet=True)
 
     def streams(self, recording: int) -> Streams:
-        def make() -> Streams:
-            return Streams(self.recording(recording), self._mapping)
-
-        return make() if self._mapping.episodes is None else self._open.get(recording, make)
+        return self._open.get(recording, lambda: Streams(self.recording(recording), self._mapping))
 
     def version(self, position: int) -> str:
         recording, span, _, _ = self.entries[position]
@@ -152,3 +151,13 @@ class Catalog:
                 faults[number], rows = error, [row for row in rows if row.file not in names]
         spans = place_rows(rows, extents, cuts.times, self._notices) if rows else {}
         return [faults.get(n) or spans.get(n, []) for n in range(len(self.recordings))]
+
+
+def _with_stop(entries: list[Entry], keep: Sequence[Mark]) -> list[Entry]:
+    stops = [str(entry.span.metadata.get("stop")) for entry in entries]
+    wanted = list(map(str, keep))
+    kept = [e for e, stop in zip(entries, stops, strict=True) if e.fault or stop in wanted]
+    if not kept:
+        remedy = suggest(wanted[0], dict.fromkeys(stops))
+        raise DataError(f"No episode has a stop mark among {wanted}. {remedy}", "no-episodes")
+    return kept

@@ -39,9 +39,12 @@ _REMEDIES = {
         " bad-schema unknown-encoding ambiguous-topic no-initial too-old short-stream"
         " silent-topic changing-names sources-differ"
     ),
+    "Give that episode's span in a table, if it is worth keeping.": "unpaired-mark",
+    "Correct the mapping's episodes, or the table of spans.": "no-episodes bad-table",
+    "Choose two connected frames, or join a recording of the missing transform.": "no-transform",
     "Set channel_order in the mapping.": "channel-order",
     "Choose another clock or an offset in the mapping.": "clock clock-skew",
-    "Choose another clock, cut the file there, or leave the episode out.": "clock-jump",
+    "Choose another clock, cut there with clock_reset, or leave the episode out.": "clock-jump",
     "Set phase: camera, an anchor or fps in the mapping.": "repeated-frames",
     "List it under features, with a dtype.": "rounded-integers",
     "Restore or convert it, or move it out of the folder.": "skipped-file",

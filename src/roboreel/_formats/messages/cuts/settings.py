@@ -46,6 +46,7 @@ class Cuts(Settings):
     table: Annotated[str, BeforeValidator(_as_text), AfterValidator(_absolute)] | None = None
     times: Literal["elapsed", "seconds", "nanoseconds"] | None = None
     clock_reset: bool = False
+    keep: Annotated[list[Mark], BeforeValidator(listed)] = Field(default=[])
 
     @property
     def stream(self) -> Stream:

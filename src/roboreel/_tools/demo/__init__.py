@@ -1,0 +1,1 @@
+"""Made-up data, so that the demo needs no download."""
