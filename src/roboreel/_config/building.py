@@ -6,7 +6,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping
 
-from roboreel._config.config import Config, Entry
+from roboreel._config.config import Config
+from roboreel._config.entries import Entry
 from roboreel._config.pipeline import Definition, EmbodimentPipeline
 from roboreel._config.sections import ShapeMeta
 from roboreel._core.errors import UsageError, suggest

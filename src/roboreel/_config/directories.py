@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from roboreel._config.camera_names import find_camera, role_of
-from roboreel._config.config import Entry
+from roboreel._config.entries import Entry
 from roboreel._config.sections import Image, Slice
 from roboreel._core.errors import UsageError
 from roboreel._source.source import Source

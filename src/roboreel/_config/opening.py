@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from roboreel._config.agreement import check_directory
-from roboreel._config.config import Config, Entry, read_shape_config
+from roboreel._config.config import Config, read_shape_config
 from roboreel._config.directories import Directory
+from roboreel._config.entries import Entry
 from roboreel._config.interpolation import Overrides, beside
 from roboreel._config.matching import Matcher
 from roboreel._config.outcomes import failed_episodes
