@@ -27,6 +27,7 @@ MODULES = [
     "processing",
     "scale",
     "shuffling",
+    "views",
 ]
 
 

@@ -21,6 +21,7 @@ from roboreel._media.array_clips import ArrayClip, EncodedClip
 from roboreel._media.depth import convert_depth
 from roboreel._media.stills import decode_still as decode_image
 from roboreel._media.video_clip import VideoClip
+from roboreel._source.extras import Examination, Problem
 from roboreel._source.reader import DatasetInfo, Reader
 from roboreel._storage.cache_home import digest
 from roboreel._storage.documents import read_json
@@ -38,6 +39,7 @@ __all__ = [
     "DataError",
     "DatasetInfo",
     "EncodedClip",
+    "Examination",
     "Feature",
     "File",
     "Folder",
@@ -47,6 +49,7 @@ __all__ = [
     "Notices",
     "Options",
     "Overview",
+    "Problem",
     "Reader",
     "Record",
     "Settings",

@@ -174,3 +174,10 @@ def test_it_passes_the_check_and_converts(format, root, tmp_path):
         result = command(*arguments, *flags(format, tmp_path))
         assert result.returncode == 0, result.stdout + result.stderr
     assert_samples(everything(tmp_path / "copy"), ROWS)
+
+
+def test_a_view_holds_its_rows(source):
+    view = source.filter(lambda e: e.length > 8).trim(lambda e: slice(1, -1)).resample(FPS / 2)
+    assert_rows(everything(view), [row for rows in EPISODES[1:] for row in rows[1:-1:2]])
+    assert view.episodes[0].metadata == source.episodes[1].metadata
+    np.testing.assert_allclose(np.diff(view.episodes[0].stamps), 2e9 / FPS, rtol=1e-3)

@@ -107,6 +107,18 @@ def test_a_resumed_run_goes_on_with_the_same_samples(tmp_path, train):
     assert rows_of(train(f"--config_path={saved}", "--resume=true", steps=4)) == whole[8:]
 
 
+def test_edits_reach_the_trainer_and_its_checkpoint(tmp_path, train):
+    build(tmp_path / "data", [12, 12, 12])
+    edits = [{"trim": {"start": 2}}, {"resample": 5}, {"relabel": "tidy"}]
+    dataset = {"episodes": [0, 2], "use_imagenet_stats": False}
+    steps = train(edits=edits, dataset=dataset, steps=4, save_checkpoint=True, save_freq=2)
+    assert set(whole := rows_of(steps)) == {*range(2, 12, 2), *range(26, 36, 2)}
+    assert {task for batch, _ in steps for task in batch["task"]} == {"tidy"}
+    saved = tmp_path / "run/checkpoints/000002/pretrained_model/train_config.json"
+    resumed = train(f"--config_path={saved}", "--resume=true", dataset=dataset, steps=4)
+    assert rows_of(resumed) == whole[8:]
+
+
 def test_a_rolling_shuffle_with_echo_feeds_the_trainer_and_resumes(tmp_path, train):
     build(tmp_path / "data", [6, 6])
     section = {"shuffle": "rolling", "shuffle_window": 4, "echo": 2}

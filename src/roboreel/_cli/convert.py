@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from roboreel._cli import options, terminal
+from roboreel._cli import edits, options, terminal
 from roboreel._cli.outputs import output_folder
 from roboreel._core.errors import UsageError, require_path, require_utf8
 
@@ -49,6 +49,13 @@ def convert(
     image_size: options.ImageSize = "full",
     resize: options.Resize = "stretch",
     ray: options.Ray = None,
+    where: edits.Where = None,
+    trim_idle: edits.TrimIdle = None,
+    max_pause: edits.MaxPause = None,
+    fps: edits.Fps = None,
+    deltas: edits.Deltas = None,
+    rename: edits.Rename = None,
+    task: edits.Task = None,
 ) -> None:
     """Write any source as a LeRobot dataset, copying video where it can.
 
@@ -83,7 +90,10 @@ def convert(
         keyframe_interval=keyframe_interval,
         image_size=options.parse_size(image_size),
         resize=mode,
+        edits=edits.edits_of(where, trim_idle, max_pause, fps, deltas, rename, task),
     )
+    if fps is not None and not deltas:
+        terminal.note("--fps picks the nearest steps. If actions are changes, add --deltas action.")
     with options.executor(ray), terminal.progress("Converting") as progress:
         try:
             written = run(conversion, paths[-1], progress)

@@ -125,13 +125,9 @@ def parse_names(given: list[str] | None) -> list[str] | None:
 
 
 def parse_size(text: str | None) -> tuple[int, int] | None:
-    if text in (None, "full"):
-        return None
-    if (match := re.fullmatch(r"([0-9]{1,6})(?:[x,]([0-9]{1,6}))?", str(text))) is None:
-        raise UsageError(
-            f'An image size is HEIGHTxWIDTH, such as 224x224, or "full"; not {text!r}.'
-        )
-    return int(match[1]), int(match[2] or match[1])
+    from roboreel._media.resize import typed_image_size
+
+    return typed_image_size(text)
 
 
 def executor(ray: str | None) -> contextlib.AbstractContextManager[None]:

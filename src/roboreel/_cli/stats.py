@@ -15,7 +15,7 @@ from roboreel._cli.outputs import output_file, output_folder
 from roboreel._core.errors import UsageError
 
 if TYPE_CHECKING:
-    from roboreel._formats.lerobot.reader import LeRobotReader
+    from roboreel._source.reader import Reader
     from roboreel._statistics.summary import Statistics
 
 _LEFT_TO_JSON = ("count", "q10", "q90")
@@ -78,7 +78,7 @@ def stats(
         target = None
         if write and not data.is_config:
             target = stored_statistics.require_writable(measured)
-            output_folder(target.folder.locate("meta"))
+            output_folder(f"{target.info.name}/meta")
         with terminal.progress("Measuring") as progress:
             found = roboreel.statistics(
                 measured,
@@ -102,7 +102,7 @@ def stats(
         terminal.table(["feature", "count", *names], rows, right=["count", *names])
 
 
-def _write(target: LeRobotReader, found: dict[str, Statistics], *, absolute: bool) -> None:
+def _write(target: Reader, found: dict[str, Statistics], *, absolute: bool) -> None:
     from roboreel._tools.stored_relative import find_relative
     from roboreel._tools.stored_statistics import replace_stored
 

@@ -28,8 +28,17 @@ class Directory:
     folder: Folder
     reordered: dict[Slice, list[int]] = field(default_factory=dict)
     """Where a slice's values lie, if in another order than in the first directory."""
+    is_validation: bool = False
     failed: frozenset[int] = frozenset()
     """The episodes that neither split has, by `episode_index`."""
+
+    def viewed(self, view: Source) -> Directory:
+        """With a view of its source, in which the failed episodes may have other numbers."""
+        failed = {
+            self.source.origin(e.position) for e in self.source.episodes if e.index in self.failed
+        }
+        own = (e.index for e in view.episodes if view.origin(e.position) in failed)
+        return replace(self, source=view, failed=frozenset(own))
 
     def column(self, lerobot_key: str) -> str:
         return self.aliases.get(lerobot_key, lerobot_key)
@@ -53,12 +62,21 @@ class Directory:
 
 
 def split_group(directories: list[Directory], split: str) -> list[Directory]:
+    """Validation takes `val_dirs`, and the share of the other episodes that is held out."""
+    shared = _split_shared([each for each in directories if not each.is_validation], split)
+    own = [each for each in directories if each.is_validation and split == "val"]
+    return shared + [
+        piece for each in own for piece in _kept(each, range(len(each.source.lengths)))
+    ]
+
+
+def _split_shared(directories: list[Directory], split: str) -> list[Directory]:
     """Validation takes the last episodes: of the group, or of each directory if they are v2.
 
     Failed episodes are left out after that, so they move no other episode between the splits.
     """
     if len(directories) > 1 and all((each.version or "").startswith("v2") for each in directories):
-        return [piece for each in directories for piece in split_group([each], split)]
+        return [piece for each in directories for piece in _split_shared([each], split)]
     counts = [len(each.source.episodes) for each in directories]
     training = max(
         1, math.floor(sum(counts) * (1 - directories[0].entry.settings.val_set_proportion) + 1e-6)
@@ -67,11 +85,18 @@ def split_group(directories: list[Directory], split: str) -> list[Directory]:
     for directory, count in zip(directories, counts, strict=True):
         cut = min(count, max(0, training))
         training -= count
-        numbers, own = directory.source.episode_indices.tolist(), range(count)
-        own = own[:cut] if split == "train" else own[cut:]
-        if positions := [each for each in own if numbers[each] not in directory.failed]:
-            pieces.append(replace(directory, source=directory.source.take(positions)))
+        origin = directory.source.origin
+        while 0 < cut < count and origin(cut) == origin(cut - 1):  # Pieces of one recording.
+            cut += 1
+        pieces += _kept(directory, range(cut) if split == "train" else range(cut, count))
     return pieces
+
+
+def _kept(directory: Directory, positions: range) -> list[Directory]:
+    """With those of these episodes that did not fail, if there are any."""
+    numbers = directory.source.episode_indices.tolist()
+    kept = [each for each in positions if numbers[each] not in directory.failed]
+    return [replace(directory, source=directory.source.take(kept))] if kept else []
 
 
 def require_apart(groups: Sequence[list[Directory]]) -> None:
@@ -80,7 +105,8 @@ def require_apart(groups: Sequence[list[Directory]]) -> None:
     for group, split in itertools.product(groups, SPLITS):
         for directory in split_group(group, split):
             episodes = seen[directory.source.name]
-            episodes[split].update(directory.source.episode_indices.tolist())
+            origins = map(directory.source.origin, range(len(directory.source.episodes)))
+            episodes[split].update(int(reader.info.episode_indices[n]) for reader, n in origins)
             if both := episodes["train"] & episodes["val"]:
                 raise UsageError(
                     f"{directory.entry.where}: {directory.source.name} is listed twice, which puts"

@@ -70,7 +70,7 @@ class ConfigDataset(Mixture):
         if not self.members:
             raise UsageError(
                 f"{config.path} has no {split} episodes. Set val_set_proportion so that some are"
-                " left for it."
+                " left for it, or name val_dirs."
             )
         weights = [
             group.weight
@@ -181,7 +181,8 @@ def from_config(
     """The dataset that a `shape_meta` config describes, checked and with its processors fitted.
 
     Args:
-        split: "val" has the episodes that `val_set_proportion` holds out, and `val_transforms`.
+        split: "val" has `val_dirs` and the episodes that `val_set_proportion` holds out, with
+            `val_transforms` and the training split's statistics.
         overrides: Such as `["my_robot.action_size=16"]`, or a dict by dotted key.
         seed: With the epoch and the sample, it seeds random transforms. The config's by default.
         cache: Whether decoded frames are kept in the machine's frame cache.

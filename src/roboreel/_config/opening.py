@@ -13,11 +13,12 @@ from roboreel._config.matching import Matcher
 from roboreel._config.outcomes import failed_episodes
 from roboreel._config.sections import Group
 from roboreel._config.topics import with_topics
-from roboreel._core.errors import located
+from roboreel._core.errors import UsageError, located
 from roboreel._core.progress import Progress
-from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.messages.mapping import with_table_beside
 from roboreel._formats.spec import SourceSpec, folders_of
+from roboreel._source.concatenation import concatenated
+from roboreel._source.edits import edited_together, parse_edits
 from roboreel._source.selection import exclude
 
 
@@ -28,16 +29,11 @@ def open_groups(
     groups, matcher = [], Matcher()
     for entry in config.entries:
         for number, group in enumerate(entry.settings.dataset_groups or ()):
-            directories = []
-            for place in range(len(group.dataset_dirs))[: entry.settings.n_datasets]:
-                with located(f"{entry.where}.dataset_groups[{number}].dataset_dirs[{place}]"):
-                    directory = _open(config, entry, group, place, progress)
-                    if checked:
-                        directory.source.scan_all()
-                        directory = replace(directory, failed=failed_episodes(directory))
+            where = f"{entry.where}.dataset_groups[{number}]"
+            directories = _open_group(config, entry, group, where, progress, checked=checked)
+            for directory in directories:
                 check_directory(directory, with_images=checked)
-                directories.append(matcher.matched(directory))
-            groups.append((group, directories))
+            groups.append((group, list(map(matcher.matched, directories))))
     return groups
 
 
@@ -49,19 +45,45 @@ def open_directories(
     return [directory for _, directories in groups for directory in directories]
 
 
+def _open_group(
+    config: Config, entry: Entry, group: Group, where: str, progress: Progress, *, checked: bool
+) -> list[Directory]:
+    edits = parse_edits(entry.settings.edits, f"{entry.where}.edits")
+    edits += parse_edits(group.edits, f"{where}.edits")
+    count, opened = len(group.dataset_dirs), []
+    for place in [*range(count)[: entry.settings.n_datasets], *range(count, len(group.all_dirs))]:
+        name = f"dataset_dirs[{place}]" if place < count else f"val_dirs[{place - count}]"
+        with located(f"{where}.{name}"):
+            opened.append(_open(config, entry, group, place, progress))
+            if checked:
+                opened[-1].source.scan_all()
+                opened[-1] = replace(opened[-1], failed=failed_episodes(opened[-1]))
+    if not edits:
+        return opened
+    left = edited_together([directory.source for directory in opened], edits)
+    directories = [opened[number].viewed(source) for number, source in left.items()]
+    if directories[0].is_validation:
+        raise UsageError(f"{where}: its edits leave no episode of dataset_dirs.")
+    return directories
+
+
 def _open(config: Config, entry: Entry, group: Group, place: int, progress: Progress) -> Directory:
-    settings, listed = entry.settings, group.dataset_dirs[place]
-    path, mapping, aliases = beside(config.base, listed), None, dict[str, str]()
-    (folder,) = folders_of(path)
-    if (version := read_info(folder).version if folder.has(INFO_PATH) else None) is None:
-        mapping, aliases = with_topics(group.mcap or settings.mcap or {}, settings.shape_meta)
-        mapping = with_table_beside(mapping, config.path)
-    (source,) = SourceSpec(
+    settings, listed, aliases = entry.settings, group.all_dirs[place], dict[str, str]()
+    (folder,) = folders_of(path := beside(config.base, listed))
+    spec = SourceSpec(
         path,
-        mcap=mapping,
+        format=group.format,
+        options=group.options,
         join=[beside(config.base, each) for each in group.join[place : place + 1]],
         depth_unit=settings.depth_unit,
-    ).members(progress)
+    )
+    if spec.takes_topics():
+        given = group.mcap or group.options or settings.mcap or {}
+        mapping, aliases = with_topics(given, settings.shape_meta)
+        spec = replace(spec, options=None, mcap=with_table_beside(mapping, config.path))
+    members = spec.members(progress)
+    source, version = concatenated(members), members[0].reader.extras().layout_version
     if left_out := group.exclude_episodes.get(listed):
         source = exclude(source, left_out, among=source)
-    return Directory(entry, source, aliases, version, folder)
+    is_validation = place >= len(group.dataset_dirs)
+    return Directory(entry, source, aliases, version, folder, is_validation=is_validation)

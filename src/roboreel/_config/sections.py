@@ -182,17 +182,25 @@ _Episode = Annotated[int | str, BeforeValidator(_number_or_name)]
 class Group(Settings):
     weight: Annotated[float, Field(gt=0, le=1e6)] = 1.0
     dataset_dirs: Annotated[list[str], BeforeValidator(_or_empty)]
+    val_dirs: Annotated[list[str], BeforeValidator(_or_empty)] = Field(default=[])
+    format: str | None = None
+    options: dict[str, Any] | None = None
     mcap: dict[str, Any] | None = None
+    edits: Any = None
     join: Annotated[list[str], BeforeValidator(_or_empty)] = Field(default=[])
     exclude_episodes: dict[str, list[_Episode]] = Field(default={})
-    """By directory, as it is written in `dataset_dirs`."""
+    """By directory, as it is written in `dataset_dirs` or `val_dirs`."""
+
+    @property
+    def all_dirs(self) -> list[str]:
+        return [*self.dataset_dirs, *self.val_dirs]
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Group:
-        if not self.dataset_dirs or len(self.join) not in (0, len(self.dataset_dirs)):
+        if not self.dataset_dirs or len(self.join) not in (0, len(self.all_dirs)):
             raise ValueError("it needs dataset_dirs, and with join one folder for each.")
-        for path in self.exclude_episodes.keys() - self.dataset_dirs:
-            nearest = suggest(path, self.dataset_dirs)
+        for path in self.exclude_episodes.keys() - self.all_dirs:
+            nearest = suggest(path, self.all_dirs)
             raise ValueError(f"exclude_episodes names {path!r}, which is not listed. {nearest}")
         return self
 
@@ -207,6 +215,7 @@ class Shared(Settings):
     load_images: bool | None = None
     n_datasets: _Count | None = None
     mcap: dict[str, Any] | None = None
+    edits: Any = None
     resize: ResizeMode = "stretch"
     depth_unit: Literal["mm", "m"] | None = None
     past_action_size: Annotated[int, Field(ge=0, le=0)] = 0

@@ -34,7 +34,8 @@ def open(
             "pick_3" for pick_3.mcap. They stay in the dataset's order.
         exclude_episodes: The values or names to leave out.
         format: The name of the format, such as "lerobot". By default the files tell.
-        options: The format's own options, or the path of a YAML file that holds them.
+        options: The format's own options, or the path of a YAML file that holds them. Beside
+            them, `edits` may list views to apply.
         mcap: Which topics become which features, or the path of a YAML file that says so.
         join: MCAP folders that add topics to the episodes of the same name.
         on_mismatch: "trim" keeps the common prefix of a LeRobot episode whose rows and frames

@@ -6,9 +6,15 @@ import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from roboreel._core.errors import UsageError, require_choice, require_mapping, require_path
+from roboreel._core.errors import (
+    DataError,
+    UsageError,
+    require_choice,
+    require_mapping,
+    require_path,
+)
 from roboreel._core.progress import Progress, no_progress
 from roboreel._formats import registry
 from roboreel._formats.format import Format, Options, Overview
@@ -17,6 +23,9 @@ from roboreel._source.concatenation import concatenated
 from roboreel._source.selection import exclude, select
 from roboreel._source.source import Source
 from roboreel._storage.files import Folder, PathLike, is_url
+
+if TYPE_CHECKING:
+    from roboreel._source.edits import Edits
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -45,7 +54,7 @@ class SourceSpec:
         source = self.chosen(concatenated(members))
         if any(member.reader.info.needs_scan for member in members):
             source.scan_all()
-        return source
+        return self.edited(source)
 
     def members(self, progress: Progress = no_progress, *, need_rate: bool = True) -> list[Source]:
         """The sources that `open` concatenates, with no episode scanned yet."""
@@ -58,7 +67,9 @@ class SourceSpec:
                 for format, root in found
                 for reader in format.open([root], self._share(format, options))
             ]
-        members = [Source(reader) for reader in readers]
+        if not (members := [Source(reader) for reader in readers]):
+            format, root = found[0]
+            raise DataError(f"{root.path} holds no {format.name} dataset.", "missing-file")
         for member in members if need_rate else ():
             member.reader.info.rate()
         return members
@@ -68,6 +79,27 @@ class SourceSpec:
         if self.exclude_episodes is None:
             return source
         return exclude(source, self.exclude_episodes, among=whole)
+
+    def edited(self, source: Source) -> Source:
+        if not (edits := self.edits):
+            return source
+        from roboreel._source.edits import edited
+
+        return edited(source, edits)
+
+    @property
+    def edits(self) -> Edits:
+        """Those that the options list."""
+        if (listed := self._document.get("edits")) is None:
+            return []
+        from roboreel._source.edits import parse_edits  # Late, since it needs pydantic.
+
+        return parse_edits(listed, f"{self._file}: edits" if self._file else "edits")
+
+    def takes_topics(self) -> bool:
+        """Whether the first path holds recordings, or nothing that any format knows."""
+        root = folders_of(self.path, self.storage_options)[0]
+        return (self.format or registry.detect(root, "mcap").name) == "mcap"
 
     def overview(self, progress: Progress = no_progress) -> Overview | None:
         """What the first path holds, if it needs a mapping and has none."""
@@ -97,7 +129,7 @@ class SourceSpec:
 
     @functools.cached_property
     def _document(self) -> dict[str, Any]:
-        """What a file for -c holds: the options, bare or under `options`, and `format`."""
+        """What a file for -c holds: the options, bare or under `options`, `format` and `edits`."""
         from roboreel._storage.documents import read_config
 
         given = self._given if self._file is None else read_config(self._given)
@@ -108,7 +140,7 @@ class SourceSpec:
     def _options(self, progress: Progress) -> Options:
         require_choice("on_mismatch", self.on_mismatch, ("error", "trim"))
         require_choice("depth_unit", self.depth_unit, (*UNITS, None))
-        given = {key: value for key, value in self._document.items() if key != "format"}
+        given = {k: value for k, value in self._document.items() if k not in ("format", "edits")}
         if "options" in given:
             if strays := sorted(map(str, given.keys() - {"options"})):
                 raise UsageError(

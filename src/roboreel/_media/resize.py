@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
@@ -80,6 +81,19 @@ def parse_image_size(size: Any) -> tuple[int, int]:
     if height * width > limits.IMAGE_PIXELS:
         raise UsageError(f"image_size {size} is over the limit of {limits.IMAGE_PIXELS:,} pixels.")
     return height, width
+
+
+def typed_image_size(size: Any) -> tuple[int, int] | None:
+    """As it is written in a command or a YAML file, where it may be "224x224" or "full"."""
+    if size is None or size == "full":
+        return None
+    if not isinstance(size, str):
+        return parse_image_size(size)
+    if (match := re.fullmatch(r"\s*([0-9]{1,6})\s*(?:[x,]\s*([0-9]{1,6})\s*)?", size)) is None:
+        raise UsageError(
+            f'An image size is HEIGHTxWIDTH, such as 224x224, or "full"; not {size!r}.'
+        )
+    return parse_image_size((int(match[1]), int(match[2] or match[1])))
 
 
 def size_of(image: Frame) -> tuple[int, int]:

@@ -39,6 +39,12 @@ def concatenated(members: Sequence[Source]) -> Source:
     return members[0] if len(members) == 1 else Source(Concatenation(members))
 
 
+def numbered_together(members: Sequence[Source]) -> Source:
+    """With the episode numbers and names of their concatenation, however they differ."""
+    bare = [member.narrowed(()) for member in members]
+    return concatenated([each.resample(bare[0].fps) for each in bare])
+
+
 class Concatenation(View):
     """Episodes, rows, tasks and subtasks are numbered anew, from 0. Names order a vector."""
 

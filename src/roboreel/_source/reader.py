@@ -16,6 +16,7 @@ from roboreel._core.clip import Clip, FrameSpec
 from roboreel._core.errors import UsageError, require_number
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.notices import Notices
+from roboreel._source.extras import Examination, Extras
 from roboreel._source.references import Numbering
 
 READ_GROUP_BYTES = 8 << 20
@@ -174,6 +175,13 @@ class Reader(ABC):
         "notes" (a list of sentences).
         """
         return {"format": type(self).__name__.removesuffix("Reader")}
+
+    def check(self, episode: int) -> Examination:
+        """What `roboreel check` should report beyond what reading every value finds."""
+        return Examination()
+
+    def extras(self) -> Extras:
+        return Extras()
 
     def provenance(self, episode: int) -> dict[str, Any]:
         """The entries that `convert` adds to an episode's listing."""

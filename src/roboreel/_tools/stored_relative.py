@@ -16,7 +16,6 @@ from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
 from roboreel._core.notices import without_warnings
 from roboreel._formats import opening
-from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.listing import STATS_PATH
 from roboreel._formats.messages.mapping import ACTION
 from roboreel._source.reader import Reader
@@ -37,7 +36,7 @@ _SAME, _NEAR = 0.01, 0.25
 class StoredRelative:
     """The action's entry in a dataset's meta/stats.json, and how it seems to have been made."""
 
-    dataset: LeRobotReader
+    dataset: Reader
     entry: dict[str, Any]
     definition: RelativeActions
     is_current: bool
@@ -45,25 +44,25 @@ class StoredRelative:
     def __str__(self) -> str:
         chunk = f"{'' if self.is_current else 'about '}{len(self.definition.steps)}"
         return (
-            f"{self.dataset.folder.locate(STATS_PATH)} describes relative actions (action less"
+            f"{self.dataset.info.name}/{STATS_PATH} describes relative actions (action less"
             f" state, in chunks of {chunk})"
         )
 
 
-def find_relative(
-    dataset: LeRobotReader, positions: Sequence[int] | None = None
-) -> StoredRelative | None:
+def find_relative(dataset: Reader, positions: Sequence[int] | None = None) -> StoredRelative | None:
     """`positions` are the episodes in use. The others are read only if these leave a doubt."""
     try:
         entry: Any = read_stored(dataset).get(ACTION)
     except DataError:  # Whoever needs the file reports that.
+        return None
+    if entry is None:
         return None
     whole = Source(dataset)
     used = whole if positions is None else whole.take(positions)
     used.scan_all()
     if not can_subtract(whole) or not used.num_frames:
         return None
-    if (stored := _stored_moments(entry, dataset.features[ACTION].shape[0])) is None:
+    if (stored := _stored_moments(entry, whole.features[ACTION].shape[0])) is None:
         return None
     with without_warnings():
         is_part = len(used.episodes) < len(whole.episodes)
@@ -84,10 +83,7 @@ def stored_relative(source: Source) -> dict[Reader, StoredRelative | None]:
     members: dict[Reader, dict[int, None]] = {}
     for origin, inner in map(source.origin, range(len(source.episodes))):
         members.setdefault(origin, {})[inner] = None
-    return {
-        member: find_relative(member, list(used)) if isinstance(member, LeRobotReader) else None
-        for member, used in members.items()
-    }
+    return {member: find_relative(member, list(used)) for member, used in members.items()}
 
 
 def _stored_moments(entry: Any, width: int) -> Array | None:
@@ -134,10 +130,10 @@ def _may_be_stale(entry: Any, source: Source) -> bool:
     return count > _MOST_REMOVED * source.num_frames or not _covers(entry, source)
 
 
-def _whole(dataset: LeRobotReader, used: Source) -> Source:
+def _whole(dataset: Reader, used: Source) -> Source:
     """Opened anew, since reading may correct a source. Episodes are often left out for damage."""
     try:
-        whole = opening.open(dataset.name, on_mismatch="trim")
+        whole = opening.open(dataset.info.name, on_mismatch="trim")
         for _ in action_state_pairs(whole):
             pass
     except DataError:

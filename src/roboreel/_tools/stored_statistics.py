@@ -11,7 +11,6 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import warn
-from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.listing import (
     STATS_PATH,
     FeatureStatistics,
@@ -20,14 +19,16 @@ from roboreel._formats.lerobot.writing.listing import (
 )
 from roboreel._formats.lerobot.writing.store import lock_folder
 from roboreel._media.depth import convert_depth
+from roboreel._source.reader import Reader
 from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
 from roboreel._storage.durable import replacing, writing
 from roboreel._storage.files import is_url
 
 
-def read_stored(source: LeRobotReader) -> dict[str, Any]:
-    return read_json(source.folder.file(STATS_PATH)) if source.folder.has(STATS_PATH) else {}
+def read_stored(source: Reader) -> dict[str, Any]:
+    folder = source.extras().folder
+    return read_json(folder.file(STATS_PATH)) if folder and folder.has(STATS_PATH) else {}
 
 
 def stored_numbers(entry: Any, name: str) -> Any:
@@ -38,8 +39,8 @@ def stored_numbers(entry: Any, name: str) -> Any:
         return None
 
 
-def require_writable(source: Source) -> LeRobotReader:
-    if not isinstance(reader := source.reader, LeRobotReader) or is_url(reader.folder.path):
+def require_writable(source: Source) -> Reader:
+    if (reader := source.reader).extras().folder is None or is_url(source.name):
         raise UsageError(
             "--write is for one whole, local LeRobot dataset. For anything else, save the output of"
             " --json."
@@ -47,9 +48,9 @@ def require_writable(source: Source) -> LeRobotReader:
     return reader
 
 
-def replace_stored(source: LeRobotReader, statistics: FeatureStatistics) -> Path:
+def replace_stored(source: Reader, statistics: FeatureStatistics) -> Path:
     """Entries that were not measured, such as the cameras', stay as they are."""
-    root = Path(source.folder.path)
+    root = Path(source.info.name)
     measured = {key: _in_stored_unit(source, key, named) for key, named in statistics.items()}
     lock = lock_folder(root)
     try:
@@ -70,10 +71,8 @@ def replace_stored(source: LeRobotReader, statistics: FeatureStatistics) -> Path
     return root / STATS_PATH
 
 
-def _in_stored_unit(
-    source: LeRobotReader, key: str, named: Mapping[str, Array]
-) -> Mapping[str, Array]:
-    unit, stored = source.features[key].unit, source.meta.features[key].unit
+def _in_stored_unit(source: Reader, key: str, named: Mapping[str, Array]) -> Mapping[str, Array]:
+    unit, stored = source.info.features[key].unit, source.extras().stored_unit(key)
     if not unit or not stored:
         return named
     return {
@@ -82,6 +81,6 @@ def _in_stored_unit(
     }
 
 
-def _may_have(source: LeRobotReader, key: str) -> bool:
-    feature = source.features.get(key)
+def _may_have(source: Reader, key: str) -> bool:
+    feature = source.info.features.get(key)
     return feature is None or feature.is_camera or (feature.is_numeric and all(feature.shape))

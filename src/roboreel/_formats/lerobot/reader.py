@@ -21,7 +21,7 @@ from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import read_catalog
 from roboreel._formats.lerobot.columns import read_pieces
-from roboreel._formats.lerobot.extras import episode_extras
+from roboreel._formats.lerobot.extras import LeRobotExtras, episode_extras
 from roboreel._formats.lerobot.images import ImageClip
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
 from roboreel._formats.lerobot.paths import EpisodeFiles
@@ -194,6 +194,9 @@ class LeRobotReader(Reader):
 
     def describe(self, episodes: Sequence[int]) -> dict[str, Any]:
         return {"format": f"LeRobot {self.meta.version}"}
+
+    def extras(self) -> LeRobotExtras:
+        return LeRobotExtras(self)
 
     def episode_files(self) -> list[EpisodeFiles]:
         return [self.data_files, *(camera.files for camera in self.videos.values())]

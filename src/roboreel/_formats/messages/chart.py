@@ -12,12 +12,12 @@ import numpy as np
 
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
+from roboreel._formats.messages.catalog import Catalog
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.cuts.finding import extent
 from roboreel._formats.messages.cuts.span import Span
-from roboreel._formats.messages.source import McapReader
 from roboreel._formats.messages.streams import Streams
-from roboreel._source.source import Source
+from roboreel._source.extras import Extras
 
 _MOST_CHARTS = 20
 _MOST_TOPICS = 64
@@ -25,18 +25,21 @@ _MOST_PIECES = 400
 _GAP_INTERVALS = 2.5
 
 
-def charts_of(source: Source) -> list[dict[str, Any]]:
-    """One for each of the first recordings behind a source. Other formats have none."""
-    spans: dict[tuple[McapReader, int], dict[int, Span]] = defaultdict(dict)
-    for position, episode in enumerate(source.episode_indices.tolist()):
-        reader, inner = source.origin(position)
-        if isinstance(reader, McapReader) and not (entry := reader.catalog.entries[inner]).fault:
-            spans[reader, entry.recording][episode] = entry.span
-    charts = []
-    for (reader, recording), own in itertools.islice(spans.items(), _MOST_CHARTS):
-        with contextlib.suppress(DataError):  # Its episodes' own findings say why.
-            charts.append(_chart(reader.catalog.streams(recording), own))
-    return charts
+class RecordingExtras(Extras):
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def charts(self, episodes: Mapping[int, int]) -> list[dict[str, Any]]:
+        """One for each of the first recordings behind these episodes."""
+        spans: dict[int, dict[int, Span]] = defaultdict(dict)
+        for episode, position in episodes.items():
+            if not (entry := self._catalog.entries[position]).fault:
+                spans[entry.recording][episode] = entry.span
+        charts = []
+        for recording, own in itertools.islice(spans.items(), _MOST_CHARTS):
+            with contextlib.suppress(DataError):  # Its episodes' own findings say why.
+                charts.append(_chart(self._catalog.streams(recording), own))
+        return charts
 
 
 def _chart(streams: Streams, spans: Mapping[int, Span]) -> dict[str, Any]:

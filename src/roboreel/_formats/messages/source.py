@@ -19,13 +19,16 @@ from roboreel._formats.messages.alignment import STEPS, TASKS, Aligner
 from roboreel._formats.messages.cameras.stills import MessageClip
 from roboreel._formats.messages.cameras.streams import Siblings
 from roboreel._formats.messages.catalog import Catalog
+from roboreel._formats.messages.chart import RecordingExtras
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.digests import plan_digest
+from roboreel._formats.messages.examination import examine_streams
 from roboreel._formats.messages.mapping import McapMapping
 from roboreel._formats.messages.overview import describe_alignment
 from roboreel._formats.messages.point_clouds import CloudSteps
 from roboreel._formats.messages.roots import Joined
 from roboreel._formats.messages.survey import Facts, make_plan, survey_rate, survey_shapes
+from roboreel._source.extras import Examination
 from roboreel._source.points import PointReader
 from roboreel._source.reader import DatasetInfo
 from roboreel._storage.cache_home import digest
@@ -92,6 +95,7 @@ class McapReader(PointReader):
             notices=notices,
             needs_scan=True,
         )
+        self.info.derived = {"frame_index", "episode_index", "index"}
 
     def scan(self, positions: Sequence[int]) -> None:
         for position in positions:
@@ -168,6 +172,12 @@ class McapReader(PointReader):
     def describe(self, positions: Sequence[int]) -> dict[str, Any]:
         return {"format": "MCAP"} | describe_alignment([self.aligned(p).facts for p in positions])
 
+    def check(self, position: int) -> Examination:
+        return examine_streams(self, position)
+
+    def extras(self) -> RecordingExtras:
+        return RecordingExtras(self.catalog)
+
     def aligned(self, position: int) -> Record:
         return self.catalog.of_episode(
             "alignment",
@@ -180,10 +190,6 @@ class McapReader(PointReader):
         times = record.arrays[STEPS]
         if key == "timestamp":
             return np.asarray((times - times[0]) / SECOND)
-        if key in ("frame_index", "index"):
-            return np.arange(len(times)) + (self._starts[position] if key == "index" else 0)
-        if key == "episode_index":
-            return np.full(len(times), position)
         if key == "task_index":
             places = record.arrays.get(TASKS, np.zeros(len(times), np.int64))
             return np.take(self._task_indices[position], places)

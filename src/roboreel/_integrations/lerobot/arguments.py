@@ -82,7 +82,7 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         ]:
             arguments.flags.pop(name, None)
     for name, values in given.items():
-        section, _, rest = name.partition(".")
+        section, _, rest = ("roboreel.edits" if name == "edits" else name).partition(".")
         if section in _OURS:
             _override(
                 arguments.sections.setdefault(section, {}),
@@ -139,6 +139,8 @@ def _read_file(arguments: Arguments, config: dict[str, Any], excluded: Sequence[
     arguments.sections = {
         name: section for name in _OURS if (section := config.pop(name, None)) is not None
     }
+    if (edits := config.pop("edits", None)) is not None:
+        arguments.sections.setdefault("roboreel", {})["edits"] = edits
     if "type" not in (config.get("env") or {}):  # With a type it is LeRobot's simulator.
         arguments.environment = {
             str(name): str(value) for name, value in (config.pop("env", None) or {}).items()

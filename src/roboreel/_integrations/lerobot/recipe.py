@@ -17,8 +17,9 @@ from roboreel._formats.messages.mapping import McapMapping
 from roboreel._formats.spec import SourceSpec
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.hub import find_dataset
-from roboreel._media.resize import ResizeMode
+from roboreel._media.resize import ResizeMode, typed_image_size
 from roboreel._source.concatenation import concatenated
+from roboreel._source.edits import edited, parse_edits
 from roboreel._source.selection import episode_numbers, select
 from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
@@ -28,22 +29,16 @@ from roboreel._storage.yaml import parse_value
 RECIPE_PATH = "meta/roboreel.json"
 
 
-def _size(given: Any) -> Any:
-    if isinstance(given, str):
-        return given.split("x")
-    return [given] * 2 if isinstance(given, int) else given
-
-
-_Side = Annotated[int, Field(gt=0)]
-
-
 class Loading(Settings):
     """The `roboreel:` section."""
 
-    image_size: Annotated[tuple[_Side, _Side] | None, BeforeValidator(_size)] = None
+    image_size: Annotated[tuple[int, int] | None, BeforeValidator(typed_image_size)] = None
     resize: ResizeMode | None = None
     cache: bool = True
     on_mismatch: Literal["error", "trim"] = "error"
+    format: str | None = None
+    options: dict[str, Any] | None = None
+    edits: Any = None
     shuffle: Literal[True, "rolling"] = True
     shuffle_window: Annotated[int, Field(gt=0)] | None = None
     echo: Annotated[int, Field(gt=0)] = 1
@@ -55,6 +50,8 @@ class Recipe(Settings):
     join: list[str] = Field(default=[])
     mcap: McapMapping | None = None
     loading: Loading = Loading()
+    before_edits: tuple[list[int | str] | None, list[int | str] | None] | None = None
+    """The episodes that were chosen, and left out. LeRobot numbers only the edited ones."""
 
     @staticmethod
     def stored_in(folder: str | Path) -> Recipe:
@@ -71,18 +68,18 @@ class Recipe(Settings):
     ) -> Source:
         spec = SourceSpec(
             self.paths,
+            format=self.loading.format,
+            options=self.loading.options,
             mcap=self.mcap,
             join=self.join,
             on_mismatch=self.loading.on_mismatch,
             depth_unit=depth_unit,
         )
         whole = concatenated(spec.members(progress))
-        chosen = (
-            whole.episode_indices.tolist() if episodes is None else episode_numbers(whole, episodes)
-        )
-        source = select(whole, sorted({*chosen} - {*episode_numbers(whole, exclude or ())}))
-        source.scan_all()
-        return source
+        if self.before_edits is not None:
+            edits = parse_edits(self.loading.edits, "edits")
+            whole = edited(_chosen(whole, *self.before_edits), edits)
+        return _chosen(whole, episodes, exclude)
 
     def dataset_options(self) -> dict[str, Any]:
         loading = self.loading
@@ -93,9 +90,21 @@ class Recipe(Settings):
         }
 
 
+def _chosen(
+    whole: Source, episodes: Sequence[int | str] | None, exclude: Sequence[int | str] | None
+) -> Source:
+    chosen = (
+        whole.episode_indices.tolist() if episodes is None else episode_numbers(whole, episodes)
+    )
+    source = select(whole, sorted({*chosen} - {*episode_numbers(whole, exclude or ())}))
+    source.scan_all()
+    return source
+
+
 def check_sections(arguments: Arguments) -> None:
     """Find the mistakes that show without LeRobot, which is slow to import."""
-    Loading.parse(arguments.sections.get("roboreel", {}), arguments.where("roboreel"))
+    loading = Loading.parse(arguments.sections.get("roboreel", {}), arguments.where("roboreel"))
+    parse_edits(loading.edits, arguments.where("edits"))
     # Beside a checkpoint or its meta folder, the section may be a few overrides.
     is_whole = "config_path" not in arguments.flags and not _has_recipe(
         arguments.flags.get("dataset.root")
@@ -120,7 +129,11 @@ def make_recipe(
     settings = Loading.parse(loading or {}, arguments.where("roboreel"))
     names = _listed(repo_id)
     if mcap is None:
-        paths = [_find(name, root, revision) for name in names]
+        is_other = settings.format is not None or settings.options is not None
+        paths = [
+            os.path.join(root or ".", name) if is_other else _find(name, root, revision)
+            for name in names
+        ]
         return Recipe(paths=[_absolute(path) for path in paths], loading=settings)
     mapping = McapMapping.parse(mcap, arguments.where("mcap"))
     roots = (
@@ -151,7 +164,7 @@ def _absolute(path: str) -> str:
 def _find(name: str, root: str | None, revision: str | None) -> str:
     """A local folder is taken as it is, so that opening it can say what it lacks."""
     local = os.path.expanduser(os.path.join(root, name)) if root and "://" not in root else ""
-    return local if os.path.isdir(local) else find_dataset(name, root, revision)
+    return local if os.path.exists(local) else find_dataset(name, root, revision)
 
 
 def _listed(given: Any) -> list[str]:

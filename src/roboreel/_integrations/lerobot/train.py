@@ -110,12 +110,13 @@ def _point_at_our_data(
     with as_usage_error(type(config)):
         (checked := copy.deepcopy(config)).validate()  # Loads the config of a pretrained policy.
     policy = checked.policy
+    episodes = named.get("episodes", settings.episodes)
+    exclude = named.get("exclude_episodes", getattr(settings, "exclude_episodes", None))
+    if recipe.loading.edits and recipe.before_edits is None:
+        recipe = recipe.model_copy(update={"before_edits": (episodes, exclude)})
+        episodes = exclude = None
     with bars("Indexing") as progress:
-        source = recipe.open(
-            named.get("episodes", settings.episodes),
-            exclude=named.get("exclude_episodes", getattr(settings, "exclude_episodes", None)),
-            progress=progress,
-        )
+        source = recipe.open(episodes, exclude=exclude, progress=progress)
     if not source.num_frames:
         raise UsageError(f"The chosen episodes of {source.name} have no frames.")
     relative, is_mcap = None, recipe.mcap is not None

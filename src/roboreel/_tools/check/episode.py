@@ -12,16 +12,15 @@ import numpy as np
 from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError
 from roboreel._core.feature import STANDARD_FEATURES
+from roboreel._core.rates import usual_rate
 from roboreel._core.threads import map_ahead
-from roboreel._formats.lerobot.reader import LeRobotReader
-from roboreel._formats.messages.source import McapReader
 from roboreel._source.camera import Camera
+from roboreel._source.extras import Examination, Problem
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._tools.check import preview
-from roboreel._tools.check.findings import Finding, Problem
+from roboreel._tools.check.findings import Finding
 from roboreel._tools.check.images import frozen_share, image_problems, watch
-from roboreel._tools.check.streams import examine_streams, usual_rate
 from roboreel._tools.check.values import value_problems
 
 
@@ -68,10 +67,10 @@ class EpisodeCheck:
                 )
             )
             origin, inner = source.origin(position)
-            if isinstance(origin, LeRobotReader) and (report.is_readable or self.quick):
-                self._task(report, origin, inner)
-            if isinstance(origin, McapReader) and not self.quick:
-                self._streams(report, origin, inner)
+            if (report.is_readable or self.quick) and (fault := origin.extras().wrong_task(inner)):
+                _add(report, "task", [Problem("wrong-task", fault, "error")])
+            if not self.quick:
+                self._examine(report, origin.check(inner))
         report.findings += [Finding.of(notice) for notice in source.notices.about(report.episode)]
         return report
 
@@ -120,17 +119,13 @@ class EpisodeCheck:
                 if self.with_preview:
                     report.preview.setdefault("strips", {})[key] = preview.film_strip(watched.strip)
 
-    def _task(self, report: EpisodeReport, source: LeRobotReader, position: int) -> None:
-        if fault := source.task_contradiction(position):
-            _add(report, "task", [Problem("wrong-task", fault, "error")])
-
-    def _streams(self, report: EpisodeReport, source: McapReader, position: int) -> None:
-        stamps, problems = examine_streams(source, position)
+    def _examine(self, report: EpisodeReport, examination: Examination) -> None:
+        problems, stamps = examination
         for stream, own in problems.items():
             _add(report, stream, own)
         report.rates = {stream: rate for stream, own in stamps.items() if (rate := usual_rate(own))}
         if self.with_preview and stamps:
-            report.preview["timing"] = preview.timing(stamps)
+            report.preview["timing"] = preview.timing(dict(stamps))
 
 
 def _add(report: EpisodeReport, feature: str | None, problems: Iterable[Problem]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from roboreel._core.errors import LEAVE_OUT, DataError
 from roboreel._core.memory_errors import memory_error
@@ -89,11 +88,3 @@ class Finding:
             raise lack
         message = found.problem if found.remedy == LEAVE_OUT else str(found)
         return Finding(found.code, "error", message, episode, feature)
-
-
-class Problem(NamedTuple):
-    """A finding that does not know its episode and feature yet."""
-
-    code: str
-    sentence: str
-    severity: str = "warning"

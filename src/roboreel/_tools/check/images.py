@@ -10,7 +10,7 @@ import numpy as np
 from roboreel._core.arrays import Array, longest_run, true_runs
 from roboreel._core.threads import checkpoint
 from roboreel._source.camera import Camera
-from roboreel._tools.check.findings import Problem
+from roboreel._source.extras import Problem
 
 THUMBNAIL_HEIGHT = 60
 STRIP_FRAMES = 8

@@ -7,17 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from roboreel._core.feature import describe_dimensions, is_measurement
-from roboreel._formats.lerobot.reader import LeRobotReader
+from roboreel._core.rates import RATE_TOLERANCE
 from roboreel._source.source import Source
 from roboreel._statistics.summary import Statistics
 from roboreel._tools.check.episode import EpisodeReport
 from roboreel._tools.check.findings import Finding
-from roboreel._tools.check.streams import RATE_TOLERANCE
 
 
 def across_episodes(source: Source, reports: Sequence[EpisodeReport]) -> Iterator[Finding]:
     firsts: dict[str, int] = {}
-    expects_tasks = isinstance(source.origin(0)[0], LeRobotReader) or any(
+    expects_tasks = source.origin(0)[0].extras().folder is not None or any(
         text for r in reports for text in r.tasks
     )
     streams = {stream for report in reports for stream in report.rates}

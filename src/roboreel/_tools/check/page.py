@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.feature import STANDARD_FEATURES, flat_names
-from roboreel._formats.messages.chart import charts_of
+from roboreel._source.reader import Reader
+from roboreel._source.source import Source
 from roboreel._statistics.summary import quantile_name
 from roboreel._storage.durable import replacing, writing
 from roboreel._tools.check.run import DISTRIBUTION, Report
@@ -33,6 +34,14 @@ def write_page(path: Path, reports: Sequence[Report]) -> None:
         staged.write_text(page, encoding="utf-8")
 
 
+def _charts(source: Source) -> list[dict[str, Any]]:
+    shown: dict[Reader, dict[int, int]] = {}
+    for position, episode in enumerate(source.episode_indices.tolist()):
+        reader, inner = source.origin(position)
+        shown.setdefault(reader, {})[episode] = inner
+    return [chart for reader, own in shown.items() for chart in reader.extras().charts(own)]
+
+
 def _described(report: Report) -> dict[str, Any]:
     episodes = [
         {"index": e.episode, "length": e.length, "tasks": e.tasks, **e.preview}
@@ -42,7 +51,7 @@ def _described(report: Report) -> dict[str, Any]:
     return report.summary() | {
         "fps": fps,
         "list": episodes,
-        "recordings": charts_of(report.source) if report.source else [],
+        "recordings": _charts(report.source) if report.source else [],
         "dimensions": list(_dimensions(report)),
     }
 

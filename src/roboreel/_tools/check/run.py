@@ -14,13 +14,12 @@ from roboreel._core.executor import executor
 from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress, no_progress
 from roboreel._core.threads import core_count
-from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._source.camera import Camera
 from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._statistics.summary import Statistics
 from roboreel._tools.check import overall
-from roboreel._tools.check.absent import graded, misnamed_folders
+from roboreel._tools.check.absent import with_absences
 from roboreel._tools.check.episode import EpisodeCheck, EpisodeReport
 from roboreel._tools.check.findings import Finding
 from roboreel._tools.check.hints import Scores
@@ -114,11 +113,8 @@ def check_source(
             ]
             report.scores = score_episodes(source, report.episodes)
     found += [Finding.of(notice) for notice in source.notices.about(None)]
-    dataset = source.origin(0)[0] if positions else source.reader
-    if isinstance(dataset, LeRobotReader):
-        found = [*(graded(finding, dataset) for finding in found), *misnamed_folders(dataset)]
     report.findings = sorted(
-        set(found),
+        set(with_absences(found, source)),
         key=lambda f: (f.severity, -1 if f.episode is None else f.episode, f.code, f.message),
     )
     return report
@@ -153,5 +149,5 @@ def _measure(source: Source, report: Report, with_preview: bool) -> Iterator[Fin
             source.take(readable), quantiles=DISTRIBUTION if with_preview else ()
         )
         yield from overall.constant_dimensions(source, report.statistics)
-    if isinstance(source.reader, LeRobotReader) and len(readable) == len(report.episodes):
+    if len(readable) == len(report.episodes):
         yield from stored_statistics(source.reader, report.statistics)

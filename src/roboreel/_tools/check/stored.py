@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from roboreel._core.errors import DataError
 from roboreel._core.feature import STANDARD_FEATURES
-from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._formats.lerobot.writing.listing import EPISODE_STATS_JSONL, STATS_PATH
 from roboreel._formats.messages.mapping import ACTION
+from roboreel._source.reader import Reader
 from roboreel._statistics.summary import Statistics
 from roboreel._storage.documents import read_json_lines
+from roboreel._storage.files import Folder
 from roboreel._tools.check.findings import Finding
 from roboreel._tools.stored_relative import find_relative
 from roboreel._tools.stored_statistics import read_stored, stored_numbers
@@ -22,13 +23,13 @@ _STATISTICS_TOLERANCE = 0.005
 """As a share of a dimension's range."""
 
 
-def stored_statistics(
-    source: LeRobotReader, statistics: Mapping[str, Statistics]
-) -> Iterator[Finding]:
+def stored_statistics(source: Reader, statistics: Mapping[str, Statistics]) -> Iterator[Finding]:
+    if (folder := source.extras().folder) is None:
+        return
     try:
         stored, path = read_stored(source), STATS_PATH
-        if not stored and source.folder.has(EPISODE_STATS_JSONL):
-            stored, path = _pooled(source), EPISODE_STATS_JSONL
+        if not stored and folder.has(EPISODE_STATS_JSONL):
+            stored, path = _pooled(folder, source.info.features), EPISODE_STATS_JSONL
     except DataError as error:
         yield Finding("stored-statistics", "warning", str(error))
         return
@@ -62,11 +63,11 @@ def _differences(found: Statistics, stored: Any) -> Iterator[str]:
             yield f"{name}[{place}] is {theirs.flat[place]:.5g}, not {ours.flat[place]:.5g}"
 
 
-def _pooled(source: LeRobotReader) -> dict[str, Any]:
+def _pooled(folder: Folder, keys: Iterable[str]) -> dict[str, Any]:
     """The extremes and means that LeRobot would make of v2.1's statistics by episode."""
-    rows = [row.get("stats") for _, row in read_json_lines(source.folder.file(EPISODE_STATS_JSONL))]
+    rows = [row.get("stats") for _, row in read_json_lines(folder.file(EPISODE_STATS_JSONL))]
     pooled = {}
-    for key in source.features:
+    for key in keys:
         own = {
             name: [stored_numbers(row.get(key), name) for row in rows if isinstance(row, dict)]
             for name in ("min", "max", "mean", "count")

@@ -74,9 +74,10 @@ def check_path(
         with without_warnings():
             spec = SourceSpec(path, episodes, options=mcap, join=join)
             source = concatenated(_with_guess(spec, progress).members(progress))
+            source = spec.edited(spec.chosen(source))
     except DataError as error:
         return Report(path, [Finding.of(error)])
-    return check_source(spec.chosen(source), progress=progress, **options)
+    return check_source(source, progress=progress, **options)
 
 
 def check_config(
@@ -97,7 +98,9 @@ def check_config(
             _process_all(
                 path,
                 overrides,
-                has_val=any(each.entry.settings.val_set_proportion for each in directories),
+                has_val=any(
+                    d.is_validation or d.entry.settings.val_set_proportion for d in directories
+                ),
             )
         except DataError as error:
             reports.append(Report(path, [Finding.of(error)]))

@@ -8,7 +8,7 @@ import numpy as np
 
 from roboreel._core.arrays import Array
 from roboreel._core.feature import Feature, describe_dimensions, flat_names, is_measurement
-from roboreel._tools.check.findings import Problem
+from roboreel._source.extras import Problem
 
 _SMALLEST_JUMP = 0.01
 """Less is noise in every usual unit: radians, degrees, metres, encoder ticks."""

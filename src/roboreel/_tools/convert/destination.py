@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from pathlib import Path
 
-from roboreel._core.errors import DataError, UsageError
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED
 from roboreel._formats.lerobot.reader import LeRobotReader
@@ -81,10 +80,7 @@ def _version(source: Source, position: int) -> str:
     """Of an episode's columns, and of video files that lie apart from them."""
     origin, inner = source.origin(position)
     versions = [source.version([position]) or _content(source, position)]
-    for camera in origin.videos.values() if isinstance(origin, LeRobotReader) else ():
-        with contextlib.suppress(DataError):  # It recurs if the episode is converted.
-            versions.append(camera.clip(inner).version)
-    return digest(versions)
+    return digest([*versions, *origin.extras().video_versions(inner)])
 
 
 def _content(source: Source, position: int) -> str:

@@ -10,8 +10,6 @@ import pyarrow as pa
 
 from roboreel._core.arrays import Columns
 from roboreel._core.notices import warn
-from roboreel._formats.lerobot.extras import undeclared_columns
-from roboreel._formats.lerobot.reader import LeRobotReader
 from roboreel._media.video_clip import VideoClip
 from roboreel._source.references import (
     Numbering,
@@ -28,13 +26,13 @@ class SourceMetadata:
         self._source = source
         self._origins = [source.origin(position) for position in range(len(source.episodes))]
         members = dict.fromkeys(origin for origin, _ in self._origins)
-        self._datasets = [member for member in members if isinstance(member, LeRobotReader)]
+        self._datasets = [member for member in members if member.extras().folder]
         numbers = [int(origin.info.episode_indices[inner]) for origin, inner in self._origins]
         self._keeps_numbers = numbers == list(range(len(numbers)))
         for dataset in self._datasets:
-            if columns := undeclared_columns(dataset):
+            if columns := dataset.extras().undeclared_columns():
                 warn(
-                    f"{dataset.name} has columns that meta/info.json does not declare:"
+                    f"{dataset.info.name} has columns that meta/info.json does not declare:"
                     f" {sorted(columns)}. Declare them to have them converted."
                 )
         self._warn_of_depth_ranges()
@@ -48,7 +46,7 @@ class SourceMetadata:
         """The keys of every source's info.json; where they disagree, the first's."""
         details: dict[str, Any] = {}
         for dataset in self._datasets:
-            details = dataset.meta.raw | details
+            details = dataset.extras().details() | details
         for key in ("chunks_size", "data_files_size_in_mb", "video_files_size_in_mb"):
             if not isinstance(details.get(key), int | float) or not details[key] > 0:
                 details.pop(key, None)
@@ -75,10 +73,10 @@ class SourceMetadata:
 
     def note_wrong_task(self, position: int) -> None:
         origin, inner = self._origins[position]
-        if isinstance(origin, LeRobotReader) and (fault := origin.task_contradiction(inner)):
-            origin.notices.add(
+        if fault := origin.extras().wrong_task(inner):
+            origin.info.notices.add(
                 "wrong-task",
-                f"{origin.name}: {origin.label(inner)}: {fault} The rows are believed.",
+                f"{origin.info.name}: {origin.label(inner)}: {fault} The rows are believed.",
             )
 
     def episodes(self, *, as_arrow: bool) -> list[dict[str, Any]]:

@@ -6,10 +6,12 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from roboreel._core.arrays import Ints, starts_of
 from roboreel._core.errors import UsageError, require_choice
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
@@ -17,7 +19,8 @@ from roboreel._formats.lerobot.writing.layout import VERSIONS
 from roboreel._formats.spec import Paths, SourceSpec
 from roboreel._media.encoder import ENCODERS
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
-from roboreel._source.concatenation import concatenated
+from roboreel._source.concatenation import concatenated, numbered_together
+from roboreel._source.edits import Edits, edited_together, parse_edits
 from roboreel._source.selection import episode_numbers, exclude, select
 from roboreel._source.source import Source
 from roboreel._storage.files import is_yaml
@@ -44,6 +47,7 @@ class Conversion:
     keyframe_interval: int | None = None
     image_size: tuple[int, int] | None = None
     resize: ResizeMode = "stretch"
+    edits: tuple[dict[str, Any], ...] = ()
 
     def __post_init__(self) -> None:
         require_choice("--to", self.version, VERSIONS)
@@ -59,26 +63,42 @@ class Conversion:
 
     def open(self, progress: Progress) -> dict[str, Source]:
         """The source of each output, by its subfolder: "" unless there are splits."""
-        members = self._configured(progress) or SourceSpec(
+        spec = SourceSpec(
             self.sources,
             options=self.mcap,
             join=self.join,
             on_mismatch=self.on_mismatch,
             keep_units=True,
-        ).members(progress)
-        whole = concatenated(self._narrowed(members))
+        )
+        members = self._configured(progress) or spec.members(progress)
+        edits = [*spec.edits, *parse_edits(self.edits, "edit")]
+        # Datasets that differ until they are edited can only be numbered together so far.
+        whole = numbered_together(members) if edits else concatenated(self._narrowed(members))
         chosen = whole if self.episodes is None else select(whole, self.episodes)
         numbers = chosen.episode_indices.tolist()
         # Splitting first keeps an episode in its split, whichever others are dropped.
         splits = {"": numbers} if self.splits is None else _split(whole, numbers, self.splits)
-        outputs = {
-            name: with_frames(exclude(select(whole, episodes), self.drop, among=whole))
-            for name, episodes in splits.items()
-        }
-        for name, source in outputs.items():
+        outputs = {}
+        for name, episodes in splits.items():
+            source = with_frames(exclude(select(whole, episodes), self.drop, among=whole))
             if not source.episodes:
                 raise UsageError(f"No episode is left for {name or 'the output'}.")
+            if edits:
+                positions = whole.episode_indices.searchsorted(source.episode_indices)
+                source = self._edited(members, positions, edits)
+            outputs[name] = source
         return outputs
+
+    def _edited(self, members: Sequence[Source], positions: Ints, edits: Edits) -> Source:
+        starts = starts_of(np.array([len(member.episodes) for member in members])).tolist()
+        chosen = [
+            member.take(positions[(positions >= start) & (positions < stop)] - start)
+            for member, (start, stop) in zip(members, pairwise(starts), strict=True)
+        ]
+        left = [each for each in edited_together(chosen, edits).values() if each.episodes]
+        if not left:
+            raise UsageError("The edits leave no episode to convert.")
+        return concatenated(self._narrowed(left))
 
     def _configured(self, progress: Progress) -> list[Source]:
         """The directories of a `shape_meta` config, as they are recorded."""

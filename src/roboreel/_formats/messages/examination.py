@@ -5,28 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from roboreel._core.arrays import Array, Ints, longest_run
+from roboreel._core.rates import RATE_TOLERANCE, usual_rate
 from roboreel._formats.messages.clocks import SECOND, header_path, stamps_of
 from roboreel._formats.messages.readings import read_tracks
-from roboreel._formats.messages.source import McapReader
 from roboreel._formats.messages.timing import Timeline
 from roboreel._formats.messages.topic import Topic
-from roboreel._tools.check.findings import Problem
+from roboreel._source.extras import Examination, Problem
 
-RATE_TOLERANCE = 0.05
-
-
-class Timing(NamedTuple):
-    stamps: dict[str, Ints]
-    problems: dict[str, list[Problem]]
-    """By stream."""
+if TYPE_CHECKING:
+    from roboreel._formats.messages.source import McapReader
 
 
-def examine_streams(source: McapReader, position: int) -> Timing:
+def examine_streams(source: McapReader, position: int) -> Examination:
     recording, span, _, _ = source.catalog.entries[position]
     mapping, streams = source.mapping, source.catalog.streams(recording)
     problems: dict[str, list[Problem]] = defaultdict(list)
@@ -47,16 +42,7 @@ def examine_streams(source: McapReader, position: int) -> Timing:
         problems[stream] += _drift(stream, own)
         if topic := streams.recording.topics.get(stream):
             problems[stream] += streams.once(("skew", stream), partial(_skew, topic, source.fps))
-    return Timing(stamps, problems)
-
-
-def usual_rate(stamps: Ints) -> float | None:
-    """Gaps aside, since they are reported as such."""
-    intervals = np.diff(stamps)
-    if len(intervals) < 8:
-        return None
-    steady = intervals[intervals <= 1.5 * np.quantile(intervals, 0.8)]
-    return SECOND / float(steady.mean()) if steady.any() else None
+    return Examination(problems, stamps)
 
 
 def _drift(stream: str, stamps: Ints) -> Iterator[Problem]:
