@@ -17,6 +17,8 @@ TARGETS = [
     "flatbuffers",
     "metadata",
     "selectors",
+    "spans",
+    "sensors",
 ]
 
 

@@ -18,7 +18,19 @@ from tests.fixtures.video import numbered, still
 
 @pytest.mark.parametrize(
     "name",
-    ["container", "rosbag1", "sqlite", "cdr", "idl", "rvl", "flatbuffers", "metadata", "selectors"],
+    [
+        "container",
+        "rosbag1",
+        "sqlite",
+        "cdr",
+        "idl",
+        "rvl",
+        "flatbuffers",
+        "metadata",
+        "selectors",
+        "spans",
+        "sensors",
+    ],
 )
 def test_mutations_end_in_a_result_or_our_error(name):
     target, rng, outcomes = getattr(mutating, name), random.Random(0), set()

@@ -281,6 +281,12 @@ def test_bad_tables(tmp_path, text, fault):
         opened(tmp_path, arm(0, 5), episodes={"table": tmp_path / "spans.csv"})
 
 
+def test_spans_that_overlap_warn(tmp_path):
+    (tmp_path / "spans.csv").write_text("start,end\n1,3\n3,4\n3.5,5\n")
+    with pytest.warns(RoboreelWarning, match=r"line 4 overlaps .*line 3"):
+        opened(tmp_path, arm(0, 5), episodes={"table": tmp_path / "spans.csv"})
+
+
 def test_times_that_fit_in_two_ways_are_not_guessed(tmp_path):
     entries = [entry._replace(time=entry.time - START) for entry in arm(1, 5)]
     cuts = {"table": tmp_path / "spans.csv"}

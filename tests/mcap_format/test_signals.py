@@ -67,6 +67,26 @@ def test_points_are_drawn_by_the_seed_the_epoch_and_the_sample(source):
     assert window["cloud_is_pad"].sum(axis=1).tolist() == [8, 0]
 
 
+def test_views_keep_each_step_with_its_cloud(source):
+    view = source.filter(lambda episode: episode.metadata["stop"] == "failure")
+    view = view.trim(lambda _: slice(1, None)).resample(5).rename({"cloud": "seen"})
+    dataset = roboreel.Dataset(view.select(["seen"]))
+    first, second = (dataset.batch([0, 1], epoch) for epoch in (0, 1))
+    assert first["seen"][:, 0, 0].tolist() == [6, 8]
+    assert first["seen_is_pad"].shape == (2, 8)
+    assert (first["seen"] != second["seen"]).any()
+
+
+def test_a_signal_of_one_row(file):
+    mapping = JOINTS | {"features": {"force": FEATURES["force"] | {"last": 1}}}
+    source = roboreel.open(file, mcap=mapping)
+    assert everything(source, windows={"force": [-1]})["force_is_pad"][:2].tolist() == [
+        [[1]],
+        [[0]],
+    ]
+    assert roboreel.statistics(source)["force"]["mean"] == pytest.approx([0.45, 0.9, 1])
+
+
 def test_statistics_are_by_channel_without_padding(source):
     batch = everything(source)
     real = batch["force"][~batch["force_is_pad"]].astype(float)

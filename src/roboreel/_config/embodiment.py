@@ -94,7 +94,9 @@ class EmbodimentDataset(BaseDataset):
         )
         batch["dataset_locator"] = [self.dataset.source.name] * len(indices)
         if self.pipeline is None:
-            return {key: self.dataset.take(key, indices, None)[0] for key in self._others} | batch
+            return {
+                k: self.dataset.take_seeded(k, request, self._seed) for k in self._others
+            } | batch
         with self._naming_the_step(indices):
             batch = self.pipeline.process(
                 batch, self._split, request.seeds(self._seed) if batch["images"] else []

@@ -259,6 +259,12 @@ class Dataset(BaseDataset):
             return self._frames(key, positions, steps), is_pad
         return self._table.take(key, starts[:, None] + steps), is_pad
 
+    def take_seeded(self, key: str, request: Request, seed: int) -> Any:
+        """One key's values without a window. A cloud's points are drawn with `seed`."""
+        if key in self._clouds:
+            return self._clouds[key].draw(request, seed, None)[0]
+        return self.take(key, request.indices, None)[0]
+
     def tasks(self, indices: Ints) -> list[str]:
         texts = self.source.tasks
         return [texts[index] for index in self._table.take("task_index", indices).tolist()]

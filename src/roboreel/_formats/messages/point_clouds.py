@@ -40,7 +40,7 @@ def points(cloud: Mapping[str, Any]) -> Array:
             (cloud["height"], cloud["width"]), dtype, data, 0, (cloud["row_step"], stride)
         )
         return rows.reshape(-1)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(
             f"This is not a point cloud whose fields describe its data ({error!r}).", "bad-message"
         ) from error

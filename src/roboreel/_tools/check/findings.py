@@ -39,7 +39,7 @@ _REMEDIES = {
         " silent-topic changing-names sources-differ"
     ),
     "Give that episode's span in a table, if it is worth keeping.": "unpaired-mark",
-    "Correct the mapping's episodes, or the table of spans.": "no-episodes bad-table",
+    "Correct the mapping's episodes, or their table.": "no-episodes bad-table overlapping-spans",
     "Choose two connected frames, or join a recording of the missing transform.": "no-transform",
     "Set channel_order in the mapping.": "channel-order",
     "Choose another clock or an offset in the mapping.": "clock clock-skew",

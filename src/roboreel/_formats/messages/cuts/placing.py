@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
@@ -43,11 +44,12 @@ def place_rows(
     }
     misses = {way: sum(not found for found in each) for way, each in readings.items()}
     way, *others = (way for way in readings if misses[way] == min(misses.values()))
-    spans = defaultdict(list)
+    spans, placed = defaultdict(list), list[tuple[int, int, int, str]]()
     for row, own, found in zip(rows, named, readings[way], strict=True):
         if len(found) != 1:
             raise _misplaced(row, [extents[n] for n in sorted(found or own)], len(found))
         ((number, (start, end)),) = found.items()
+        placed.append((number, start, end, row.place))
         metadata = {"stop": None} | row.metadata
         spans[number].append(Span(start, end, metadata=metadata, task=row.task))
     if other := next((other for other in others if readings[other] != readings[way]), None):
@@ -57,6 +59,9 @@ def place_rows(
             " nanoseconds for times on its clock.",
             "bad-table",
         )
+    for (one, _, end, place), (number, start, _, later) in itertools.pairwise(sorted(placed)):
+        if one == number and start < end:
+            notices.add("overlapping-spans", f"{later} overlaps {place}. Both are episodes.")
     return spans
 
 
