@@ -75,11 +75,11 @@ def curating():
 
 
 def our_conversion(root):
-    folder = scratch()
+    folder, write = scratch(), roboreel.convert  # Imported before the clock starts, like the peer.
 
     def convert():
         view = roboreel.open(root).filter(lambda episode: episode.index != 1)
-        roboreel.convert(view.trim(lambda episode: slice(2, None)).rename({FRONT: TOP}), folder)
+        write(view.trim(lambda episode: slice(2, None)).rename({FRONT: TOP}), folder)
 
     return seconds(convert), roboreel.open(folder).episodes[1][STATE]
 
@@ -96,7 +96,7 @@ def their_conversion(root):
 
 def conversion():
     (ours, our_rows), (peer, their_rows) = (
-        isolated(each, one_camera()) for each in (our_conversion, their_conversion)
+        isolated(each, data.three_cameras()) for each in (our_conversion, their_conversion)
     )
     np.testing.assert_array_equal(our_rows, their_rows)
     work = "convert a filtered, trimmed and renamed view"

@@ -7,7 +7,7 @@ import pytest
 
 import roboreel
 from roboreel import UsageError
-from tests.fixtures.lerobot import FRONT, build, state
+from tests.fixtures.lerobot import FRONT, build, set_info, state
 from tests.fixtures.reading import assert_rows, everything
 from tests.fixtures.video import shown
 
@@ -239,6 +239,13 @@ def test_a_view_converts_with_its_packets_and_is_checked(source, tmp_path, caplo
 def test_mistakes_are_named(source, edit, message):
     with pytest.raises(UsageError, match=message):
         everything(edit(source), keys=None)
+
+
+def test_a_feature_that_proves_absent_leaves_every_view_above(tmp_path):
+    set_info(build(tmp_path), {"ghost": {"dtype": "float32", "shape": [2], "names": None}})
+    view = roboreel.open(tmp_path).rename({"ghost": "gone"}).resample(5).filter(lambda e: True)
+    with pytest.warns(roboreel.RoboreelWarning, match="ghost is declared"):
+        assert {"ghost", "gone"}.isdisjoint(everything(view))
 
 
 def test_damage_that_a_filter_leaves_out_does_no_harm(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,24 @@ if TYPE_CHECKING:
 RESERVED = (*STANDARD_FEATURES, "task")
 
 
-class Projection(Derived):
+class _Rekeyed(Derived):
+    _absent_count = 0
+
+    @abstractmethod
+    def _tables(self) -> tuple[dict[str, Feature], dict[str, str]]:
+        """Its features and its absent ones, as they follow from the base's."""
+
+    def scan(self, episodes: Sequence[int]) -> None:
+        """That may find that the base lacks a feature. Views of this one share the two tables."""
+        self.base.scan(episodes)
+        if (count := len(self.base.absent)) != self._absent_count:
+            self.info.absent.update(absent := self._tables()[1])
+            for key in absent:
+                self.info.features.pop(key, None)
+            self._absent_count = count
+
+
+class Projection(_Rekeyed):
     """The `kept` features and the standard ones, some under the new keys that `renames` gives."""
 
     def __init__(self, base: Source, kept: Collection[str], renames: Mapping[str, str]) -> None:
@@ -33,15 +51,10 @@ class Projection(Derived):
         self._renames = renames = masks | dict(renames)
         self._new = {key: renames.get(key, key) for key in (*kept, *STANDARD_FEATURES)}
         self._old = {new: old for old, new in self._new.items()}
-        self._follow()
+        self.info.features, self.info.absent = self._tables()
 
     def edits(self) -> list[object]:
         return [*super().edits(), *(("rename", *pair) for pair in sorted(self._renames.items()))]
-
-    def scan(self, episodes: Sequence[int]) -> None:
-        self.base.scan(episodes)
-        if len(self.base.absent) != self._absent_count:
-            self._follow()
 
     def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
         columns = self.base.read(episodes, [self._old[key] for key in keys])
@@ -54,15 +67,13 @@ class Projection(Derived):
     def _inner_key(self, key: str) -> str:
         return self._old[key]
 
-    def _follow(self) -> None:
-        """Scanning may find that the base lacks a feature."""
+    def _tables(self) -> tuple[dict[str, Feature], dict[str, str]]:
         base, new = self.base, self._new
-        self.info.features = {new[key]: f for key, f in base.features.items() if key in new}
-        self.info.absent = {new[key]: why for key, why in base.absent.items() if key in new}
-        self._absent_count = len(base.absent)
+        features = {new[key]: each for key, each in base.features.items() if key in new}
+        return features, {new[key]: why for key, why in base.absent.items() if key in new}
 
 
-class Computed(Derived):
+class Computed(_Rekeyed):
     """One more feature, or another in a feature's place. Its function runs at every read."""
 
     def __init__(
@@ -85,15 +96,10 @@ class Computed(Derived):
             "string" if first.dtype == object else first.dtype.name, shape, names
         )
         self._identity = digest(_code_of(compute), first.tolist()) if version is not None else None
-        self._follow()
+        self.info.features, self.info.absent = self._tables()
 
     def edits(self) -> list[object]:
         return [*super().edits(), ("feature", self._key, self._version)]
-
-    def scan(self, episodes: Sequence[int]) -> None:
-        self.base.scan(episodes)
-        if len(self.base.absent) != self._absent_count:
-            self._follow()
 
     def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
         others = [key for key in keys if key != self._key]
@@ -108,10 +114,9 @@ class Computed(Derived):
         version = self._identity and super().version(episodes)
         return version and digest(version, self._key, self._version, self._identity)
 
-    def _follow(self) -> None:
-        self.info.features = self.base.features | {self._key: self._feature}
-        self.info.absent = {k: why for k, why in self.base.absent.items() if k != self._key}
-        self._absent_count = len(self.base.absent)
+    def _tables(self) -> tuple[dict[str, Feature], dict[str, str]]:
+        absent = {key: why for key, why in self.base.absent.items() if key != self._key}
+        return self.base.features | {self._key: self._feature}, absent
 
     def _as_column(self, values: Any, episode: Episode) -> Array:
         try:

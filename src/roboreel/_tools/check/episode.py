@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,9 @@ class EpisodeCheck:
                 _add(report, "task", [Problem("wrong-task", fault, "error")])
             if not self.quick:
                 self._examine(report, origin.check(inner))
-        report.findings += [Finding.of(notice) for notice in source.notices.about(report.episode)]
+        origin, inner = source.origin(position)
+        for notice in origin.info.notices.about(int(origin.info.episode_indices[inner])):
+            report.findings.append(replace(Finding.of(notice), episode=report.episode))
         return report
 
     def _read(self, report: EpisodeReport, position: int) -> dict[str, Array]:

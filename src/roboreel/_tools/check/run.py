@@ -112,7 +112,8 @@ def check_source(
                 *_measure(source, report, with_preview),
             ]
             report.scores = score_episodes(source, report.episodes)
-    found += [Finding.of(notice) for notice in source.notices.about(None)]
+    for reader in {source.reader, *(source.origin(position)[0] for position in positions)}:
+        found += map(Finding.of, reader.info.notices.about(None))
     report.findings = sorted(
         set(with_absences(found, source)),
         key=lambda f: (f.severity, -1 if f.episode is None else f.episode, f.code, f.message),
