@@ -98,6 +98,7 @@ def test_remote_bags_and_files_of_them(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["bag", "db3-humble"])
 def test_inspect_suggests_a_mapping_that_check_passes(tmp_path, kind):
     WRITERS[kind](root := tmp_path / "bags", teleop(10))
+    assert command("inspect", root).stdout.startswith("ROS 1" if kind == "bag" else "ROS 2 SQLite")
     (tmp_path / "m.yaml").write_text(command("inspect", root, "--mapping").stdout)
     assert roboreel.open(root, mcap=tmp_path / "m.yaml").num_frames == 10
     assert command("check", root, "-c", tmp_path / "m.yaml").returncode == 0

@@ -15,7 +15,7 @@ from roboreel._config.sections import Group
 from roboreel._config.topics import with_topics
 from roboreel._core.errors import UsageError, located
 from roboreel._core.progress import Progress
-from roboreel._formats.messages.mapping import with_table_beside
+from roboreel._formats.messages.mapping import with_paths_beside
 from roboreel._formats.spec import SourceSpec, folders_of
 from roboreel._source.concatenation import concatenated
 from roboreel._source.edits import edited_together, parse_edits
@@ -80,7 +80,7 @@ def _open(config: Config, entry: Entry, group: Group, place: int, progress: Prog
     if spec.takes_topics():
         given = group.mcap or group.options or settings.mcap or {}
         mapping, aliases = with_topics(given, settings.shape_meta)
-        spec = replace(spec, options=None, mcap=with_table_beside(mapping, config.path))
+        spec = replace(spec, options=None, mcap=with_paths_beside(mapping, config.path))
     members = spec.members(progress)
     source, version = concatenated(members), members[0].reader.extras().layout_version
     if left_out := group.exclude_episodes.get(listed):

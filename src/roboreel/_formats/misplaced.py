@@ -31,4 +31,4 @@ def _remedy(folder: Folder) -> str:
         return f"Give one dataset, such as {folder.locate(below.removesuffix(INFO_PATH))}."
     if "info.json" in map(os.path.basename, paths) and any(p.endswith(".parquet") for p in paths):
         return renaming(INFO_PATH, paths)
-    return "Give the folder that holds the recordings, or meta/ and data/."
+    return "Give the folder that holds the recordings (.mcap, .db3 or .bag), or meta/ and data/."

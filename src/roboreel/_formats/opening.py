@@ -28,8 +28,8 @@ def open(
     """Open a dataset where it lies. Nothing is ever written into it.
 
     Args:
-        path: A LeRobot dataset (v2.0, v2.1 or v3.0), or MCAP: a file, a rosbag2 folder, or a
-            folder of them; or data in a further format. A list concatenates episodes.
+        path: A LeRobot dataset (v2.0, v2.1 or v3.0), or MCAP or ROS bags: a file, a rosbag2
+            folder, or a folder of them; or data in a further format. A list concatenates episodes.
         episodes: The `episode_index` values to keep, or names of MCAP episodes, such as
             "pick_3" for pick_3.mcap. They stay in the dataset's order.
         exclude_episodes: The values or names to leave out.

@@ -1,1 +1,1 @@
-"""MCAP recordings: containers, message encodings, images, and alignment in time."""
+"""MCAP files and ROS bags: containers, message encodings, images, and alignment in time."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from roboreel._formats.messages.mcap import records as mcap
@@ -16,6 +16,7 @@ from roboreel._storage.files import File
 CONTAINERS = ("mcap", "db3", "bag")
 """By their suffixes. Of one recording in two, the earlier is read."""
 _MAGICS = dict(zip(CONTAINERS, (mcap.MAGIC, sqlite.MAGIC, rosbag1.MAGIC), strict=True))
+_LABELS = dict(zip(CONTAINERS, ("MCAP", "ROS 2 SQLite bag", "ROS 1 bag"), strict=True))
 _SUFFIX = re.compile(r"\.(?:(mcap|db3)(?:\.zstd?)?|(bag)(?:\.active)?)$", re.IGNORECASE)
 _TIME = r"[0-9]{4}(?:_[0-9]{2}){2}-[0-9]{2}(?:_[0-9]{2}){2}"
 _COUNTER = r"(?P<number>0|[1-9][0-9]{0,8})"
@@ -57,6 +58,11 @@ def container_of(file: File) -> str | None:
         return named
     start = file.read(0, min(file.size, max(map(len, _MAGICS.values()))))
     return next((name for name, magic in _MAGICS.items() if start.startswith(magic)), None)
+
+
+def format_label(files: Iterable[File]) -> str:
+    found = {container_of(file) or "mcap" for file in files}
+    return " + ".join(label for name, label in _LABELS.items() if name in found) or "MCAP"
 
 
 def without_suffix(path: str) -> str:

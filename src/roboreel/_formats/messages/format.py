@@ -30,13 +30,13 @@ class McapFormat(Format):
                 f'(mcap= in Python, -c FILE in a command). "roboreel inspect {root.path}" prints'
                 " one."
             )
-        from roboreel._formats.messages.mapping import parse_mapping, with_table_beside
+        from roboreel._formats.messages.mapping import parse_mapping, with_paths_beside
         from roboreel._formats.messages.roots import list_episodes
         from roboreel._formats.messages.source import McapReader
         from roboreel._formats.spec import folders_of
 
         with located(options.file) if options.file else contextlib.nullcontext():
-            mapping = parse_mapping(with_table_beside(options.given, options.file))
+            mapping = parse_mapping(with_paths_beside(options.given, options.file))
         notices = Notices()
         definitions = folders_of(mapping.definitions) if mapping.definitions else []
         episodes = list_episodes(roots, options.join, notices, definitions)

@@ -173,12 +173,12 @@ def parse_mapping(given: Mapping[str, Any] | PathLike | McapMapping) -> McapMapp
     return McapMapping.parse(section, where)
 
 
-def with_table_beside(section: Any, file: PathLike | None) -> Any:
+def with_paths_beside(section: Any, file: PathLike | None) -> Any:
     """A table of spans and definitions are looked for beside the file that names them first."""
     if file is None or not isinstance(section, Mapping):
         return section
     if "mcap" in section:
-        return {**section, "mcap": with_table_beside(section["mcap"], file)}
+        return {**section, "mcap": with_paths_beside(section["mcap"], file)}
 
     def found(path: Any) -> Any:
         if not isinstance(path, str):

@@ -12,6 +12,7 @@ from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.format import Options, Overview
 from roboreel._formats.messages.description import StreamSummary, describe_streams
+from roboreel._formats.messages.file_names import format_label
 from roboreel._formats.messages.hints import Hints, find_hints
 from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
@@ -24,7 +25,7 @@ def overview_of(root: Folder, options: Options, episodes: Sequence[int | str] | 
     found = describe_recordings(_recordings(root, options.join, episodes), options.progress)
     count, topics, mapping = found["episodes"], found["topics"], found["mcap"]
     overview = Overview(
-        f"MCAP: {count:,} episode{'s' * (count != 1)}, {found['seconds']:,.1f} s",
+        f"{found['format']}: {count:,} episode{'s' * (count != 1)}, {found['seconds']:,.1f} s",
         ["topic", "type", "shape", "Hz", "count", "clocks"],
         [_row(name, topic, count) for name, topic in topics.items()],
         None if mapping is None else {"mcap": mapping},
@@ -123,7 +124,7 @@ def describe_recordings(recordings: Sequence[Recording], progress: Progress) -> 
         progress(done, len(recordings))
     everywhere = [summary for summary in summaries if streams[summary.name]["episodes"] == readable]
     return {
-        "format": "MCAP",
+        "format": format_label(each.file_sets[0].files[0] for each in recordings),
         "episodes": len(recordings),
         "seconds": seconds,
         "metadata": sorted(metadata),

@@ -23,6 +23,7 @@ from roboreel._formats.messages.chart import RecordingExtras
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.digests import plan_digest
 from roboreel._formats.messages.examination import examine_streams
+from roboreel._formats.messages.file_names import format_label
 from roboreel._formats.messages.mapping import McapMapping
 from roboreel._formats.messages.overview import describe_alignment
 from roboreel._formats.messages.point_clouds import CloudSteps
@@ -170,7 +171,8 @@ class McapReader(PointReader):
         return self.aligned(position).arrays[STEPS].copy()
 
     def describe(self, positions: Sequence[int]) -> dict[str, Any]:
-        return {"format": "MCAP"} | describe_alignment([self.aligned(p).facts for p in positions])
+        label = format_label(each.file_sets[0].files[0] for each in self.catalog.recordings)
+        return {"format": label} | describe_alignment([self.aligned(p).facts for p in positions])
 
     def check(self, position: int) -> Examination:
         return examine_streams(self, position)
