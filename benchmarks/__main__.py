@@ -22,6 +22,7 @@ MODULES = [
     "loading",
     "augmentation",
     "recordings",
+    "rlds",
     "long_recordings",
     "writing",
     "processing",

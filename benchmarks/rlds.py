@@ -71,14 +71,17 @@ def shuffled():
     np.testing.assert_array_equal(ours["action"], theirs["action"])
     pixels = ours["observation.images.image"].transpose(1, 2, 0)
     np.testing.assert_allclose(pixels, theirs["image"], atol=1)
-    peer = "tf.data, in dlimp's pattern"
-    for work, key, unit, best in [
-        ("first epoch", "first", "samples/s", max),
-        ("later epochs", "later", "samples/s", max),
-        ("peak memory", "megabytes", "MB", min),
+    plain, resizing = "tf.data, decoding only", "tf.data, with dlimp's resize"
+    for work, key, peer, peer_key in [
+        ("first epoch", "first", plain, "first"),
+        ("first epoch", "first", resizing, "resizing"),
+        ("later epochs", "later", plain, "later"),
+        ("peak memory", "megabytes", plain, "megabytes"),
     ]:
-        mine, other = (best(run[key] for run in runs) for runs in zip(*rounds, strict=True))
-        yield Row(f"RLDS at 256x256, {work}", mine, unit, other, peer, "its buffer holds all 12,000")
+        unit, best = ("MB", min) if key == "megabytes" else ("samples/s", max)
+        mine, other = best(a[key] for a, _ in rounds), best(b[peer_key] for _, b in rounds)
+        note = "dlimp's access pattern, with all 12,000 steps in the buffer"
+        yield Row(f"RLDS at 256x256, {work}", mine, unit, other, peer, note)
 
 
 SUITES = [shuffled]

@@ -34,12 +34,18 @@ def decoded(step):
     return step | {"image": tf.io.decode_jpeg(step["image"], 3, dct_method="INTEGER_ACCURATE")}
 
 
-def batches(folder, shuffle):
+def decoded_and_resized(step):
+    """dlimp resizes every image like this, also one that has the size already."""
+    image = tf.image.resize(decoded(step)["image"], (256, 256), "lanczos3", antialias=True)
+    return step | {"image": tf.cast(tf.clip_by_value(tf.round(image), 0, 255), tf.uint8)}
+
+
+def batches(folder, shuffle, finish=decoded):
     files = sorted(map(str, Path(folder).glob("*.tfrecord-*")))
     records = tf.data.TFRecordDataset(files, num_parallel_reads=AUTO if shuffle else None)
     steps = records.map(episode, AUTO).unbatch()
     steps = steps.shuffle(BUFFER) if shuffle else steps
-    return steps.map(decoded, AUTO, deterministic=not shuffle).batch(BATCH).prefetch(2)
+    return steps.map(finish, AUTO, deterministic=not shuffle).batch(BATCH).prefetch(2)
 
 
 def epoch_rate(dataset):
@@ -53,9 +59,11 @@ def main(folder):
     first = epoch_rate(dataset)
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
     later = epoch_rate(dataset)
+    resizing = epoch_rate(batches(folder, True, decoded_and_resized))
     batch = next(batches(folder, shuffle=False).as_numpy_iterator())
     sample = {key: batch[key][-1].tolist() for key in ("action", "image")}
-    print(json.dumps({"first": first, "later": later, "megabytes": peak, "sample": sample}))
+    rates = {"first": first, "later": later, "resizing": resizing}
+    print(json.dumps(rates | {"megabytes": peak, "sample": sample}))
 
 
 if __name__ == "__main__":

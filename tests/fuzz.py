@@ -19,12 +19,14 @@ TARGETS = [
     "selectors",
     "spans",
     "sensors",
+    "tfrecord",
 ]
 
 
 def fuzz(name):
     with atheris.instrument_imports(include=["roboreel"]):
         from roboreel._formats.messages.encodings import flatbuffer, ros  # noqa: F401
+        from roboreel._formats.rlds import reader  # noqa: F401
         from tests.fixtures import mutating
 
     target, corpus = getattr(mutating, name), Path(mutating.SCRATCH.name) / "corpus"

@@ -28,6 +28,7 @@ from tests.fixtures.video import numbered, still
         "flatbuffers",
         "metadata",
         "selectors",
+        "tfrecord",
         "spans",
         "sensors",
     ],
@@ -35,7 +36,7 @@ from tests.fixtures.video import numbered, still
 def test_mutations_end_in_a_result_or_our_error(name):
     target, rng, outcomes = getattr(mutating, name), random.Random(0), set()
     seeds = mutating.seeds()[target]
-    for _ in range(1500):
+    for _ in range(200 if name == "tfrecord" else 1500):  # That opens a whole dataset each time.
         data = bytearray(rng.choice(seeds))
         for _ in range(rng.randrange(4)):
             at = rng.randrange(len(data) + 1)

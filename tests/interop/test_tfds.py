@@ -37,7 +37,9 @@ def random_value(rng, feature):
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         return rng.integers(limits.min, limits.max, feature.shape, dtype, endpoint=True)
-    return (rng.normal(size=feature.shape) * 100 if feature.shape else rng.integers(2)).astype(dtype)
+    return (rng.normal(size=feature.shape) * 100 if feature.shape else rng.integers(2)).astype(
+        dtype
+    )
 
 
 def test_tensors_that_tfds_encodes_come_back(tmp_path):

@@ -62,7 +62,11 @@ def test_the_newest_version_is_found(root, tmp_path):
 def test_splits_and_their_slices(root):
     assert_rows(everything(opened(root, split="val")), EPISODES[6])
     shard(root, 0).write_bytes(b"never read")
-    for split, numbers in {"train[3:5]": [3, 4], "train[50%:]": [3, 4, 5], "train[-1:]": [5]}.items():
+    for split, numbers in {
+        "train[3:5]": [3, 4],
+        "train[50%:]": [3, 4, 5],
+        "train[-1:]": [5],
+    }.items():
         assert_episodes(opened(root, split=split), numbers)
     for split, words in {"test": "one of 'train', 'val'", "train[4:2]": "is empty"}.items():
         with pytest.raises(roboreel.UsageError, match=words):
@@ -140,7 +144,9 @@ def test_damage_is_an_error_for_the_episodes_that_it_hits(root, damage, code, lo
     opened(root)
     shard(root, 1).write_bytes(damage(shard(root, 1).read_bytes()))
     for _ in "indexed", "cached":
-        with pytest.raises(roboreel.DataError, match=rf"episode {lost[0]} .*00001-of-00003") as said:
+        with pytest.raises(
+            roboreel.DataError, match=rf"episode {lost[0]} .*00001-of-00003"
+        ) as said:
             opened(root)
         assert said.value.code == code
     assert_episodes(opened(root, lost), [number for number in range(6) if number not in lost])
@@ -188,7 +194,9 @@ def test_the_usual_rate_is_named_and_inspect_needs_none(tmp_path):
     with pytest.raises(roboreel.UsageError, match="usually has 5"):
         roboreel.open(tmp_path)
     shown = command("inspect", tmp_path).stdout
-    assert all(words in shown for words in ("6 episodes", "split=train", "val (1)", "skip_first: 1"))
+    assert all(
+        words in shown for words in ("6 episodes", "split=train", "val (1)", "skip_first: 1")
+    )
 
 
 def test_a_missing_extra_gives_the_install_command(root, monkeypatch):

@@ -21,7 +21,9 @@ CAMERA = "observation.images."
 
 
 def png(array):
-    Image.fromarray(array[..., 0] if array.shape[2] == 1 else array).save(out := io.BytesIO(), "PNG")
+    Image.fromarray(array[..., 0] if array.shape[2] == 1 else array).save(
+        out := io.BytesIO(), "PNG"
+    )
     return out.getvalue()
 
 
@@ -85,7 +87,12 @@ def test_numbers(opened, packed):
         (image(16, 24, 1, dtype="uint16"), list(map(png, MILLIMETRES)), MILLIMETRES, "mm"),
         (image(16, 24, 1, dtype="float32"), list(map(png, DEPTH.view(np.uint8))), DEPTH, "m"),
         (tensor("uint8", 16, 24, 3), PIXELS, PIXELS, None),
-        (tensor("uint8", 16, 24, 3, encoding="zlib"), list(map(zlib.compress, PIXELS)), PIXELS, None),
+        (
+            tensor("uint8", 16, 24, 3, encoding="zlib"),
+            list(map(zlib.compress, PIXELS)),
+            PIXELS,
+            None,
+        ),
         (tensor("float32", 16, 24), DEPTH, DEPTH, "m"),
         (tensor("int32", 16, 24, 1), MILLIMETRES, MILLIMETRES, "mm"),
     ],
@@ -150,7 +157,10 @@ def test_what_no_sample_can_hold_is_left_out_with_the_reason(opened, field, reas
 
 
 def test_the_task_may_change_be_empty_or_be_chosen(opened):
-    fields = {"language_instruction": (TEXT, ["", "b"]), "language_instruction_2": (TEXT, ["c"] * 2)}
+    fields = {
+        "language_instruction": (TEXT, ["", "b"]),
+        "language_instruction_2": (TEXT, ["c"] * 2),
+    }
     batch = everything(opened(fields))
     assert (batch["task"], list(batch["language_instruction_2"])) == (["", "b"], ["c", "c"])
     assert everything(opened(fields, task="language_instruction_2"))["task"] == ["c", "c"]
@@ -165,7 +175,10 @@ def test_language_table_spells_its_task_with_integers(opened):
 
 @pytest.mark.parametrize("declared", [TEXT, tensor("float32", 7)])
 def test_kuka_hides_floats_in_strings(opened, declared):
-    poses, name = np.arange(14, dtype="f").reshape(2, 7), "clip_function_input/base_pose_tool_reached"
+    poses, name = (
+        np.arange(14, dtype="f").reshape(2, 7),
+        "clip_function_input/base_pose_tool_reached",
+    )
     source = opened({f"observation/{name}": (declared, list(map(zlib.compress, poses)))}, "kuka")
     found = source.episodes[0][f"observation.{name.replace('/', '.')}"]
     np.testing.assert_array_equal(found, poses, strict=True)
@@ -179,7 +192,10 @@ def test_droid_tells_success_by_its_path(opened):
 
 
 def test_parts_are_joined_in_the_order_given(opened, tmp_path):
-    parts = {"action/grip": (tensor("bool"), [1, 0]), "action/xy": (tensor("float32", 2), [2.0] * 4)}
+    parts = {
+        "action/grip": (tensor("bool"), [1, 0]),
+        "action/xy": (tensor("float32", 2), [2.0] * 4),
+    }
     source = opened(parts, actions=["action/xy", "action.grip"], states=["steps/reward"])
     assert source.episodes[0]["action"].tolist() == [[2, 2, 1], [2, 2, 0]]
     assert source.features["action"].names == ["xy_0", "xy_1", "grip"]
