@@ -51,7 +51,10 @@ def require_writable(source: Source) -> Reader:
 def replace_stored(source: Reader, statistics: FeatureStatistics) -> Path:
     """Entries that were not measured, such as the cameras', stay as they are."""
     root = Path(source.info.name)
-    measured = {key: _in_stored_unit(source, key, named) for key, named in statistics.items()}
+    measured = {
+        key: in_unit(named, source.info.features[key].unit, source.extras().stored_unit(key))
+        for key, named in statistics.items()
+    }
     lock = lock_folder(root)
     try:
         try:
@@ -71,12 +74,10 @@ def replace_stored(source: Reader, statistics: FeatureStatistics) -> Path:
     return root / STATS_PATH
 
 
-def _in_stored_unit(source: Reader, key: str, named: Mapping[str, Array]) -> Mapping[str, Array]:
-    unit, stored = source.info.features[key].unit, source.extras().stored_unit(key)
-    if not unit or not stored:
-        return named
+def in_unit(named: Mapping[str, Array], unit: str | None, wanted: str | None) -> dict[str, Array]:
+    """A depth camera's statistics in another unit. Without both units they stay as they are."""
     return {
-        name: values if name == "count" else convert_depth(values, unit, stored)
+        name: convert_depth(values, unit, wanted) if unit and wanted and name != "count" else values
         for name, values in named.items()
     }
 

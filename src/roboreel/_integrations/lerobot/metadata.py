@@ -3,28 +3,43 @@
 from __future__ import annotations
 
 import functools
-import importlib
-from collections.abc import Iterator
+import importlib.util
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
-import numpy as np
-
-from roboreel._core.arrays import Array, starts_of
+from roboreel._core.arrays import starts_of
+from roboreel._core.errors import UsageError, require_choice, suggest
+from roboreel._core.notices import without_warnings
 from roboreel._formats import opening
 from roboreel._formats.lerobot.features import declare
 from roboreel._formats.lerobot.reader import LeRobotReader
-from roboreel._formats.messages.mapping import ACTION
-from roboreel._integrations.lerobot.hub import find_dataset
+from roboreel._integrations.lerobot import meta_statistics
+from roboreel._integrations.lerobot.hub import LocalCopy
+from roboreel._integrations.lerobot.inventory import Inventory
+from roboreel._integrations.lerobot.tables import EpisodeTable, InfoDict, Row, task_table
 from roboreel._source.source import Source
-from roboreel._statistics.api import statistics
-from roboreel._storage.files import PathLike
-from roboreel._tools.stored_relative import find_relative
-from roboreel._tools.stored_statistics import read_stored
+from roboreel._storage.files import Folder, PathLike, is_url
+from roboreel._tools.stored_statistics import in_unit
+
+RepoType = Literal["dataset", "bucket"]
+
+
+def root_of(repo_id: str, root: PathLike | None, repo_type: RepoType) -> PathLike | None:
+    require_choice("repo_type", repo_type, ("dataset", "bucket"))
+    return f"hf://buckets/{repo_id}" if root is None and repo_type == "bucket" else root
+
+
+def open_metadata(path: str, storage_options: Mapping[str, Any] | None = None) -> Source:
+    """Without the warnings about files that nobody has asked for yet."""
+    if is_url(path) or not Inventory(Folder.at(path)).missing():
+        return opening.open(path, storage_options=storage_options)
+    with without_warnings():
+        return opening.open(path)
 
 
 class LeRobotDatasetMetadata:
-    """LeRobot's attributes for reading. `stats` are measured, not read from meta/stats.json."""
+    """LeRobot's attributes for reading. Making one fetches meta/ and nothing else."""
 
     def __init__(
         self,
@@ -32,37 +47,51 @@ class LeRobotDatasetMetadata:
         root: PathLike | None = None,
         revision: str | None = None,
         force_cache_sync: bool = False,
+        metadata_buffer_size: int = 10,
+        *,
+        repo_type: RepoType = "dataset",
+        token: str | bool | None = None,
+        subfolder: str | None = None,
     ) -> None:
-        self._adopt(
-            repo_id,
-            opening.open(find_dataset(repo_id, root, revision, refresh=force_cache_sync)),
-            revision,
+        root = root_of(repo_id, root, repo_type)
+        copy = LocalCopy(
+            repo_id, root, revision, token=token, refresh=force_cache_sync, subfolder=subfolder
         )
+        self._adopt(copy, open_metadata(copy.path), repo_type, subfolder)
 
     @classmethod
-    def of(cls, repo_id: str, source: Source, revision: str | None) -> LeRobotDatasetMetadata:
+    def of(
+        cls, copy: LocalCopy, source: Source, repo_type: RepoType, subfolder: str | None
+    ) -> LeRobotDatasetMetadata:
         meta = cls.__new__(cls)
-        meta._adopt(repo_id, source, revision)
+        meta._adopt(copy, source, repo_type, subfolder)
         return meta
 
-    def _adopt(self, repo_id: str, source: Source, revision: str | None) -> None:
+    def _adopt(
+        self, copy: LocalCopy, source: Source, repo_type: RepoType, subfolder: str | None
+    ) -> None:
         self._source, self._reader = source, cast(LeRobotReader, source.reader)
-        self.repo_id = repo_id
-        self.root = Path(source.name)
-        self.revision = revision
-        self.info, self.fps = self._reader.meta.raw, source.fps
-        self.robot_type = self.info.get("robot_type")
-        self.chunks_size = self._reader.meta.chunks_size
-        self.total_episodes = len(source.episodes)
-        self.total_tasks = len(source.tasks)
+        stated = self._reader.meta
+        self.repo_id, self.repo_type, self.subfolder = copy.repo_id, repo_type, subfolder
+        self.root, self.revision = Path(source.name), copy.revision or stated.version
+        self.url_root = f"hf://{repo_type}s/{self.repo_id}/{subfolder or ''}".rstrip("/")
+        videos = {key: f for key, f in stated.features.items() if f.dtype == "video"}
+        known = videos | source.features  # A camera is listed though its files are not here.
+        self._features = {key: known[key] for key in stated.features | known if key in known}
+        self.features = {key: declare(f) | {"shape": f.shape} for key, f in self._features.items()}
+        self.info = info = InfoDict(stated.raw, features=self.features)
+        self.fps, self.robot_type, self.storage_format = source.fps, info.robot_type, "lerobot"
+        self.data_path, self.video_path = info.data_path, info.video_path
+        self.chunks_size = stated.chunks_size
+        self.data_files_size_in_mb = info.data_files_size_in_mb
+        self.video_files_size_in_mb = info.video_files_size_in_mb
+        self.total_episodes, self.total_tasks = len(source.episodes), len(source.tasks)
+        self.total_chunks = -(-self.total_episodes // self.chunks_size)
+        self._depth_units = {key: f.unit for key, f in source.features.items() if f.unit}
 
     @property
     def total_frames(self) -> int:
         return self._source.num_frames
-
-    @functools.cached_property
-    def features(self) -> dict[str, dict[str, Any]]:
-        return {key: declare(f) | {"shape": f.shape} for key, f in self._source.features.items()}
 
     @property
     def names(self) -> dict[str, Any]:
@@ -74,7 +103,7 @@ class LeRobotDatasetMetadata:
 
     @property
     def camera_keys(self) -> list[str]:
-        return self._source.camera_keys
+        return self._keys_of("video", "image")
 
     @property
     def video_keys(self) -> list[str]:
@@ -86,83 +115,107 @@ class LeRobotDatasetMetadata:
 
     @property
     def depth_keys(self) -> list[str]:
-        return [key for key, feature in self._source.features.items() if feature.unit]
+        return [key for key, feature in self._features.items() if feature.unit]
 
     @property
     def has_language_columns(self) -> bool:
         return bool(self._keys_of("language"))
 
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        """Those that meta/info.json declares, else LeRobot's defaults where it is installed."""
+        tools = self.info.tools
+        if not tools and importlib.util.find_spec("lerobot"):
+            tools = importlib.import_module("lerobot.datasets.language").DEFAULT_TOOLS
+        return [dict(tool) for tool in tools or ()]
+
     @functools.cached_property
-    def stats(self) -> dict[str, dict[str, Array]]:
-        """Colour cameras and relative actions keep their stored statistics."""
-        source, stored = self._source, read_stored(self._reader)
-        measured = statistics(source)
-        kept = {
-            key: {name: np.array(values) for name, values in stored[key].items()}
-            for key in (*source.camera_keys, *([ACTION] if find_relative(self._reader) else []))
-            if isinstance(stored.get(key), dict) and key not in self.depth_keys
-        }
-        return (
-            measured
-            | statistics(source, keys=[k for k in source.camera_keys if k not in kept])
-            | kept
-        )
+    def stats(self) -> meta_statistics.Stats:
+        """Exact, unless some episodes' rows were not downloaded. Then they are the stored ones."""
+        is_remote = is_url(self._source.name)
+        if not is_remote and self._inventory.missing(videos=False):
+            return meta_statistics.stored_stats(self._reader)
+        has_videos = is_remote or not self._inventory.missing()
+        return meta_statistics.measured_stats(self._source, self._reader, has_videos=has_videos)
+
+    @functools.cached_property
+    def episodes_stats(self) -> dict[int, meta_statistics.Stats]:
+        """As a v2.1 dataset stores them. Empty for the other versions."""
+        return meta_statistics.episodes_stats(self._reader)
+
+    def rescale_depth_stats(self, output_unit: str) -> None:
+        require_choice("output_unit", output_unit, ("mm", "m"))
+        for key in self._depth_units.keys() & self.stats.keys():
+            self.stats[key] = in_unit(self.stats[key], self._depth_units[key], output_unit)
+            self._depth_units[key] = output_unit
 
     @functools.cached_property
     def tasks(self) -> Any:
-        """A pandas table indexed by text, as in LeRobot; without pandas, a dict by `task_index`."""
-        tasks = dict(sorted(self._source.tasks.items()))
-        try:
-            pandas = importlib.import_module("pandas")
-        except ImportError:
-            return tasks
-        return pandas.DataFrame(
-            {"task_index": list(tasks)}, index=pandas.Index(list(tasks.values()), name="task")
-        )
+        """Samples follow any change to it."""
+        return task_table(self._source.tasks)
+
+    @property
+    def task_to_task_index(self) -> dict[str, int]:
+        if isinstance(tasks := self.tasks, Mapping):
+            return {text: index for index, text in reversed(list(tasks.items()))}
+        return dict(zip(tasks.index[::-1], tasks["task_index"].tolist()[::-1], strict=True))
 
     def get_task_index(self, task: str) -> int | None:
-        return next((index for index, text in self._source.tasks.items() if text == task), None)
+        return self.task_to_task_index.get(task)
 
     @functools.cached_property
     def episodes(self) -> EpisodeTable:
-        source = self._source
+        source, catalog = self._source, self._reader.catalog
         starts = starts_of(source.lengths).tolist()
+        extras = [episode.metadata for episode in source.episodes]
+        further = dict.fromkeys(name for each in extras for name in each)
         columns: dict[str, list[Any]] = {
-            name: (
-                column if name.endswith("timestamp") else self._reader.catalog.whole(name)
-            ).tolist()
-            for name, column in self._reader.catalog.numbers.items()
+            name: (column if name.endswith("timestamp") else catalog.whole(name)).tolist()
+            for name, column in catalog.numbers.items()
         }
+        columns |= {name: [each.get(name) for each in extras] for name in further}
         columns |= {
             "episode_index": source.episode_indices.tolist(),
-            "tasks": list(map(list, self._reader.catalog.tasks)),
-        }
-        columns |= {
+            "tasks": list(map(list, catalog.tasks)),
             "length": source.lengths.tolist(),
             "dataset_from_index": starts[:-1],
             "dataset_to_index": starts[1:],
         }
         return EpisodeTable(columns)
 
-    def _keys_of(self, dtype: str) -> list[str]:
-        return [key for key, feature in self._source.features.items() if feature.dtype == dtype]
+    def filter_episodes(
+        self, predicate: Callable[[Row], bool], candidates: Iterable[int] | None = None
+    ) -> list[int]:
+        rows = self.episodes if candidates is None else self.episodes.select(sorted({*candidates}))
+        return [row["episode_index"] for row in rows if predicate(row)]
 
+    def get_data_file_path(self, ep_index: int) -> Path:
+        return Path(self._inventory.layouts[None][self.episodes.position(ep_index)])
 
-class EpisodeTable:
-    """`table["length"]` is a column, and `table[3]` the row of episode 3."""
+    def get_video_file_path(self, ep_index: int, vid_key: str) -> Path:
+        if vid_key not in self.video_keys:
+            raise UsageError(f"{vid_key!r} is no video key. {suggest(vid_key, self.video_keys)}")
+        return Path(self._inventory.layouts[vid_key][self.episodes.position(ep_index)])
 
-    def __init__(self, columns: dict[str, list[Any]]) -> None:
-        self._columns, self.column_names = columns, list(columns)
-        self._rows = {episode: row for row, episode in enumerate(columns["episode_index"])}
+    def get_episode_chunk(self, ep_index: int) -> int:
+        return ep_index // self.chunks_size
 
-    def __len__(self) -> int:
-        return len(self._rows)
+    def get_chunk_settings(self) -> dict[str, int]:
+        names = ("chunks_size", "data_files_size_in_mb", "video_files_size_in_mb")
+        return {name: getattr(self, name) for name in names}
 
-    def __getitem__(self, key: str | int) -> Any:
-        if isinstance(key, str):
-            return self._columns[key]
-        row = int(key) if key < 0 else self._rows[int(key)]
-        return {name: column[row] for name, column in self._columns.items()}
+    def ensure_readable(self) -> None:
+        """It always is."""
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (self[episode] for episode in self._rows)
+    def finalize(self) -> None:
+        """Nothing is held open."""
+
+    @functools.cached_property
+    def _inventory(self) -> Inventory:
+        return Inventory(self._reader.folder)
+
+    def _keys_of(self, *dtypes: str) -> list[str]:
+        return [key for key, feature in self.features.items() if feature["dtype"] in dtypes]
+
+    def __repr__(self) -> str:
+        return f"<LeRobotDatasetMetadata {self.repo_id}: {self.total_episodes} episodes>"

@@ -1,0 +1,60 @@
+"""The drop-in fetches meta/, and then what the chosen episodes lack, from a stand-in Hub."""
+
+import shutil
+
+import pytest
+from huggingface_hub import constants
+
+from roboreel import RoboreelWarning, UsageError
+from roboreel._integrations.lerobot.hub import find_dataset
+from roboreel._integrations.lerobot.metadata import LeRobotDatasetMetadata
+from tests.fixtures import servers
+from tests.fixtures.lerobot import FRONT, build, set_info
+
+REPO = "team/robot"
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    (tmp_path / "hub").mkdir()
+    with servers.serving(servers.hub_of(tmp_path / "hub")) as server:
+        servers.use_hub(monkeypatch, server, tmp_path / "home")
+        yield server
+
+
+def test_only_meta_comes_until_episodes_are_asked_for(hub, tmp_path):
+    build(tmp_path / "hub", version="v2.1")
+    meta = LeRobotDatasetMetadata(REPO)
+    assert {path.split("/")[0] for path in servers.fetched(hub)} == {"meta"}
+    assert (meta.camera_keys, meta.total_frames, meta.revision) == ([FRONT], 12, "v2.1")
+    assert meta.tasks.get(1) == meta.tasks[1] == meta.tasks.index[1]
+    assert (meta.tasks.get(2), 1 in meta.tasks, meta.info.fps) == (None, True, 10)
+    assert meta.episodes[0:2]["length"] == meta.episodes[[0, 1]]["length"] == [4, 3]
+    find_dataset(REPO, episodes=[1])
+    files = {str(meta.get_data_file_path(1)), str(meta.get_video_file_path(1, FRONT))}
+    assert servers.fetched(hub) == files
+    assert all("episode_000001" in path for path in files)
+
+
+def test_a_partial_copy_is_completed_and_keeps_its_edits(hub, tmp_path):
+    build(tmp_path / "hub/left", per_file=2)
+    build(tmp_path / "hub/right")
+    root = find_dataset(REPO, tmp_path / "copy", videos=False, subfolder="left")
+    assert {path.rsplit("/")[1] for path in servers.fetched(hub)} == {"meta", "data"}
+    set_info(tmp_path / "copy/left", robot_type="mine")
+    assert find_dataset(REPO, tmp_path / "copy", subfolder="left") == root
+    videos = {f"left/videos/{FRONT}/chunk-000/file-00{number}.mp4" for number in (0, 1)}
+    assert servers.fetched(hub) == videos
+    assert LeRobotDatasetMetadata(REPO, root).robot_type == "mine"
+    assert not hub.sent
+    find_dataset(REPO, tmp_path / "copy", subfolder="left", refresh=True)
+    assert LeRobotDatasetMetadata(REPO, root).robot_type != "mine"
+    with pytest.raises(UsageError, match="subfolder"):
+        find_dataset(REPO, subfolder="../left")
+
+
+def test_a_partial_copy_still_opens_offline(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    shutil.rmtree((root := build(tmp_path / "copy")) / "videos")
+    with pytest.warns(RoboreelWarning, match="lacks videos/.* could not be fetched"):
+        assert find_dataset(REPO, root) == str(root)
