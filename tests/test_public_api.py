@@ -15,6 +15,7 @@ from roboreel.transforms._base import Configured
 
 PINNED = Path(__file__).with_name("public_api.json")
 MODULES = ["roboreel", "roboreel.formats", "roboreel.mcap", "roboreel.ray", "roboreel.transforms"]
+MODULES += [f"roboreel.compat.{trainer}" for trainer in ("gr00t", "openpi", "openvla")]
 MEMBERS = {
     roboreel.Source: (
         "episodes num_frames camera_keys filter trim trim_idle resample select rename relabel"

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from roboreel._core.errors import DataError, RoboreelError, UsageError, WriteError
     from roboreel._core.feature import Feature
     from roboreel._core.notices import RoboreelWarning
+    from roboreel._formats.lerobot.modality import Part, named_parts
     from roboreel._formats.opening import open
     from roboreel._media.resize import resize
     from roboreel._sampling.dataset import Dataset
@@ -34,6 +35,7 @@ __all__ = [
     "Feature",
     "Loader",
     "Mixture",
+    "Part",
     "Processor",
     "RoboreelError",
     "RoboreelWarning",
@@ -48,6 +50,7 @@ __all__ = [
     "formats",
     "from_config",
     "mcap",
+    "named_parts",
     "open",
     "ray",
     "resize",
@@ -63,6 +66,7 @@ _HOMES = {
     "Feature": "_core.feature",
     "Loader": "_sampling.loader",
     "Mixture": "_sampling.mixture",
+    "Part": "_formats.lerobot.modality",
     "Processor": "_config.processor",
     "RoboreelError": "_core.errors",
     "RoboreelWarning": "_core.notices",
@@ -75,6 +79,7 @@ _HOMES = {
     "concatenate": "_source.concatenation",
     "convert": "_tools.convert.api",
     "from_config": "_config.loading",
+    "named_parts": "_formats.lerobot.modality",
     "open": "_formats.opening",
     "resize": "_media.resize",
     "statistics": "_statistics.api",

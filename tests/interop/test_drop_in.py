@@ -107,7 +107,10 @@ def test_the_same_files_are_downloaded(tmp_path, monkeypatch, options):
     with servers.serving(servers.hub_of(tmp_path / "hub")) as hub:
         servers.use_hub(monkeypatch, hub, tmp_path / "home")
         (ours, files), (theirs, expected) = (
-            (kind("team/robot", tmp_path / str(n), revision="main", **options), servers.fetched(hub))
+            (
+                kind("team/robot", tmp_path / str(n), revision="main", **options),
+                servers.fetched(hub),
+            )
             for n, kind in enumerate(KINDS)
         )
     assert files == expected

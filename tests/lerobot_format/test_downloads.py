@@ -1,5 +1,6 @@
 """The drop-in fetches meta/, and then what the chosen episodes lack, from a stand-in Hub."""
 
+import os
 import shutil
 
 import pytest
@@ -42,6 +43,7 @@ def test_a_partial_copy_is_completed_and_keeps_its_edits(hub, tmp_path):
     root = find_dataset(REPO, tmp_path / "copy", videos=False, subfolder="left")
     assert {path.rsplit("/")[1] for path in servers.fetched(hub)} == {"meta", "data"}
     set_info(tmp_path / "copy/left", robot_type="mine")
+    os.utime(tmp_path / "copy/left/meta/info.json", (2**32, 2**32))  # Long after its download.
     assert find_dataset(REPO, tmp_path / "copy", subfolder="left") == root
     videos = {f"left/videos/{FRONT}/chunk-000/file-00{number}.mp4" for number in (0, 1)}
     assert servers.fetched(hub) == videos

@@ -75,6 +75,13 @@ def _print_features(source: dict[str, Any]) -> None:
         for key, f in source["features"].items()
     ]
     terminal.table(["feature", "type", "shape", "details"], rows)
+    if "parts" in source:
+        terminal.say()
+        parts = [
+            (name, p["key"] + ("" if p["end"] is None else f"[{p['start']}:{p['end']}]"))
+            for name, p in source["parts"].items()
+        ]
+        terminal.table(["part", "values"], parts)
     if "alignment" in source:
         terminal.say()
         terminal.say(

@@ -52,6 +52,25 @@ def stats(
         bool,
         typer.Option("--absolute", help="Let --write replace statistics of relative actions."),
     ] = False,
+    trainer: Annotated[
+        str | None,
+        typer.Option(
+            "--for", metavar="TRAINER", help="Make the files of openpi, gr00t or openvla instead."
+        ),
+    ] = None,
+    output: Annotated[
+        str | None, typer.Option(metavar="DIR", help="With --for: write the files here.")
+    ] = None,
+    delta: Annotated[
+        str | None,
+        typer.Option(metavar="RUNS", help="For openpi: its mask of delta actions, such as 6,-1."),
+    ] = None,
+    state: Annotated[
+        str | None, typer.Option(metavar="KEY", help="With --for: the feature that is the state.")
+    ] = None,
+    action: Annotated[
+        str | None, typer.Option(metavar="KEY", help="With --for: the feature that is the action.")
+    ] = None,
     ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
@@ -59,11 +78,23 @@ def stats(
     import roboreel
     from roboreel._tools import stored_statistics
 
+    data = Data(path, config, join, episodes, overrides)
+    if trainer is not None:
+        from roboreel._cli.trainer_stats import TrainerRequest, run
+
+        if data.is_config or quantile or cameras or per_step or ray:
+            raise UsageError(
+                "--for takes a dataset's path, and no --quantile, --cameras, --per-step or --ray."
+            )
+        request = TrainerRequest(trainer, chunk, delta, state, action, options.parse_names(keys))
+        run(request, data.source(), path, output, write=write, absolute=absolute, json=json)
+        return
+    if output or delta or state or action:
+        raise UsageError("--output, --delta, --state and --action go with --for.")
     if write and (chunk or per_step):
         raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
     if keys and not options.parse_names(keys):
         raise UsageError("--keys names no feature. Give some, or leave it out.")
-    data = Data(path, config, join, episodes, overrides)
     beside = None
     if data.is_config:  # As a processor is fitted. A file that is to be replaced may be stale.
         own = ["use_weight_for_sampling=false", *["dataset_stats=null"] * write]

@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.errors import DataError
 from roboreel._core.feature import flat_names
+from roboreel._core.notices import warn
+from roboreel._formats.lerobot.modality import modality_file, named_parts
+from roboreel._source.reader import Reader
 from roboreel._source.source import Source
 
 
@@ -34,4 +38,15 @@ def describe_source(source: Source) -> dict[str, Any]:
         "tasks": [text for _, text in sorted(source.tasks.items())],
         "features": features,
     }
+    described |= _stated_parts(source, first)
     return described | {name: value for name, value in own.items() if name not in described}
+
+
+def _stated_parts(source: Source, reader: Reader) -> dict[str, Any]:
+    if modality_file(reader) is None:
+        return {}
+    try:
+        return {"parts": {name: part._asdict() for name, part in named_parts(source).items()}}
+    except DataError as error:
+        warn(str(error))
+        return {}

@@ -1,1 +1,1 @@
-"""Drop-in replacements for other loaders: change the import, and nothing else."""
+"""Drop-in replacements for other loaders, and datasets and statistics for other trainers."""

@@ -130,7 +130,7 @@ class LocalCopy:
         if self._root is None:
             cache = lerobot_home() / "hub"
             return str(hub.snapshot_download(self.repo_id, cache_dir=cache, **options, **patterns))
-        if not self._is_fetched and self._root.exists():
+        if not self._is_fetched and any(self._root.glob("*")):
             # With files in local_dir, the Hub's client takes a missing revision for being offline.
             with tempfile.TemporaryDirectory() as empty:
                 hub.snapshot_download(self.repo_id, local_dir=empty, allow_patterns=[], **options)

@@ -39,7 +39,9 @@ def stored_stats(reader: LeRobotReader) -> Stats:
     """Depth comes in the unit that it is read in."""
     stored = _arrays(read_stored(reader)) or aggregate(list(episodes_stats(reader).values()))
     for key in stored.keys() & reader.features.keys():
-        stored[key] = in_unit(stored[key], reader.meta.features[key].unit, reader.features[key].unit)
+        stored[key] = in_unit(
+            stored[key], reader.meta.features[key].unit, reader.features[key].unit
+        )
     return stored
 
 

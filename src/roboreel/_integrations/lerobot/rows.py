@@ -23,6 +23,10 @@ class RawRows:
         sample = self._samples[index]
         return {key: sample[key] for key in self._keys}
 
+    def __deepcopy__(self, memo: object) -> RawRows:
+        """`datasets` copies a dataset's transform at every step, and these rows never change."""
+        return self
+
     def as_hf_dataset(self) -> Any:
         """An image column holds row numbers, which become images as they are read."""
         datasets, source = import_optional("datasets", "hf_dataset"), self._source

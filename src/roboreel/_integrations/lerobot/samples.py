@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class LeRobotSamples:
         **options: Any,
     ) -> None:
         """`uint8` are the camera dtypes that stay uint8. `options` go to `Dataset`."""
-        self._torch = import_optional("torch", "A LeRobot sample")
+        import_optional("torch", "A LeRobot sample")
         windows = {
             key: _offsets(key, deltas, source.fps, tolerance_s)
             for key, deltas in (delta_timestamps or {}).items()
@@ -62,7 +63,7 @@ class LeRobotSamples:
 
     def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
         # LeRobot's samplers tell no epoch, so torch's generator varies the draws, as it does there.
-        epoch = int(self._torch.randint(2**31, ())) if self._are_ours else 0
+        epoch = int(import_module("torch").randint(2**31, ())) if self._are_ours else 0
         batch = to_torch(as_lerobot(self.dataset, self.dataset.batch(indices, epoch)))
         colour = [key for key, camera in self.dataset.cameras.items() if camera.format.is_colour]
         samples = [pick(batch, place) for place in range(len(indices))]

@@ -18,6 +18,7 @@ from roboreel._source.references import (
     task_references,
 )
 from roboreel._source.source import Source
+from roboreel._tools.convert.modality import write_modality
 from roboreel._tools.convert.side_files import copy_side_files, has_new_subtasks
 
 
@@ -95,6 +96,7 @@ class SourceMetadata:
 
     def copy_side_files(self, root: Path) -> None:
         copy_side_files(self._source, self._datasets, root, keeps_numbers=self._keeps_numbers)
+        write_modality(self._source, self._datasets, root)
 
     def _warn_of_depth_ranges(self) -> None:
         for key, feature in self._source.features.items():

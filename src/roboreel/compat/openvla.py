@@ -1,0 +1,39 @@
+"""Normalisation statistics for OpenVLA and OpenVLA-OFT."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import roboreel
+from roboreel.compat._columns import read_vectors, summarise
+
+__all__ = ["dataset_statistics"]
+
+_END_EFFECTOR_WIDTHS = (7, 10)
+
+
+def dataset_statistics(
+    source: roboreel.Source,
+    name: str,
+    *,
+    state: str | None = "observation.state",
+    action: str = "action",
+) -> dict[str, Any]:
+    """The contents of dataset_statistics.json, where `name` is the policy's `unnorm_key`.
+
+    As in OpenVLA, `proprio` is zero without a state, and an action of 7 or 10 values ends in a
+    gripper, which `mask` exempts from normalising.
+    """
+    columns, _ = read_vectors(source, [action, state or action])
+    steps, width = columns[action].shape
+    mask = [True] * (width - 1) + [width not in _END_EFFECTOR_WIDTHS]
+    return {
+        name: {
+            "action": summarise(columns[action]) | {"mask": mask},
+            "proprio": summarise(columns[state] if state else np.zeros((1, width))),
+            "num_transitions": steps,
+            "num_trajectories": len(source.episodes),
+        }
+    }

@@ -1,0 +1,147 @@
+"""The adapters for openpi, GR00T and OpenVLA, against their contracts written out in NumPy."""
+
+import json
+import pickle
+from types import SimpleNamespace as Config
+
+import numpy as np
+import pytest
+
+import roboreel
+from roboreel import DataError, Part, UsageError
+from roboreel.compat import gr00t, openpi
+from tests.fixtures.lerobot import FRONT, build, set_info, state
+from tests.fixtures.reading import command
+from tests.fixtures.video import shown
+
+EPISODES = [range(4), range(4, 7), range(7, 12)]
+WHOLE_CHUNKS = [0, 1, 4, 7, 8, 9]
+SPANS = {"arm": {"start": 0, "end": 2}, "hand": {"start": 2, "end": 3}}
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = build(tmp_path / "robot", version="v2.1")
+    modality = {"state": SPANS, "action": SPANS, "video": {"ego": {"original_key": FRONT}}}
+    (root / "meta/modality.json").write_text(json.dumps(modality))
+    return root
+
+
+def printed(*arguments):
+    result = command("stats", *arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def assert_describes(found, values, method="linear", names=("mean", "std", "min", "max")):
+    for name in names:
+        np.testing.assert_allclose(found[name], getattr(np, name)(values, axis=0), 1e-6, 1e-6)
+    expected = np.quantile(values, [0.01, 0.99], axis=0, method=method)
+    np.testing.assert_allclose([found["q01"], found["q99"]], expected, 1e-6)
+
+
+def test_openpi_gets_clamped_chunks_and_a_prompt(root):
+    source = roboreel.open(root)
+    config = Config(action_sequence_keys=("action",), prompt_from_task=True)
+    dataset = pickle.loads(pickle.dumps(openpi.create_torch_dataset(source, config, 3, None)))
+    sample = dataset[np.int64(5)]
+    np.testing.assert_array_equal(sample["action"], -state([5, 6, 6]))
+    assert (len(dataset), shown(sample[FRONT]), sample["prompt"]) == (12, 5, source.tasks[1])
+
+
+def test_openpis_statistics_pool_delta_chunks(root):
+    found = printed(root, "--for", "openpi", "--chunk", 3, "--delta", "2,-1", "--write")
+    assert found == json.loads((root / "norm_stats.json").read_text())
+    chunks = [
+        -state(min(row + step, rows[-1])) - state(row) * [1, 1, 0]
+        for rows in EPISODES
+        for row in rows
+        for step in range(3)
+    ]
+    for key, values in {"state": state(range(12)), "actions": chunks}.items():
+        assert_describes(found["norm_stats"][key], values, "inverted_cdf", ["mean", "std"])
+
+
+def test_gr00ts_files_take_whole_chunks_by_step(root):
+    found = printed(root, "--for", "gr00t", "--chunk", 3, "--write")
+    relative = json.loads((root / "meta/relative_stats.json").read_text())
+    assert relative == found["relative_action"]
+    chunks = np.array([-state(range(row, row + 3)) - state(row) for row in WHOLE_CHUNKS])
+    assert_describes(relative["arm"], chunks[..., :2])
+    assert_describes(relative["hand"], chunks[..., 2:])
+    for document in (found, json.loads((root / "meta/stats.json").read_text())):
+        assert_describes(document["action"], -state(range(12)))
+
+
+def test_openvlas_file_is_by_frame(tmp_path):
+    root = build(tmp_path / "robot", cameras=(), width=7)
+    result = command("stats", root, "--for", "openvla", "--output", tmp_path / "run")
+    assert "proprio[6]" in result.stdout
+    found = json.loads((tmp_path / "run/dataset_statistics.json").read_text())["robot"]
+    assert_describes(found["proprio"], state(range(12), 7))
+    assert found["action"]["mask"] == [True] * 6 + [False]
+    assert (found["num_transitions"], found["num_trajectories"]) == (12, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--for pi", "openpi"),
+        ("--for gr00t --delta 2", "no --delta"),
+        ("--for openpi --delta 4", "has 3 values"),
+        ("--for gr00t --chunk 6", "whole chunk"),
+        ("--for gr00t --episodes 1 --write", "--output"),
+        ("--delta 2", "--for"),
+    ],
+)
+def test_a_wrong_call_names_its_cause(root, arguments, cause):
+    result = command("stats", root, *arguments.split())
+    assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
+
+
+def test_gr00ts_shards_hold_each_whole_chunk_once(root):
+    relative = Config(rep=Config(value="relative"), type=Config(value="non_eef"), state_key=None)
+    configs = {
+        "video": Config(delta_indices=[0], modality_keys=["ego"]),
+        "state": Config(delta_indices=[0], modality_keys=["arm", "hand"]),
+        "action": Config(delta_indices=[0, 1, 2], modality_keys=["arm"], action_configs=[relative]),
+        "language": Config(delta_indices=[0], modality_keys=["annotation.human.task_description"]),
+    }
+    dataset = gr00t.ShardedDataset(source := roboreel.open(root), "tag", configs, shard_size=4)
+    dataset.set_processor(lambda messages: messages[0]["content"])
+    assert [dataset.get_shard_length(shard) for shard in range(len(dataset))] == [3, 3]
+    steps = {int(s.states["arm"][0, 0]): s for shard in (0, 1) for s in dataset.get_shard(shard)}
+    assert sorted(steps) == WHOLE_CHUNKS
+    step = steps[4]
+    np.testing.assert_array_equal(step.actions["arm"], -state([4, 5, 6])[:, :2])
+    assert shown(step.images["ego"][0].transpose(2, 0, 1)) == 4
+    assert (step.text, step.embodiment) == (source.tasks[1], "tag")
+    found = dataset.get_dataset_statistics()
+    assert_describes(found["state"]["hand"], state(range(12))[:, 2:])
+    assert np.shape(found["relative_action"]["arm"]["q99"]) == (3, 2)
+    relative.type.value = "eef"
+    with pytest.raises(UsageError, match="relative_action_stats"):
+        dataset.get_dataset_statistics()
+
+
+def test_parts_follow_a_view_and_must_fit(root):
+    parts = roboreel.named_parts(roboreel.open(root).rename({"action": "command"}))
+    assert (parts["action.hand"], parts["video.ego"]) == (Part("command", 2, 3), Part(FRONT))
+    assert "state.hand" in command("inspect", root).stdout
+    (root / "meta/modality.json").write_text('{"state": {"leg": {"start": 2, "end": 4}}}')
+    with pytest.raises(DataError, match=r"modality.json: state.leg.*3 values"):
+        roboreel.named_parts(roboreel.open(root))
+
+
+def test_convert_writes_parts_by_the_names_of_values(tmp_path):
+    root = build(tmp_path / "robot")
+    names = ["left_elbow", "left_gripper", "right_elbow"]
+    set_info(root, {"action": {"dtype": "float32", "shape": [3], "names": names}})
+    assert command("convert", root, tmp_path / "out").returncode == 0
+    written = json.loads((tmp_path / "out/meta/modality.json").read_text())
+    assert written["action"] == {
+        name: {"start": start, "end": start + 1}
+        for start, name in enumerate(["left_arm", "left_gripper", "right_arm"])
+    }
+    assert written["state"] == {"single_arm": {"start": 0, "end": 3}}
+    assert written["video"] == {"front": {"original_key": FRONT}}
