@@ -61,6 +61,7 @@ class RldsReader(Reader):
             self._plan(fields, given.depth_unit)
         self._tasks = Tasks(catalog, self._language)
         self._clips: dict[tuple[Shard, str], Clip] = {}
+        self._lacking: set[str] = set()
         features = {key: each.feature() for key, each in (self._columns | self._cameras).items()}
         self.info = DatasetInfo(
             root.path,
@@ -112,7 +113,8 @@ class RldsReader(Reader):
         with self._about(episode, key):
             if len(frames) != steps:
                 raise DataError(f"{steps} steps but {len(frames)} images.", "frame-count")
-        if self._is_placeholder(episode, key):
+        if key not in self._lacking and self._is_placeholder(episode, key):
+            self._lacking.add(key)
             self.info.notices.add(
                 "black-frames",
                 f"{self.label(episode)}, {key}: the episode lacks this camera, and its images are"
