@@ -55,6 +55,14 @@ def test_a_partial_copy_is_completed_and_keeps_its_edits(hub, tmp_path):
         find_dataset(REPO, subfolder="../left")
 
 
+def test_a_partial_meta_is_completed_but_not_replaced(hub, tmp_path):
+    shutil.copytree(build(tmp_path / "hub"), root := tmp_path / "copy")
+    shutil.rmtree(root / "meta/episodes")
+    set_info(root, robot_type="mine")
+    assert LeRobotDatasetMetadata(REPO, root).robot_type == "mine"
+    assert servers.fetched(hub) == {"meta/episodes/chunk-000/file-000.parquet"}
+
+
 def test_a_partial_copy_still_opens_offline(hub, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     shutil.rmtree((root := build(tmp_path / "copy")) / "videos")

@@ -77,9 +77,8 @@ class LocalCopy:
         if not missing and not self._refresh:
             return
         ignored = ["scores/*"] if videos else ["scores/*", "videos/*"]
-        if self._root is not None and not self._refresh:  # These may have been edited here.
-            ignored += map(glob.escape, inventory.folder.walk("meta"))
-            ignored += [] if inventory.missing(episodes, videos=False) else ["data/*"]
+        if self._keeps_edits and not inventory.missing(episodes, videos=False):
+            ignored.append("data/*")
         wanted = ["*"] if episodes is None else map(glob.escape, inventory.files(episodes))
         try:
             if self._root is None and not self._is_fetched:  # The cache has a meta/ of its own.
@@ -89,6 +88,10 @@ class LocalCopy:
             if self._is_fetched:
                 raise
             warn(f"{self.path} lacks {missing[0]}. {error}")
+
+    @property
+    def _keeps_edits(self) -> bool:
+        return self._root is not None and not self._refresh
 
     def _fetch_metadata(self) -> None:
         try:
@@ -101,6 +104,8 @@ class LocalCopy:
         hub = import_optional("huggingface_hub", f"Fetching {self.repo_id} into {self.path}")
         errors = importlib.import_module("huggingface_hub.errors")
         prefix = glob.escape(self._prefix)
+        if self._keeps_edits and Path(self.path, "meta").is_dir():
+            ignored = [*ignored, *map(glob.escape, Folder.at(self.path).walk("meta"))]
         patterns = {
             "allow_patterns": [prefix + pattern for pattern in wanted],
             "ignore_patterns": [prefix + pattern for pattern in ignored],
