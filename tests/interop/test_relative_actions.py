@@ -96,6 +96,6 @@ def test_lerobots_own_relative_statistics_are_recognised_and_equal_ours(tmp_path
         LeRobotDataset("a/b", root=root), relative_action=True, chunk_size=37
     ).meta.stats["action"]
     source = roboreel.open(root)
-    ours = find_relative(source).definition.measure(source)
+    ours = find_relative(source.reader).definition.measure(source)
     for name in ("count", "min", "max", "mean", "std"):
         np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3, err_msg=name)

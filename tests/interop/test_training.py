@@ -115,6 +115,7 @@ def test_edits_reach_the_trainer_and_its_checkpoint(tmp_path, train):
     assert set(whole := rows_of(steps)) == {*range(2, 12, 2), *range(26, 36, 2)}
     assert {task for batch, _ in steps for task in batch["task"]} == {"tidy"}
     saved = tmp_path / "run/checkpoints/000002/pretrained_model/train_config.json"
+    dataset["root"] = json.loads(saved.read_text())["dataset"]["root"]
     resumed = train(f"--config_path={saved}", "--resume=true", dataset=dataset, steps=4)
     assert rows_of(resumed) == whole[8:]
 

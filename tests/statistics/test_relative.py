@@ -77,19 +77,19 @@ def test_a_gripper_without_a_name_cannot_stay_absolute(tmp_path):
 def test_stored_relative_statistics_give_away_how_they_were_made(tmp_path, size, mask):
     store(tmp_path, described(chunks(arm(tmp_path), size, np.array(mask))))
     for positions in (None, [1]):
-        found = find_relative(roboreel.open(tmp_path), positions).definition
+        found = find_relative(roboreel.open(tmp_path).reader, positions).definition
         assert (found.steps, found.mask) == (tuple(range(size)), mask)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 3), (0.0175, 0), (0, 0), (2, 0)])
 def test_wrong_absolute_statistics_are_not_taken_for_relative(tmp_path, scale, shift):
     store(tmp_path, described(chunks(arm(tmp_path), 1, 0) * scale + shift))
-    assert find_relative(roboreel.open(tmp_path)) is None
+    assert find_relative(roboreel.open(tmp_path).reader) is None
 
 
 def test_relative_statistics_from_before_the_last_episode_are_recognised(tmp_path):
     store(tmp_path, described(chunks(arm(tmp_path, [200] * 12)[:-1], 10, 1)))
-    assert not find_relative(roboreel.open(tmp_path)).is_current
+    assert not find_relative(roboreel.open(tmp_path).reader).is_current
 
 
 def test_nothing_replaces_them_without_a_word(tmp_path):
@@ -138,4 +138,4 @@ def test_a_dimension_without_values_is_rightly_stored_as_nan(tmp_path):
 def test_stale_absolute_statistics_that_are_nearly_relative_ones_stay_absolute(tmp_path, change):
     rows = chunks(arm(tmp_path), 1, 1)
     store(tmp_path, described(rows * 1.05) | {"count": [len(rows) + change]})
-    assert find_relative(roboreel.open(tmp_path)) is None
+    assert find_relative(roboreel.open(tmp_path).reader) is None
