@@ -44,7 +44,7 @@ def inspect(
             _print_overview(overview)
         return
     if mapping:
-        raise UsageError("--mapping is for MCAP recordings and other data that have none yet.")
+        raise UsageError("--mapping is for MCAP, ROS bags and other data that have none yet.")
     sources = [inspection.describe_source(source) for source in data.sources()]
     if json:
         terminal.print_json(sources[0] if len(sources) == 1 else {"datasets": sources})

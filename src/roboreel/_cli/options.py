@@ -16,7 +16,7 @@ DataPath = Annotated[
     str,
     typer.Argument(
         metavar="PATH",
-        help="A dataset in any known format, or a shape_meta config.",
+        help="A LeRobot dataset, MCAP, ROS bags, any other known format, or a shape_meta config.",
         show_default=False,
     ),
 ]
@@ -31,11 +31,13 @@ Config = Annotated[
 ]
 Join = Annotated[
     list[str] | None,
-    typer.Option(metavar="FOLDER", help="MCAP recordings that add topics to the same episodes."),
+    typer.Option(metavar="FOLDER", help="MCAP or ROS bags that add topics to the same episodes."),
 ]
 Episodes = Annotated[
     list[str] | None,
-    typer.Option(metavar="LIST", help="Only these episodes: 0,3,10-19, or for MCAP names too."),
+    typer.Option(
+        metavar="LIST", help="Only these episodes: 0,3,10-19, or names of MCAP files and ROS bags."
+    ),
 ]
 Keys = Annotated[
     list[str] | None, typer.Option(metavar="KEYS", help="Only these features, with commas between.")

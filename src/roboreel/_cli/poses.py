@@ -11,7 +11,7 @@ from roboreel._cli.outputs import output_folder
 
 
 def poses(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="MCAP recordings.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="MCAP recordings or ROS bags.")],
     keys: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY...", help="Positions, orientations or poses; all by default."),

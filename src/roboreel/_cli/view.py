@@ -21,7 +21,8 @@ def view(
         str,
         typer.Option(
             metavar="NUMBER",
-            help="Its episode_index, or for MCAP its name. A config counts over all directories.",
+            help="Its episode_index, or the name of an MCAP file or ROS bag. A config counts over"
+            " all directories.",
         ),
     ] = "0",
     save: Annotated[
