@@ -51,6 +51,10 @@ def edited(root, *edits):
         ("observation.state[:, 0] == 5", [1]),
         ("4 <= min(episode['observation.state']) < 10", [1]),
         ("all(action <= -11)", [2]),
+        ("task != 'close the  cabinet '", [1]),
+        ("task == 'close the  cabinet'", [0, 2]),
+        ("task in ['close the  cabinet ', 'other']", [0, 2]),
+        ("'close the  cabinet ' not in task", [1]),
         ("'nothing = this' not in task and task != ''", [0, 1, 2]),
     ],
 )

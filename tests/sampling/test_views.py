@@ -1,6 +1,7 @@
 """Views, against NumPy on rows that are known by construction."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -137,6 +138,45 @@ def test_statistics_are_each_views_own(source):
         for k in 1, 2:
             view = source.with_feature("x", lambda e, k=k: np.full(len(e), k * e.index), version)
             assert mean(view) == pytest.approx(k * np.average(range(4), weights=LENGTHS))
+
+
+def weighted(weights, episode):
+    return np.full(len(episode), weights[episode.index], float)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda weights: lambda e: weighted(weights, e),
+        lambda weights: partial(weighted, np.array(weights)),
+        lambda weights: partial(weighted, dict(enumerate(weights))),
+    ],
+)
+def test_functions_that_hold_other_data_share_no_statistics(source, make):
+    for weights in [1, 1, 1, 1], [1, 2, 3, 4]:
+        view = source.with_feature("x", make(weights), "1")
+        mean = roboreel.statistics(view, keys=["x"])["x"]["mean"]
+        assert mean == pytest.approx([np.average(weights, weights=LENGTHS)])
+        assert view.version([0]) == source.with_feature("x", make(weights), "1").version([0])
+
+
+def test_an_episode_that_is_there_twice_has_its_own_numbers_in_statistics(source):
+    twice = roboreel.concatenate([source, source])
+    for number, middle in (0, 4), (4, 46):
+        view = twice.filter(lambda e, number=number: e.index == number)
+        assert roboreel.statistics(view, keys=["index"])["index"]["mean"] == [middle]
+
+
+@pytest.mark.parametrize("result", [[False], (False,), iter([False]), np.zeros(2).any, "false"])
+def test_filter_refuses_what_python_always_takes_for_true(source, result):
+    with pytest.raises(UsageError, match="episode 0: filter needs True or False"):
+        source.filter(lambda e: result)
+
+
+@pytest.mark.parametrize(("names", "message"), [(["a"], "3 values"), ("xyz", "must be a list")])
+def test_names_must_fit_the_computed_values(source, names, message):
+    with pytest.raises(UsageError, match=message):
+        source.with_feature("x", lambda e: e[STATE], names=names)
 
 
 def test_a_loader_state_belongs_to_its_view(source):

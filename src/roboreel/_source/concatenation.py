@@ -103,7 +103,9 @@ class Concatenation(View):
             if (own := self._members[number].version(inner)) is None:
                 return None
             versions += [own, *self._rewriting(number)]
-        if self.edits():  # The members' other episodes and tasks shift these ones' numbers.
+        has_repeats = len({member.name for member in self._members}) < len(self._members)
+        if self._of_views or has_repeats or self.edits():
+            # Their place, and the members' other episodes and tasks, shift these ones' numbers.
             versions.append(digest(self.info.lengths.tobytes(), self.info.tasks, list(episodes)))
         return "+".join(versions)
 

@@ -105,15 +105,24 @@ def _is_text(value: Any) -> bool:
 def _compared(kind: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(kind, ast.In | ast.NotIn):
         if isinstance(left, str) and _is_text(right):
-            found = any(left in text for text in np.ravel(right))
+            found = any(left in text or left.strip() == text for text in np.ravel(right))
         else:
-            found = bool(np.isin(left, right).any())
+            found = bool(np.isin(_bare(left), _bare(right)).any())
         return found == isinstance(kind, ast.In)
     if type(kind) not in _COMPARISONS:
         raise UsageError("Compare with ==, !=, <, <=, >, >= or in.")
     if _is_text(left) != _is_text(right) and left is not None and right is not None:
         raise UsageError(f"{left!r:.40} and {right!r:.40} are not both text, or both numbers.")
-    return _COMPARISONS[type(kind)](left, right)
+    return _COMPARISONS[type(kind)](_bare(left), _bare(right))
+
+
+def _bare(value: Any) -> Any:
+    """Spaces around a text do not count, on either side of a comparison."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, tuple):
+        return tuple(map(_bare, value))
+    return np.frompyfunc(_bare, 1, 1)(value) if _is_text(value) else value
 
 
 def _named(name: str, episode: Episode) -> Any:

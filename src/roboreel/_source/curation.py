@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -107,7 +107,8 @@ class Curation(ABC):
         The function runs whenever the column is read, on any thread. Statistics are cached only
         with a `version`, which you must change along with the function. `names` name the values.
         """
-        return self._of(Computed(self._source, key, compute, version, names and list(names)))
+        listed = None if names is None else require_list("names", names)
+        return self._of(Computed(self._source, key, compute, version, listed))
 
     def split(
         self, fractions: Mapping[str, float], *, seed: int = 0, by: Strata = None
@@ -142,5 +143,15 @@ def _as_flag(result: Any, episode: Episode) -> bool:
     if isinstance(result, np.ndarray) and result.size != 1:
         raise UsageError(
             f"filter needs True or False, but got {result.size} values. Use .any(), .all() or [-1]."
+        )
+    if isinstance(result, list | tuple | Iterator):  # Python takes [False] for true.
+        raise UsageError(
+            f"filter needs True or False, but got a {type(result).__name__}. Use any() or all()."
+        )
+    if callable(result):
+        raise UsageError("filter needs True or False, but got a function. Call it, as in .any().")
+    if isinstance(result, str):  # Python takes "false" for true.
+        raise UsageError(
+            f"filter needs True or False, but got the text {result!r:.40}. Compare it with ==."
         )
     return bool(result)

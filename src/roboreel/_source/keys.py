@@ -13,6 +13,7 @@ from roboreel._core.errors import DataError, UsageError
 from roboreel._core.feature import STANDARD_FEATURES, Feature, has_pad_mask, pad_key
 from roboreel._source.columns import conformed, empty_column
 from roboreel._source.episode import Episode
+from roboreel._source.fingerprint import fingerprint
 from roboreel._source.view import Derived
 from roboreel._source.walking import NoEpisodesError, map_episodes
 from roboreel._storage.cache_home import digest
@@ -91,11 +92,13 @@ class Computed(_Rekeyed):
             raise NoEpisodesError(f"{base.name} has no episode to compute {key} from.")
         first, old = found[1], base.features.get(key)
         shape = first.shape[1:] or (1,)
+        if names is not None and len(shape) == 1 and len(names) != shape[0]:
+            raise UsageError(f"{key} has {shape[0]} values in a step, but {len(names)} names.")
         names = old.names if names is None and old and old.shape == shape else names
         self._feature = Feature(
             "string" if first.dtype == object else first.dtype.name, shape, names
         )
-        self._identity = digest(_code_of(compute), first.tolist()) if version is not None else None
+        self._identity = None if version is None else digest(fingerprint(compute), first.tolist())
         self.info.features, self.info.absent = self._tables()
 
     def edits(self) -> list[object]:
@@ -181,12 +184,3 @@ def checked_renames(source: Source, renames: Mapping[str, str]) -> dict[str, str
                 " leave that feature out first."
             )
     return {old: new for old, new in renames.items() if old != new}
-
-
-def _code_of(function: Any) -> object:
-    """Tells most functions apart that were given the same version by mistake."""
-    if (code := getattr(function, "__code__", None)) is None:
-        return type(function).__qualname__
-    cells = (cell.cell_contents for cell in function.__closure__ or ())
-    values = (*code.co_consts, *(function.__defaults__ or ()), *cells)
-    return code.co_code, code.co_names, [v for v in values if isinstance(v, str | int | float)]
