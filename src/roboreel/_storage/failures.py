@@ -77,8 +77,16 @@ def _reply(error: BaseException | None) -> tuple[int | None, Mapping[str, str]]:
         elif response is not None:
             status, headers = getattr(response, "status_code", 0), getattr(response, "headers", {})
         else:
-            status, headers = getattr(error, "status", 0), getattr(error, "headers", {})
+            status = getattr(error, "status", 0) or _google_status(error)
+            headers = getattr(error, "headers", {})
         if status:
             return int(status), headers or {}
         error = error.__cause__
     return None, {}
+
+
+def _google_status(error: BaseException) -> int:
+    """gcsfs has a class of its own for most statuses, and tells 403 only in words."""
+    if type(error).__name__ == "HttpError" and isinstance(code := getattr(error, "code", 0), int):
+        return code
+    return 403 if type(error) is OSError and str(error).startswith("Forbidden: ") else 0
