@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import re
 import shutil
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -148,6 +149,26 @@ def test_a_window_that_does_not_fit_costs_only_time(root, decoded, cache_dir):
         loader = Loader(open_dataset(root), 4, "rolling", threads=2)
     assert checked(loader) == list(range(COUNT))
     assert disk_use(cache_dir) <= COUNT // 3 * FRAME_BYTES
+
+
+def test_the_advised_loader_gets_the_room_of_the_one_that_it_replaces(root, decoded):
+    dataset = open_dataset(root)
+    with pytest.warns(RoboreelWarning, match="A window of") as caught:
+        loader = Loader(dataset, 4, "rolling", threads=2)
+    size = int(re.search(r"shuffle_window=(\d+)", str(caught[0].message))[1])
+    loader = Loader(dataset, 4, "rolling", shuffle_window=size, threads=2)
+    assert checked(loader) == list(range(COUNT))
+    assert len(decoded) == COUNT
+    with pytest.warns(RoboreelWarning, match="Another loader's window"):
+        checked(Loader(dataset, 4, **OPTIONS).steps(1))
+
+
+@pytest.mark.parametrize("shuffle", ["rolling", "blocks"])
+def test_an_epoch_ends_while_its_last_blocks_wait_to_be_decoded(root, monkeypatch, shuffle):
+    decode = VideoClip.decode
+    monkeypatch.setattr(VideoClip, "decode", lambda *given: time.sleep(0.1) or decode(*given))
+    dataset = roboreel.Dataset(roboreel.open(root, episodes=[0, 1]), cache=False)
+    assert checked(Loader(dataset, 200, shuffle, threads=1)) == list(range(200))
 
 
 def test_a_ring_takes_the_place_of_lasting_frames_and_leaves_with_its_loader(

@@ -67,6 +67,42 @@ def test_processes_fetch_each_byte_from_the_hub_once_in_large_requests(noisy, tm
     assert len(hub.sent) < 20
 
 
+ROLLING_EPOCH = """
+import roboreel
+from roboreel._storage import records, remote
+records._PRUNE_EVERY = records._pruner._allowance = 1 << 20
+remote._blocks._capacity = remote._downloads._capacity = 4 << 20
+dataset = roboreel.Dataset(roboreel.open("hf://datasets/team/robot"), cache=False, image_size=32)
+loader = roboreel.Loader(dataset, 8, "rolling", shuffle_window=64, threads=0)
+for batch in loader:
+    assert (batch["observation.images.front"] == expected[batch["index"]]).all()
+"""
+
+
+def test_a_rolling_shuffle_fetches_little_more_than_the_hub_stores(noisy, tmp_path):
+    """Neither the disk nor memory keeps half of the video."""
+    pytest.importorskip("huggingface_hub")
+    local = roboreel.Dataset(roboreel.open(noisy), cache=False, image_size=32)
+    np.save(tmp_path / "expected.npy", local.batch(range(120))[FRONT])
+    script = f"import numpy; expected = numpy.load('expected.npy'){ROLLING_EPOCH}"
+    with servers.serving(servers.hub_of(noisy)) as hub:
+        settings = os.environ | servers.hub_settings(hub, tmp_path)
+        settings["ROBOREEL_CACHE_SIZE"] = "32MB"
+        subprocess.run([sys.executable, "-c", script], env=settings, cwd=tmp_path, check=True)
+    assert sum(video_replies(hub)) < 1.25 * video_file(noisy).stat().st_size
+    assert len(video_replies(hub)) <= 12
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_refusal_by_google_storage_points_to_the_credentials(status, monkeypatch):
+    retry = pytest.importorskip("gcsfs.retry")
+    monkeypatch.setattr(retry, "is_retriable", lambda _: False)
+    with servers.serving(lambda _: (status, {}, b'{"error": {"message": "No."}}')) as server:
+        options = {"token": "anon", "endpoint_url": server.url}
+        with pytest.raises(DataError, match=rf"\(HTTP {status}\). Check your credentials"):
+            roboreel.open("gs://b/set", storage_options=options)
+
+
 @pytest.mark.parametrize("has_disk", [True, False])
 def test_a_server_without_ranges_sends_each_file_once(noisy, has_disk, monkeypatch):
     if not has_disk:

@@ -21,6 +21,7 @@ from roboreel._media.packets import Codec, PacketIndex, quarter_turns
 from roboreel._media.pyav import ANY_TAGS
 from roboreel._storage.files import File
 from roboreel._storage.lru import MemoryCache
+from roboreel._storage.scattered import scattered_reads
 
 _DEMUXERS = "mov,mp4,matroska,webm,avi,ivf"
 """Playlists and the like stay out: they would open further files."""
@@ -80,7 +81,8 @@ class VideoFile:
         index = index_mp4(self._read, self.size)
         if index is None:
             try:
-                index = self.demux()
+                with scattered_reads(False):
+                    index = self.demux()
             except (av.FFmpegError, io.UnsupportedOperation) as error:
                 raise DataError(
                     f"{self.label} is not a readable video ({error.strerror}).", "undecodable"

@@ -15,6 +15,7 @@ from roboreel._sampling.base import BLOCK_SAMPLES
 from roboreel._sampling.caching import CachePlan, CameraSet
 from roboreel._source.camera import Camera
 from roboreel._source.source import Source
+from roboreel._storage.scattered import scattered_reads
 from roboreel.transforms import Normalize
 from roboreel.transforms._groups import without
 from roboreel.transforms._pipeline import ImagePipeline
@@ -64,8 +65,10 @@ def block_steps(source: Source, cameras: Mapping[str, Camera], position: int) ->
         return np.empty(0, np.int64)
     can_start = np.ones(length, bool)
     for key in cameras:
-        clip, frames = source.clip_frames(key, position)
-        if (keyframes := clip.keyframes()) is not None:
+        with scattered_reads():
+            clip, frames = source.clip_frames(key, position)
+            keyframes = clip.keyframes()
+        if keyframes is not None:
             groups = keyframes.searchsorted(np.asarray(frames), side="right")
             can_start[1:] &= groups[1:] != groups[:-1]
     candidates = np.flatnonzero(can_start)

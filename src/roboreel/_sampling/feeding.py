@@ -22,7 +22,9 @@ class Feeder(Epochs):
         """`lag` is as `WindowSize` takes it. `arguments` start the call that a warning advises."""
         self._threads, self._lag, self._arguments = threads, lag, arguments
         if isinstance(self.shuffle, str):
-            self._window_store()
+            # In `loader = Loader(...)`, the loader that is replaced has not left its room yet.
+            if not (store := self._window_store()).has_rivals:
+                self._report_shortage(store)
             return
         size = self._window_size()
         room = size.plan.make(is_urgent=True)
@@ -37,7 +39,8 @@ class Feeder(Epochs):
         if not isinstance(self.shuffle, str):
             return (as_ready(turns) for turns in plan)
         span = self.shuffle_window * self.echo
-        return Prefetcher(self.dataset, self._window_store(), span, self._threads).run(plan)
+        self._report_shortage(store := self._window_store())
+        return Prefetcher(self.dataset, store, span, self._threads).run(plan)
 
     def _window_size(self) -> WindowSize:
         return WindowSize(list(self.dataset.camera_sets()), self._lag, local_ranks(self.world_size))
@@ -45,14 +48,20 @@ class Feeder(Epochs):
     def _window_store(self) -> WindowStore:
         """A loaded state may bring another window, and a forked copy needs rings of its own."""
         store = self._store
-        if store is None or (store.window, store.process) != (self.shuffle_window, os.getpid()):
+        wanted = self.shuffle_window, os.getpid()
+        if store is None or (store.window, store.process) != wanted or store.may_grow:
             store = self._store = None
             store = self._store = WindowStore(
                 self._window_size(), self.shuffle_window, may_fill_memory=self.shuffle == "blocks"
             )
-            if store.is_short:
-                warn(f"{store.shortage()} {self._remedy(store.size.window_in(store.samples))}")
         return store
+
+    def _report_shortage(self, store: WindowStore) -> None:
+        if not store.is_short or store.is_reported:
+            return
+        store.is_reported = True
+        rivals = " Another loader's window takes room too, until it is deleted." * store.has_rivals
+        warn(f"{store.shortage()}{rivals} {self._remedy(store.size.window_in(store.samples))}")
 
     def _remedy(self, window: int) -> str:
         others = "ROBOREEL_CACHE_SIZE or set a smaller image_size."

@@ -12,7 +12,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Request
 from roboreel._sampling.window import WindowStore
 from roboreel._source.ahead import Wanted
+from roboreel._storage.scattered import scattered_reads
 
 PLANNED_AHEAD = 2
 """Batches."""
@@ -68,7 +69,10 @@ class Prefetcher:
             ahead=PLANNED_AHEAD,
         )
         try:
-            yield from iter(ready.__next__, None)
+            decoding: list[Future[None]] = []
+            for request, decoding in iter(ready.__next__, None):
+                yield request, decoding
+            wait(decoding)  # The last batches are still being made, and need these jobs.
         finally:
             self._stop.set()
             ready.close()
@@ -155,5 +159,5 @@ def wait_for(jobs: Iterable[Future[None]]) -> None:
 
 def _quietly(decode: Callable[[], None]) -> None:
     """A fault recurs in the batch that needs the frame, and a full disk leaves it a miss."""
-    with contextlib.suppress(RoboreelError, OSError), timed("decode"):
+    with contextlib.suppress(RoboreelError, OSError), timed("decode"), scattered_reads():
         decode()

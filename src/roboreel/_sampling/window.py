@@ -23,6 +23,8 @@ _SMALL = 256 << 20
 _OVERHEAD = 1 << 16
 """What the disk takes for a ring beside its bytes."""
 
+_on_disk: weakref.WeakSet[WindowStore] = weakref.WeakSet()
+
 
 class WindowSize:
     """How much a window of some cameras takes. Room is counted in samples.
@@ -89,10 +91,13 @@ class WindowStore:
     Attributes:
         samples: How many the rings have room for.
         is_short: Whether that is too few, so that frames must be decoded more than once.
+        is_reported: Whether the user was told so.
     """
 
     def __init__(self, size: WindowSize, window: int, *, may_fill_memory: bool) -> None:
         self.size, self.window, self.process = size, window, os.getpid()
+        self.is_reported = False
+        self._rivals = [weakref.ref(each) for each in _on_disk]
         least, plan = size.least(window), size.plan
         ample = least + window // 2  # So that decoding can run ahead, also into the next epoch.
         room = plan.make(is_urgent=True)
@@ -107,6 +112,7 @@ class WindowStore:
             on_disk = size.fitting(size.disk_room(room), ample)
             if on_disk >= min(least, self.samples + 1) and self._take_disk(room, on_disk):
                 self.samples = on_disk
+                _on_disk.add(self)
         slots = size.slots(self.samples)
         self.rings = self.rings or {each: ring_in_memory(n, each) for each, n in slots.items()}
         self.is_short = not is_cached and size.bytes(self.samples) < size.bytes(least)
@@ -114,6 +120,16 @@ class WindowStore:
         for camera, reader in readers.items():
             camera.rings = (*camera.rings, reader)
         weakref.finalize(self, _detach, readers).atexit = False
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether other windows of this process were in the cache when this one was made."""
+        return bool(self._rivals)
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether one of those has since left room that this one lacks."""
+        return self.is_short and any(rival() is None for rival in self._rivals)
 
     def shortage(self) -> str:
         size = self.size

@@ -12,6 +12,7 @@ from roboreel._core.arrays import Ints
 from roboreel._core.clip import Clip
 from roboreel._media.cache.ring import Ring
 from roboreel._source.camera import Camera
+from roboreel._storage.scattered import scattered_reads
 
 
 class Wanted(NamedTuple):
@@ -30,7 +31,8 @@ class Wanted(NamedTuple):
     def decoding(self, ring: Ring, now: int) -> Callable[[], None]:
         """Take room for the frames and ask for their bytes. The result does the rest."""
         first, last = (self.clip.group(int(self.frames[end])) for end in (0, -1))
-        self.clip.prefetch(range(first.start, last.stop))
+        with scattered_reads():
+            self.clip.prefetch(range(first.start, last.stop))
         if self.is_lasting:
             return functools.partial(self._keep, ring, now)
         return functools.partial(self._write, ring, self._reserve(ring, now))

@@ -22,6 +22,7 @@ from roboreel._media.resizing_decoder import ResizingDecoder
 from roboreel._media.yuv import NotPackableError, may_pack, packed_size
 from roboreel._source.source import Source
 from roboreel._storage.files import FileChangedError
+from roboreel._storage.scattered import scattered_reads
 
 _EPISODES_KEPT = 1 << 17
 
@@ -69,7 +70,8 @@ class Camera:
     ) -> None:
         """Without `size` or `any_size`, all images must be as large as episode `like`'s."""
         self.source, self.key, self.interpolation = source, key, interpolation
-        self.stored_spec = source.frame_spec(key, like)
+        with scattered_reads():
+            self.stored_spec = source.frame_spec(key, like)
         self.decoder = ResizingDecoder(
             self.stored_spec,
             source.label(like),
@@ -90,7 +92,8 @@ class Camera:
     @functools.cached_property
     def decode_cost(self) -> float:
         """About how many images must be decoded to get one at random."""
-        return self.source.decode_cost(self.key, self._like)
+        with scattered_reads():
+            return self.source.decode_cost(self.key, self._like)
 
     @functools.cached_property
     def cached_bytes(self) -> int:

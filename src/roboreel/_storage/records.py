@@ -84,7 +84,7 @@ class _Pruner:
         self._allowance = _PRUNE_EVERY
         files = sorted((e.stat().st_mtime, e.stat().st_size, e.path) for e in _files())
         used = sum(size for _, size, _ in files)
-        room = max(_PRUNE_EVERY, cache_budget(cache_home(), used) // 8)
+        room = records_room(used)
         self._allowance = max(_PRUNE_EVERY, room // 10)
         for _, size, path in files:
             if used > room and _is_record(path):
@@ -93,6 +93,11 @@ class _Pruner:
 
 
 _pruner = _Pruner()
+
+
+def records_room(used: int = 0) -> int:
+    """The bytes that all records may take, given that they take `used` now."""
+    return max(_PRUNE_EVERY, cache_budget(cache_home(), used) // 8)
 
 
 def clear_records() -> None:

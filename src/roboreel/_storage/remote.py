@@ -20,6 +20,7 @@ from roboreel._storage.files import File, Folder, natural_key
 from roboreel._storage.lru import MemoryCache
 from roboreel._storage.object_store import BLOCK, Download, ObjectStore, Stat
 from roboreel._storage.records import Record, load_record, save_record
+from roboreel._storage.scattered import Runs
 from roboreel._storage.stores import LARGEST_IN_MEMORY, WebStore, open_store
 
 _REQUESTS = 16
@@ -29,6 +30,7 @@ _downloads: MemoryCache[Download | None] = MemoryCache(
     8 * LARGEST_IN_MEMORY, lambda last: min(len(last.data), LARGEST_IN_MEMORY) if last else BLOCK
 )
 """The last requests that could bring several blocks, in case the disk does not keep those."""
+_runs = Runs()
 
 
 @functools.cache
@@ -42,7 +44,7 @@ class RemoteFile(File):
     relative: str = field(compare=False, repr=False)
 
     def fetch(self, offset: int, size: int) -> bytes:
-        numbers = self._numbers(offset, size)
+        numbers = self._announce(offset, size)
         blocks = (
             _pool(os.getpid()).map(self._block, numbers)
             if len(numbers) > 1
@@ -52,7 +54,8 @@ class RemoteFile(File):
         return b"".join(blocks)[start : start + size]
 
     def prefetch(self, offset: int, size: int) -> None:
-        numbers = self._numbers(offset, min(size, self.size - offset, _REQUESTS * BLOCK))
+        self._announce(offset, size := min(size, self.size - offset))
+        numbers = self._numbers(offset, min(size, _REQUESTS * BLOCK))
         for request, number in {self._request(number): number for number in numbers}.items():
             if not _blocks.knows((self, number)) and not _downloads.knows((self, request)):
                 _pool(os.getpid()).submit(self._block, number)  # A failure recurs when it is read.
@@ -63,12 +66,22 @@ class RemoteFile(File):
     def _numbers(self, offset: int, size: int) -> range:
         return range(offset // BLOCK, -(-(offset + size) // BLOCK)) if size > 0 else range(0)
 
+    def _announce(self, offset: int, size: int) -> range:
+        numbers = self._numbers(offset, size)
+        if self.store.request_size > BLOCK:
+            _runs.note(self, numbers)
+        return numbers
+
     def _block(self, number: int) -> bytes:
         return _blocks.get((self, number), lambda: self._saved(number) or self._fetched(number))
 
-    def _request(self, number: int) -> int | None:
-        """Equal for blocks that arrive together, or may."""
-        return None if self.store.may_send_whole else number * BLOCK // self.store.request_size
+    def _request(self, number: int) -> range | None:
+        """The blocks that arrive together with this one. None if all of the file's may."""
+        if self.store.may_send_whole:
+            return None
+        most = self.store.request_size // BLOCK
+        run = (most > 1 and _runs.around(self, number)) or self._numbers(0, self.size)
+        return run[(number - run.start) // most * most :][:most]
 
     def _fetched(self, number: int) -> bytes:
         request = self._request(number)
@@ -77,20 +90,20 @@ class RemoteFile(File):
             if block := _cut(shared, number) or self._saved(number):
                 return block
             _downloads.forget((self, request))
-        return _cut(self._download(number), number)
+        return _cut(self._download(number, request), number)
 
-    def _download_once(self, number: int, request: int | None) -> Download | None:
+    def _download_once(self, number: int, request: range | None) -> Download | None:
         """None if another process has fetched the block meanwhile."""
-        locks, stripe = cache_home() / "locks", zlib.crc32(os.fsencode(self.path)) + (request or 0)
+        locks, stripe = cache_home() / "locks", zlib.crc32(os.fsencode(f"{self.path} {request}"))
         with contextlib.suppress(OSError):
             locks.mkdir(parents=True, exist_ok=True)
         with claimed(f"{locks}/download-{stripe % STRIPES}"):
-            return None if self._saved(number) else self._download(number)
+            return None if self._saved(number) else self._download(number, request)
 
-    def _download(self, number: int) -> Download:
+    def _download(self, number: int, request: range | None) -> Download:
         """Fetch a block, and save it and all that came with it."""
-        start = number * BLOCK // self.store.request_size * self.store.request_size
-        stop = min(self.size, start + self.store.request_size)
+        blocks = request or range(number, number + 1)
+        start, stop = blocks.start * BLOCK, min(self.size, blocks.stop * BLOCK)
         download = self.store.fetch(self.relative, Stat(self.size, self.version), start, stop)
         for each in self._numbers(download.start, len(download.data)):
             block = np.frombuffer(_cut(download, each), np.uint8)
@@ -123,7 +136,10 @@ class RemoteFolder(Folder):
     @staticmethod
     def open(url: str, options: Any) -> RemoteFolder:
         store = open_store(url, options)
-        return RemoteFolder(store.label, store, {} if store.is_web else dict(store.listing()))
+        listing = {} if store.is_web else store.listing()
+        if store.request_size > BLOCK:
+            _runs.add_store(store.label, sum(stat.size for stat in listing.values()))
+        return RemoteFolder(store.label, store, dict(listing))
 
     def file(self, relative: str) -> File:
         return _file(self.store, self._relative(relative), self._stat(relative))
