@@ -43,7 +43,7 @@ class Wanted(NamedTuple):
         for place, frame in enumerate(self.frames.tolist()):
             if frame not in group:
                 group = self.clip.group(frame)
-                if not self.camera.keep_ahead(self.clip, frame):
+                if not self.camera.keep_ahead(self.clip, frame, wait=True):
                     rest = self._replace(
                         frames=self.frames[place:], last_turns=self.last_turns[place:]
                     )

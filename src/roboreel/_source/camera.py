@@ -208,11 +208,11 @@ class Camera:
             if peer is not None and peer.share == 1:
                 peer.keep_ahead(other, frame)
 
-    def keep_ahead(self, clip: Clip, frame: int) -> bool:
+    def keep_ahead(self, clip: Clip, frame: int, *, wait: bool = False) -> bool:
         """Cache the group of a frame that nobody has asked for yet. False if there is no room."""
         targets = {frame: self.decoder.blank()}
         try:
-            self._store(clip, clip.group(frame), targets, wait=False)
+            self._store(clip, clip.group(frame), targets, wait=wait)
         except BusyError:
             return True
         return not targets
