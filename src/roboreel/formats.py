@@ -19,6 +19,7 @@ from roboreel._formats.format import Format, Options, Overview, find_files
 from roboreel._formats.registry import register
 from roboreel._media.array_clips import ArrayClip, EncodedClip
 from roboreel._media.depth import convert_depth
+from roboreel._media.resize import as_array
 from roboreel._media.stills import decode_still as decode_image
 from roboreel._media.video_clip import VideoClip
 from roboreel._source.extras import Examination, Problem
@@ -55,6 +56,7 @@ __all__ = [
     "Settings",
     "UsageError",
     "VideoClip",
+    "as_array",
     "cast",
     "convert_depth",
     "decode_image",

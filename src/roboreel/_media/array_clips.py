@@ -10,7 +10,7 @@ import numpy as np
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import Clip, Frame, Workspace
 from roboreel._core.errors import DataError
-from roboreel._media.stills import decode_still
+from roboreel._media.stills import decode_still, decode_swapped
 
 Correction = Callable[[Array], Array]
 
@@ -68,6 +68,7 @@ class EncodedClip(Clip):
         dataset, name, version: As `Clip` describes them.
         correct: Turns a decoded frame into uint8 RGB or float32 depth, upright. `name` must tell
             one such function from another. Without it, `convert` copies the bytes.
+        is_bgr: Whether the images were encoded with red and blue in each other's place.
     """
 
     def __init__(
@@ -78,20 +79,22 @@ class EncodedClip(Clip):
         name: str,
         version: str,
         correct: Correction | None = None,
+        is_bgr: bool = False,
     ) -> None:
-        self.dataset, self.name, self.version = dataset, name, version
-        self._read, self._correct = read, correct
+        self.dataset, self.name, self.version = dataset, name + ":bgr" * is_bgr, version
+        self._read, self._correct, self._is_bgr = read, correct, is_bgr
 
     def group(self, frame: int) -> range:
         return range(frame, frame + 1)
 
     def encoded(self, frame: int) -> bytes | None:
-        return None if self._correct else self._read(frame)
+        return None if self._correct or self._is_bgr else self._read(frame)
 
     def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
+        decode = decode_swapped if self._is_bgr else decode_still
         for frame in frames:
             try:
-                image = decode_still(self._read(frame))
+                image = decode(self._read(frame))
             except DataError as error:
                 raise error.at(f"frame {frame} of {self.name}") from error
             yield frame, _finished(image, self._correct)

@@ -25,16 +25,16 @@ _DAMAGE = re.compile(
 _QUIRK = re.compile(r"corrupt|premature|warning|unknown adobe|invalid SOS|bad ICC", re.IGNORECASE)
 
 
-def decode_jpeg(data: bytes) -> Array | None:
-    """RGB; or None for a JPEG that shows no damage, but needs a more lenient decoder."""
+def decode_jpeg(data: bytes, order: str = "RGB") -> Array | None:
+    """RGB or BGR; or None for a JPEG that shows no damage, but needs a more lenient decoder."""
     try:
-        return _decode(data)
+        return _decode(data, order)
     except ValueError as error:
         complaint = str(error)
     if _DAMAGE.search(complaint) and not _has_odd_header(data):
         for unpadded in _without_padding(data):
             with contextlib.suppress(ValueError):
-                return _decode(unpadded)
+                return _decode(unpadded, order)
         raise _damaged(data, complaint)
     if _QUIRK.search(complaint):
         _require_whole(data)
@@ -50,10 +50,10 @@ def is_faultless(data: bytes) -> bool:
     return True
 
 
-def _decode(data: bytes) -> Array:
+def _decode(data: bytes, order: str) -> Array:
     height, width, *_ = simplejpeg.decode_jpeg_header(data)
     limits.enforce("The pixel count of an image", height * width, limits.IMAGE_PIXELS)
-    return np.asarray(simplejpeg.decode_jpeg(data, "RGB"))
+    return np.asarray(simplejpeg.decode_jpeg(data, order))
 
 
 def _has_odd_header(data: bytes) -> bool:

@@ -42,6 +42,13 @@ def decode_still(data: bytes, *, keep_grey: bool = False) -> Array:
         ) from error
 
 
+def decode_swapped(data: bytes) -> Array:
+    """`decode_still` with red and blue in each other's place, which costs a JPEG nothing."""
+    if data.startswith(JPEG_START) and (pixels := decode_jpeg(data, "BGR")) is not None:
+        return pixels
+    return decode_still(data)[..., ::-1]
+
+
 def is_intact(data: bytes) -> bool:
     """Whether a JPEG or PNG can be handed on as it is."""
     return is_faultless(data) if data.startswith(JPEG_START) else _png_is_whole(data)

@@ -185,9 +185,12 @@ class Folder:
         """Whether the path that was given for a dataset names a single file."""
         return os.path.isfile(self.path)
 
-    def walk(self, relative: str = ".") -> list[str]:
-        """The visible files below a subfolder, in natural order. A missing one has none."""
-        found = _walk(self.locate(relative), frozenset())
+    def walk(self, relative: str = ".", *, hidden: bool = False) -> list[str]:
+        """The files below a subfolder, in natural order. A missing one has none.
+
+        Names that start with a dot count only with `hidden`.
+        """
+        found = _walk(self.locate(relative), frozenset(), hidden)
         return sorted((path[len(self.path) + 1 :] for path in found), key=natural_key)
 
 
@@ -205,7 +208,7 @@ def natural_key(name: str) -> list[tuple[str, int]]:
     return [(text, int(digits or -1)) for text, digits in pieces]
 
 
-def _walk(path: str, above: frozenset[str]) -> Iterator[str]:
+def _walk(path: str, above: frozenset[str], hidden: bool) -> Iterator[str]:
     real = os.path.realpath(path)
     if real in above or not os.path.isdir(path):
         return
@@ -214,10 +217,10 @@ def _walk(path: str, above: frozenset[str]) -> Iterator[str]:
     except OSError as error:
         raise _unreadable(path, error) from error
     for entry in entries:
-        if entry.name.startswith("."):
+        if entry.name.startswith(".") and not hidden:
             continue
         if entry.is_dir():
-            yield from _walk(entry.path, above | {real})
+            yield from _walk(entry.path, above | {real}, hidden)
         else:
             yield entry.path
 

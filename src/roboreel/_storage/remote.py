@@ -158,11 +158,12 @@ class RemoteFolder(Folder):
     def is_file(self) -> bool:
         return "." in self.path.rpartition("/")[2] and self._stat(".") is not None
 
-    def walk(self, relative: str = ".") -> list[str]:
+    def walk(self, relative: str = ".", *, hidden: bool = False) -> list[str]:
         prefix = "" if (relative := self._relative(relative)) == "." else f"{relative}/"
         paths = self.store.links(relative) if isinstance(self.store, WebStore) else self._known
         return sorted(
-            (p for p in paths if p.startswith(prefix) and "/." not in f"/{p}"), key=natural_key
+            (p for p in paths if p.startswith(prefix) and (hidden or "/." not in f"/{p}")),
+            key=natural_key,
         )
 
     def _relative(self, relative: str) -> str:
