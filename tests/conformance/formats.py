@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 import roboreel
 from tests.conformance import damage
-from tests.fixtures import bags, lerobot, mcap, plugin, rlds
+from tests.fixtures import arrays, bags, lerobot, mcap, plugin, rlds
 from tests.fixtures.lerobot import FRONT, state
 from tests.fixtures.video import numbered, packets_of, still, write_video
 
@@ -113,6 +113,32 @@ def write_rlds(root):
     rlds.write_rlds(root / "1.0.0", rlds.RECORDED, {"train": [episodes[:2], episodes[2:]]})
 
 
+def write_aloha(root, **manner):
+    for name, rows, task in zip((1, 2, 10), EPISODES, TASKS, strict=True):
+        stated = {"task": np.bytes_(task.encode())}
+        arrays.write_aloha(root / f"episode_{name}.hdf5", rows, attributes=stated, **manner)
+
+
+def write_robomimic(root):
+    stated = {"env_args": {"env_kwargs": {"control_freq": FPS}}}
+    first, second = {2: EPISODES[0], 10: EPISODES[1]}, {0: EPISODES[2]}
+    arrays.write_demos(root / "a.hdf5", first, stated, TASKS, checksums=True)
+    arrays.write_demos(root / "b.hdf5", second, stated, TASKS[2:], checksums=True)
+
+
+def write_zarr_zips(root):
+    for name, chosen in ("a", slice(2)), ("b", slice(2, 3)):
+        rows = [row for episode in EPISODES[chosen] for row in episode]
+        data = {"state": state(rows), "action": -state(rows), "front": arrays.images(rows)}
+        stored = arrays.replay_buffer(LENGTHS[chosen], **data) | {"meta/task": TASKS[chosen]}
+        with tempfile.TemporaryDirectory() as folder:
+            arrays.zipped(arrays.write_zarr(Path(folder), stored), root / f"{name}.zarr.zip")
+
+
+def _arrays(write, **traits):
+    return Format(write, {"options": {"fps": FPS}}, lists_episodes=False, **traits)
+
+
 def _lerobot(version, **options):
     return Format(partial(write_lerobot, version=version, **options), {}, {"row": damage.row})
 
@@ -145,5 +171,8 @@ FORMATS = {
     ),
     "ros1-plain": _bags(bags.write_bag, ".bag", {}, has_checksums=False),
     "db3": _bags(bags.write_db3, "", {"message": damage.sqlite_message}, has_checksums=False),
+    "hdf5-aloha": _arrays(partial(write_aloha, jpeg=True), has_checksums=False),
+    "hdf5-robomimic": _arrays(write_robomimic),
+    "zarr-zips": _arrays(write_zarr_zips),
     "npz-example": Format(write_npz, {"options": {"fps": FPS}}, lists_episodes=False),
 }

@@ -15,9 +15,11 @@ F = TypeVar("F", bound="Format | type[Format]")
 
 GROUP = "roboreel.formats"
 _BUILT_IN = {
+    "hdf5": "roboreel._formats.hdf5.format:Hdf5Format",
     "lerobot": "roboreel._formats.lerobot.format:LeRobotFormat",
     "mcap": "roboreel._formats.messages.format:McapFormat",
     "rlds": "roboreel._formats.rlds.format:RldsFormat",
+    "zarr": "roboreel._formats.zarr.format:ZarrFormat",
 }
 """Every `open` imports these modules, so each leaves its heavy imports until they are needed."""
 
