@@ -4,11 +4,12 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import roboreel
 from roboreel import UsageError
-from tests.fixtures.lerobot import FRONT, build, set_info, state
+from tests.fixtures.lerobot import FRONT, add_column, build, set_info, state
 from tests.fixtures.reading import assert_rows, everything
 from tests.fixtures.video import shown
 
@@ -293,3 +294,24 @@ def test_damage_that_a_filter_leaves_out_does_no_harm(tmp_path):
     next(root.rglob("episode_000001.parquet")).write_bytes(b"broken")
     view = roboreel.open(root).filter(lambda e: e.index != 1 and e[STATE][0, 0] >= 0)
     assert_rows(everything(view), [0, 1, 2, 6, 7, 8])
+
+
+def test_language_rows_keep_their_steps_and_cameras(tmp_path):
+    root, key = build(tmp_path / "told", [24, 24], fps=30), "language_persistent"
+    told = [
+        {"role": "user", "content": str(n), "style": "subtask", "camera": FRONT}
+        | {"timestamp": float(np.float32(n / 30))}
+        for n in range(24)
+    ]
+    add_column(root, key, "language", [1], pa.array([told] * 48))
+    source = roboreel.open(root)
+    view = source.trim(lambda e: slice(7 + 4 * e.index, None)).rename({FRONT: TOP})
+    for each in view, roboreel.convert(view, tmp_path / "copy"):
+        steps = roboreel.Dataset(each).batch(range(each.num_frames))
+        latest = [
+            [row["content"] for row in rows if row["timestamp"] <= float(time)][-1]
+            for rows, time in zip(steps[key], steps["timestamp"], strict=True)
+        ]
+        assert latest == [str(n) for n in (*range(7, 24), *range(11, 24))]
+        assert {row["camera"] for rows in steps[key] for row in rows} == {TOP}
+    assert source.episodes[0][key][0][9] == told[9]

@@ -14,6 +14,7 @@ from roboreel._core.feature import STANDARD_FEATURES, Feature, has_pad_mask, pad
 from roboreel._source.columns import conformed, empty_column
 from roboreel._source.episode import Episode
 from roboreel._source.fingerprint import fingerprint
+from roboreel._source.language import with_cameras
 from roboreel._source.view import Derived
 from roboreel._source.walking import NoEpisodesError, map_episodes
 from roboreel._storage.cache_home import digest
@@ -59,7 +60,11 @@ class Projection(_Rekeyed):
 
     def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
         columns = self.base.read(episodes, [self._old[key] for key in keys])
-        return {key: columns[self._old[key]] for key in keys}
+        columns = {key: columns[self._old[key]] for key in keys}
+        for key in keys if self._renames else ():
+            if self.info.features[key].dtype == "language":
+                columns[key] = with_cameras(columns[key], self._renames)
+        return columns
 
     def version(self, episodes: Sequence[int]) -> str | None:
         version = super().version(episodes)

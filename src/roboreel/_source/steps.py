@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import warn
 from roboreel._source.dimensions import chosen_dimensions
 from roboreel._source.episode import Episode
+from roboreel._source.language import retimed
 from roboreel._source.view import Derived
 from roboreel._source.walking import NoEpisodesError
 from roboreel._storage.cache_home import digest
@@ -42,7 +44,7 @@ class Steps(Derived):
     def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
         inner, steps = list(self._inner(episodes)), self.steps(episodes)
         lengths, whole = self.info.lengths[list(episodes)], self.base.read(inner, keys)
-        rows = np.repeat(starts_of(self.base.lengths[inner])[:-1], lengths) + steps
+        rows = self._rows(inner, steps, lengths)
         columns = {key: self._taken(key, column, rows) for key, column in whole.items()}
         if "timestamp" in columns:
             columns["timestamp"] = self._times(columns["timestamp"], steps, lengths)
@@ -55,6 +57,9 @@ class Steps(Derived):
     def stamps(self, episode: int) -> Ints | None:
         stamps = super().stamps(episode)
         return None if stamps is None else stamps[self.steps([episode])]
+
+    def _rows(self, inner: list[int], steps: Ints, lengths: Ints) -> Ints:
+        return np.asarray(np.repeat(starts_of(self.base.lengths[inner])[:-1], lengths) + steps)
 
     def _taken(self, key: str, column: Array, rows: Ints) -> Array:
         return column[rows]
@@ -98,6 +103,13 @@ class Cut(Steps):
         table = np.column_stack([kept, self._table[:, 1:]]).astype("<i8")
         return [*super().edits(), ("cut", digest(table.tobytes()))]
 
+    def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
+        columns = super().columns(episodes, keys)
+        for key in keys:
+            if self.info.features[key].dtype == "language":
+                self._retime(columns[key], episodes)
+        return columns
+
     def steps(self, episodes: Sequence[int]) -> Ints:
         lengths = self.info.lengths[chosen := list(episodes)]
         return np.asarray(np.repeat(self._starts[chosen], lengths) + steps_of(lengths))
@@ -118,6 +130,14 @@ class Cut(Steps):
         if not self._has_pieces:
             return inner
         return f"episode {episode} (steps {start} to {stop - 1} of {inner})"
+
+    def _retime(self, cells: Array, episodes: Sequence[int]) -> None:
+        steps, lengths = self.steps(episodes), self.info.lengths[list(episodes)]
+        times = self.base.read(inner := self._inner(episodes), ["timestamp"])["timestamp"]
+        before = times[self._rows(inner, steps, lengths)]
+        after = self._times(before, steps, lengths)
+        for start, stop in pairwise(starts_of(lengths)):
+            cells[start:stop] = retimed(cells[start:stop], before[start:stop], after[start:stop])
 
     def _inner(self, episodes: Sequence[int]) -> list[int]:
         inner: list[int] = self._positions[list(episodes)].tolist()
