@@ -24,6 +24,7 @@ MODULES = [
     "recordings",
     "rlds",
     "long_recordings",
+    "arrays",
     "writing",
     "processing",
     "scale",

@@ -22,6 +22,8 @@ _REMEDIES = {
         "bad-metadata path-escapes column-shape column-type missing-column unknown-task"
         " absent-feature wrong-task"
     ),
+    "Copy it again, unless its writer left out empty chunks.": "missing-chunk",
+    "Leave split out of the options.": "no-split",
     "Rename the folder.": "misnamed-folder",
     _CONVERT: (
         "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index"
