@@ -13,6 +13,10 @@ from rosbags import rosbag1
 
 import roboreel
 from roboreel import DataError, RoboreelWarning
+from roboreel._formats.messages import indexing
+from roboreel._formats.messages.containers import window
+from roboreel._storage import spill
+from roboreel._storage.lru import LRUCache
 from tests.fixtures import servers
 from tests.fixtures.bags import database_of, execute, write_bag, write_db3, write_killed_db3
 from tests.fixtures.mcap import MS, START, TELEOP, compressed, joints, teleop, write_mcap
@@ -280,3 +284,22 @@ def test_real_ros1_bags_hold_what_rosbags_reads(shared):
 def test_real_sqlite_bags_decode(shared, name, topic, count):
     (episode,) = roboreel.mcap.episodes(shared / "db3" / name)
     assert len(list(episode.messages(topic))) == count
+
+
+@pytest.mark.parametrize("write", [write_mcap, write_bag, write_db3])
+def test_an_index_that_outgrows_its_memory_gives_the_same_values(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(spill, "HELD_BYTES", 100)
+    monkeypatch.setattr(window, "_KEPT_BYTES", 100)
+    path = tmp_path / {write_mcap: "a.mcap", write_bag: "a.bag", write_db3: "a"}[write]
+    others = [joints("/other", START + 70 * MS * n, [-n]) for n in range(51)]
+    write(
+        path, counting(range(101)) + others, **({} if write is write_db3 else {"chunk_size": 999})
+    )
+    for _ in ("built", "cached"):
+        monkeypatch.setattr(indexing, "_indexes", LRUCache(1, lambda _: 1))
+        (episode,) = roboreel.mcap.episodes(path)
+        stamps, values, _ = episode.column("/n.position")
+        assert stamps.tolist() == [START + 100 * MS * n for n in range(101)]
+        assert values.ravel().tolist() == list(range(101))
+        assert episode.column("/other.position").values.ravel().tolist() == list(range(0, -51, -1))
+        assert not episode.topics["/n"].channels[0].sizes.flags.owndata

@@ -9,8 +9,9 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import mmap
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_digest
 
 from roboreel._core.arrays import Array
+from roboreel._storage import spill
 from roboreel._storage.cache_home import cache_budget, cache_home, digest, is_digest
 from roboreel._storage.durable import replacing
 
@@ -37,8 +39,7 @@ class Record(NamedTuple):
 def load_record(subject: str, version: str) -> Record | None:
     """The record for `subject`, if it was saved for this very `version` of it."""
     try:
-        data = memoryview(_path(subject).read_bytes())
-        if data[:8] != xxh3_64_digest(data[8:]):
+        if (data := _verified(_path(subject))) is None:
             return None
         at = 16 + int.from_bytes(data[8:16], "little")
         head = json.loads(bytes(data[16:at]))
@@ -53,21 +54,44 @@ def load_record(subject: str, version: str) -> Record | None:
         return None
 
 
+def _verified(path: Path) -> memoryview | None:
+    """A large record is mapped, so that only the arrays that are used take memory."""
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size <= spill.HELD_BYTES:
+            data = memoryview(file.read())
+            return data if data[:8] == xxh3_64_digest(data[8:]) else None
+        stated, checksum = file.read(8), xxh3_64()
+        while piece := file.read(1 << 20):
+            checksum.update(piece)
+        if checksum.digest() != stated:
+            return None
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
 def save_record(subject: str, version: str, record: Record) -> None:
     """Replaces the record of any other version of `subject`."""
     shapes = {name: (array.dtype.str, array.shape) for name, array in record.arrays.items()}
     head = json.dumps({"of": [subject, version], "facts": record.facts, "arrays": shapes}).encode()
     head = head.ljust(_padded(len(head)))
-    pieces: list[Any] = [len(head).to_bytes(8, "little"), head]
-    for array in record.arrays.values():
-        pieces += [array.ravel().view(np.uint8), bytes(_padded(array.nbytes) - array.nbytes)]
     checksum = xxh3_64()
-    for piece in pieces:
-        checksum.update(piece)
     with contextlib.suppress(OSError), replacing(_path(subject), sync=False) as staged:
         with staged.open("wb") as file:
-            file.writelines([checksum.digest(), *pieces])
-        _pruner.note(sum(map(len, pieces)))
+            file.seek(8)
+            for piece in _pieces(head, record.arrays):
+                checksum.update(piece)
+                file.write(piece)
+            size = file.tell()
+            file.seek(0)
+            file.write(checksum.digest())
+        _pruner.note(size)
+
+
+def _pieces(head: bytes, arrays: Mapping[str, Array]) -> Iterator[Any]:
+    yield len(head).to_bytes(8, "little") + head
+    for array in arrays.values():
+        yield array.ravel().view(np.uint8)
+        yield bytes(_padded(array.nbytes) - array.nbytes)
+        spill.release(array)
 
 
 class _Pruner:

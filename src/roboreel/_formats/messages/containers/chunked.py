@@ -16,6 +16,7 @@ from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.containers.stack import Stack, gather
 from roboreel._storage.files import File
 from roboreel._storage.lru import MemoryCache
+from roboreel._storage.spill import Spill
 
 T = TypeVar("T")
 _SMALL_MESSAGE = 4096
@@ -61,7 +62,7 @@ class ChunkedChannel:
         schema: Schema | None,
         arrays: Mapping[str, Array],
     ) -> ChunkedChannel:
-        """From the result of `stored_places`."""
+        """From the result of `PlaceTable.stored`."""
         places = (arrays[f"{number} {name}"] for name in Places._fields)
         return ChunkedChannel(file, number, topic, encoding, schema, arrays["blocks"], *places)
 
@@ -93,23 +94,30 @@ class ChunkedChannel:
         return Block(*self.blocks[chunk].tolist())
 
 
-def stored_places(
-    file: File,
-    blocks: Sequence[Block],
-    channels: Collection[int],
-    pieces: Mapping[int, list[Places]],
-) -> dict[str, Array]:
-    if unknown := pieces.keys() - set(channels):
-        raise DataError(
-            f"{file.path} has messages on channel {min(unknown)}, which it never defines.",
-            "damaged",
-        )
-    arrays = {"blocks": np.array(blocks, np.int64).reshape(-1, 4)}
-    none = Places(*np.empty((2, 0), np.int64), *np.empty((3, 0), np.int32))
-    for channel in channels:
-        for name, *columns in zip(Places._fields, *pieces.get(channel, [none]), strict=True):
-            arrays[f"{channel} {name}"] = np.concatenate(columns)
-    return arrays
+class PlaceTable(Spill):
+    """Collects a file's `Places`, block after block."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__(f"The index of {file.path}")
+        self._path, self._channels = file.path, set[int]()
+        self.count = 0
+
+    def add(self, found: Mapping[int, Places]) -> None:
+        for channel, places in found.items():
+            self._channels.add(channel)
+            self.count += len(places.size)
+            for name, column in zip(Places._fields, places, strict=True):
+                self.append(f"{channel} {name}", column)
+
+    def stored(self, blocks: Sequence[Block], channels: Collection[int]) -> dict[str, Array]:
+        if unknown := self._channels - set(channels):
+            raise DataError(
+                f"{self._path} has messages on channel {min(unknown)}, which it never defines.",
+                "damaged",
+            )
+        none = Places(*np.empty((2, 0), np.int64), *np.empty((3, 0), np.int32))
+        self.add(dict.fromkeys(set(channels) - self._channels, none))
+        return {"blocks": np.array(blocks, np.int64).reshape(-1, 4)} | self.arrays()
 
 
 def define(kind: str, known: dict[int, T], number: int, definition: T) -> None:

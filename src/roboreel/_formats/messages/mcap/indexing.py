@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-from collections import defaultdict
 
 import numpy as np
 
@@ -13,10 +12,10 @@ from roboreel._formats.messages.containers.channel import AttachmentPlace, FileI
 from roboreel._formats.messages.containers.chunked import (
     ChunkedChannel,
     Places,
+    PlaceTable,
     by_channel,
     define,
     scan_blocks,
-    stored_places,
 )
 from roboreel._formats.messages.mcap.contents import Contents, list_contents
 from roboreel._formats.messages.mcap.outline import Outline, PendingBlock
@@ -34,9 +33,10 @@ from roboreel._storage.records import Record
 
 def scan(file: File) -> Record:
     outline = Outline(file)
-    schemas, channels, pieces = _scan_blocks(file, outline.blocks)
-    arrays = stored_places(file, [each.block for each in outline.blocks], channels, pieces)
-    outline.require_count(sum(len(places.size) for own in pieces.values() for places in own))
+    with PlaceTable(file) as table:
+        schemas, channels = _scan_blocks(file, outline.blocks, table)
+        arrays = table.stored([each.block for each in outline.blocks], channels)
+    outline.require_count(table.count)
     facts = {
         "schemas": [
             (n, s.name, s.encoding, base64.b64encode(s.data).decode()) for n, s in schemas.items()
@@ -67,11 +67,10 @@ def load(file: File, record: Record) -> FileIndex:
 
 
 def _scan_blocks(
-    file: File, blocks: list[PendingBlock]
-) -> tuple[dict[int, Schema], dict[int, ChannelRecord], dict[int, list[Places]]]:
+    file: File, blocks: list[PendingBlock], table: PlaceTable
+) -> tuple[dict[int, Schema], dict[int, ChannelRecord]]:
     schemas: dict[int, Schema] = {}
     channels: dict[int, ChannelRecord] = {}
-    pieces: dict[int, list[Places]] = defaultdict(list)
     for contents, found in scan_blocks(lambda n: _scan(file, n, blocks[n]), len(blocks)):
         for opcode, content in contents.definitions:
             try:
@@ -81,15 +80,13 @@ def _scan_blocks(
                     define("channel", channels, *parse_channel(content))
             except DataError as error:
                 raise error.at(file.path) from error
-        for channel, places in found.items():
-            pieces[channel].append(places)
-    return schemas, channels, pieces
+        table.add(found)
+    return schemas, channels
 
 
 def _scan(file: File, number: int, pending: PendingBlock) -> tuple[Contents, dict[int, Places]]:
     records = unpack(file, pending.block, crc=pending.crc, is_cut=pending.is_cut)
-    hints = np.concatenate(pending.hints) if pending.hints else np.empty(0, np.int64)
-    pending.hints.clear()
+    hints = pending.take_hints()
     try:
         contents = list_contents(records, hints, is_cut=pending.is_cut)
     except DataError as error:

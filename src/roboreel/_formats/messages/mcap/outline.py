@@ -6,6 +6,7 @@ The summary section only confirms what is found, so files with and without one t
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,12 +39,24 @@ class PendingBlock:
     crc: int = 0
     is_chunk: bool = False
     is_cut: bool = False
-    hints: list[Ints] = field(default_factory=list)
+    indexes: list[Callable[[], bytes]] = field(default_factory=list)
+    """The content of each message index that follows it."""
+
+    def take_hints(self) -> Ints:
+        """Where its indexes say that messages start."""
+        hints = [np.empty(0, np.int64)]
+        for read in self.indexes:
+            content = read()
+            count = min(int.from_bytes(content[2:6], "little"), len(content) - 6) // 16
+            hints.append(np.frombuffer(content, "<i8", 2 * count, 6)[1::2])
+        self.indexes.clear()
+        return np.concatenate(hints)
 
 
 class Outline:
     def __init__(self, file: File) -> None:
-        self._file, self._read = file, Window(file).read
+        self._file, self._window = file, Window(file)
+        self._read = self._window.read
         self.blocks: list[PendingBlock] = []
         self.attachments: list[AttachmentPlace] = []
         self.metadata: dict[str, dict[str, str]] = {}
@@ -134,9 +147,7 @@ class Outline:
             and self.blocks[-1].is_chunk
             and length >= 6
         ):
-            content = self._read(at, length)
-            count = min(int.from_bytes(content[2:6], "little"), length - 6) // 16
-            self.blocks[-1].hints.append(np.frombuffer(content, "<i8", 2 * count, 6)[1::2])
+            self.blocks[-1].indexes.append(self._window.for_later(at, length))
         elif opcode == Opcode.ATTACHMENT:
             self._attachment(at, length)
         elif opcode == Opcode.METADATA:

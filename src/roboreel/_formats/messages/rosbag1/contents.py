@@ -70,9 +70,9 @@ def list_contents(records: Array, chunk: Chunk) -> Contents:
 
 
 def _entries(chunk: Chunk) -> _Entries:
-    if not chunk.entries:
+    if not (indexed := chunk.take_entries()):
         return _Entries(*np.empty((3, 0), np.int64))
-    channels, lists = zip(*chunk.entries, strict=True)
+    channels, lists = zip(*indexed, strict=True)
     starts = np.concatenate([each["offset"] for each in lists], dtype=np.int64)
     times = np.concatenate([each["time"] for each in lists])
     order = np.argsort(starts, kind="stable")

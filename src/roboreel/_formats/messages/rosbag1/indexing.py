@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 from roboreel._core import limits
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.containers.blocks import unpack
@@ -11,10 +9,10 @@ from roboreel._formats.messages.containers.channel import FileIndex, Schema
 from roboreel._formats.messages.containers.chunked import (
     ChunkedChannel,
     Places,
+    PlaceTable,
     by_channel,
     define,
     scan_blocks,
-    stored_places,
 )
 from roboreel._formats.messages.rosbag1.contents import list_contents
 from roboreel._formats.messages.rosbag1.outline import REMEDY, Chunk, Outline
@@ -26,19 +24,18 @@ from roboreel._storage.records import Record
 def scan(file: File) -> Record:
     outline = Outline(file)
     chunks, defined = outline.chunks, list(outline.connections)
-    pieces: dict[int, list[Places]] = defaultdict(list)
-    for own, found in scan_blocks(lambda n: _scan(file, n, chunks[n]), len(chunks)):
-        defined += own
-        for channel, places in found.items():
-            pieces[channel].append(places)
     connections: dict[int, Connection] = {}
-    for connection in sorted(defined):
-        define(f"{file.path}: connection", connections, connection.number, connection)
-    count = sum(len(places.size) for own in pieces.values() for places in own)
-    if count < outline.declared_count:
+    with PlaceTable(file) as table:
+        for own, found in scan_blocks(lambda n: _scan(file, n, chunks[n]), len(chunks)):
+            defined += own
+            table.add(found)
+        for connection in sorted(defined):
+            define(f"{file.path}: connection", connections, connection.number, connection)
+        arrays = table.stored([chunk.block for chunk in chunks], connections)
+    if table.count < outline.declared_count:
         raise DataError(
             f"{file.path}: its index counts {outline.declared_count:,} messages, but it holds"
-            f" {count:,}. {REMEDY}",
+            f" {table.count:,}. {REMEDY}",
             "damaged",
         )
     facts = {
@@ -46,7 +43,7 @@ def scan(file: File) -> Record:
         "cut_at": outline.cut_at,
         "declared_count": outline.declared_count,
     }
-    return Record(facts, stored_places(file, [c.block for c in chunks], connections, pieces))
+    return Record(facts, arrays)
 
 
 def load(file: File, record: Record) -> FileIndex:

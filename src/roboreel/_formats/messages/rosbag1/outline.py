@@ -5,6 +5,7 @@ The index at the end only confirms what is found, so unfinished bags take the sa
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,13 +34,23 @@ _COMPRESSIONS = {"none": "", "lz4": "lz4", "bz2": "bz2"}
 class Chunk:
     block: Block
     is_cut: bool
-    entries: list[tuple[int, Array]] = field(default_factory=list)
-    """Connections with their `INDEX_ENTRY`s, from the records that follow the chunk."""
+    indexes: list[tuple[int, Callable[[], bytes]]] = field(default_factory=list)
+    """Connections with the data of their index records, which follow the chunk."""
+
+    def take_entries(self) -> list[tuple[int, Array]]:
+        """Connections with their `INDEX_ENTRY`s."""
+        found = [(connection, read()) for connection, read in self.indexes]
+        self.indexes.clear()
+        return [
+            (connection, np.frombuffer(data, INDEX_ENTRY, len(data) // INDEX_ENTRY.itemsize))
+            for connection, data in found
+        ]
 
 
 class Outline:
     def __init__(self, file: File) -> None:
-        self._file, self._read = file, Window(file).read
+        self._file, self._window = file, Window(file)
+        self._read = self._window.read
         self.chunks: list[Chunk] = []
         self.connections: list[Connection] = []
         self.cut_at: int | None = None
@@ -101,6 +112,9 @@ class Outline:
             # A recorder writes a chunk's sizes when it closes it.
             is_whole = is_whole and (size > 0 or self._has_index)
             self._chunk(header, start, size if is_whole else None)
+        elif is_whole and header.op == Op.INDEX and self.chunks:
+            index = header.integer(b"conn", 4), self._window.for_later(start, size)
+            self.chunks[-1].indexes.append(index)
         elif is_whole:
             self._note(header, self._read(start, size))
         return start + size if is_whole else None
@@ -123,9 +137,6 @@ class Outline:
                 raise DataError('it is encrypted. Run "rosbag decrypt" first.', "damaged")
             self._index_at = header.integer(b"index_pos", 8)
             self._declared_chunks = header.integer(b"chunk_count", 4)
-        elif header.op == Op.INDEX and self.chunks:
-            entries = np.frombuffer(data, INDEX_ENTRY, len(data) // INDEX_ENTRY.itemsize)
-            self.chunks[-1].entries.append((header.integer(b"conn", 4), entries))
         elif header.op == Op.CONNECTION:
             self.connections.append(parse_connection(header, data))
         elif header.op == Op.CHUNK_INFO:

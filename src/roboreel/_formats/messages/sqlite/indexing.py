@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from roboreel._core.arrays import Array, Ints
+from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.containers.channel import FileIndex, Schema
 from roboreel._formats.messages.containers.stack import Stack, gather
@@ -17,6 +16,7 @@ from roboreel._formats.messages.sqlite import tables
 from roboreel._formats.messages.sqlite.pages import Pages, open_pages
 from roboreel._storage.files import File
 from roboreel._storage.records import Record
+from roboreel._storage.spill import Spill
 
 _CHUNK_BYTES = 2 << 20
 _TABLES = {
@@ -80,7 +80,9 @@ def scan(file: File) -> Record:
         topics, arrays, is_cut = [], {}, True
     else:
         topics = _topics(pages, roots)
-        arrays = _messages(pages, roots["messages"], [topic[0] for topic in topics], is_cut)
+        with Spill(f"The index of {file.path}") as spill:
+            _add_messages(spill, pages, roots["messages"], [topic[0] for topic in topics], is_cut)
+            arrays = spill.arrays()
     facts = {
         "pages": (pages.size, pages.usable, pages.count),
         "topics": topics,
@@ -131,9 +133,11 @@ def _topics(pages: Pages, roots: dict[str, int]) -> list[list[Any]]:
     return [[*topic, *definitions.get(topic[2], ("", ""))] for topic in rows("topics")]
 
 
-def _messages(pages: Pages, root: int, topics: list[int], is_cut: bool) -> dict[str, Array]:
+def _add_messages(spill: Spill, pages: Pages, root: int, topics: list[int], is_cut: bool) -> None:
     leaves, step = tables.leaves_of(pages, root), _CHUNK_BYTES // pages.size
-    pieces: dict[str, list[Array]] = defaultdict(list)
+    for topic in topics:
+        for name, dtype in _COLUMNS.items():
+            spill.append(f"{topic} {name}", np.empty(0, dtype))
     last = np.empty(0, np.int64)
     for chunk, first in enumerate(range(0, len(leaves), step)):
         own = leaves[first : first + step]
@@ -148,14 +152,9 @@ def _messages(pages: Pages, root: int, topics: list[int], is_cut: bool) -> dict[
                 raise pages.damaged(f"it has messages on topic {topic}, which it never defines")
             chosen = np.flatnonzero(owners[:kept] == topic)
             for (name, dtype), column in zip(_COLUMNS.items(), columns, strict=True):
-                pieces[f"{topic} {name}"].append(column[chosen].astype(dtype))
+                spill.append(f"{topic} {name}", column[chosen].astype(dtype))
         if kept < len(owners):
             break
-    return {
-        f"{topic} {name}": np.concatenate([np.empty(0, dtype), *pieces.pop(f"{topic} {name}", ())])
-        for topic in dict.fromkeys(topics)
-        for name, dtype in _COLUMNS.items()
-    }
 
 
 def _columns(pages: Pages, rows: tables.Rows, leaves: Ints, chunk: int) -> tuple[Ints, list[Ints]]:
