@@ -17,13 +17,15 @@ from roboreel._formats.messages.topic import Topic
 AXES = ["x", "y", "z"]
 
 _COLOUR_SHIFTS = {"r": 16, "g": 8, "b": 0}
-_ROS_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), 1))
+_ROS_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "?"), 1))
 _FOXGLOVE_TYPES = dict(enumerate(("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"), 1))
 
 
 def points(cloud: Mapping[str, Any]) -> Array:
     """The value of a PointCloud2 or foxglove.PointCloud message as a structured array."""
     try:
+        if not len(cloud["data"]) and not len(cloud["fields"]):
+            return np.empty(0, [])
         order = ">" if cloud.get("is_bigendian") else "<"
         stride = cloud.get("point_step") or cloud["point_stride"]
         data = base64.b64decode(cloud["data"]) if isinstance(cloud["data"], str) else cloud["data"]
@@ -34,23 +36,31 @@ def points(cloud: Mapping[str, Any]) -> Array:
         dtype = np.dtype(
             {"names": [*fields], "formats": formats, "offsets": offsets, "itemsize": stride}
         )
-        if not (cloud.get("row_step") and cloud.get("width") and cloud.get("height")):
-            return np.frombuffer(data, dtype)
-        rows: Array = np.ndarray(
-            (cloud["height"], cloud["width"]), dtype, data, 0, (cloud["row_step"], stride)
-        )
-        return rows.reshape(-1)
+        return _without_padding(cloud, data, dtype)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise DataError(
             f"This is not a point cloud whose fields describe its data ({error!r}).", "bad-message"
         ) from error
 
 
+def _without_padding(cloud: Mapping[str, Any], data: Any, dtype: np.dtype[Any]) -> Array:
+    """Where the points fill the data, `row_step` is not needed, and so may be wrong."""
+    height, width, step = (cloud.get(name) or 0 for name in ("height", "width", "row_step"))
+    row = width * dtype.itemsize
+    if not (height and width and step) or height * row == len(data):
+        return np.frombuffer(data, dtype)
+    if height > 1 and step < row:
+        raise ValueError(f"a row has {row:,} bytes, but row_step is {step:,}")
+    rows: Array = np.ndarray((height, width), dtype, data, 0, (step, dtype.itemsize))
+    return rows.reshape(-1)
+
+
 def read_cloud(topic: Topic, message: int, names: Sequence[str]) -> Array:
     """These values of a message's points, as float32, less the points where one is not finite."""
     decoded = topic.decode(message)
     try:
-        cloud = points(decoded)
+        if not (cloud := points(decoded)).dtype.names:
+            return np.empty((0, len(names)), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
             columns = [_values(cloud, name).astype(np.float32) for name in names]
     except DataError as error:
