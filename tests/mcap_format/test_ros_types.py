@@ -1,13 +1,16 @@
 """Types that a bag leaves undefined or only implies, and depth as some recorders store it."""
 
+import io
 import struct
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import roboreel
 from roboreel import DataError, UsageError
-from tests.fixtures.bags import as_ros1, write_bag, write_db3
+from tests.fixtures.bags import as_ros1, database_of, execute, write_bag, write_db3
+from tests.fixtures.long_recording import plain
 from tests.fixtures.mcap import MS, START, Entry, Kind, compressed, raw_image, write_mcap
 from tests.fixtures.reading import everything
 
@@ -89,6 +92,16 @@ def test_action_feedback(tmp_path, head):
     (message,) = roboreel.mcap.episodes(tmp_path)[0].messages()
     assert message.value["feedback"] == {"progress": 0.5, "step": {"number": 7}}
     assert message.value["goal_id"]["uuid"].tobytes().startswith(b"id")
+
+
+def test_sqlite_lists_a_services_definition_under_the_services_name(tmp_path):
+    text = f"{RULE}\nSRV: arm/srv/Grip\nint32 force\n---\nbool holds\n"
+    kind = Kind("arm/srv/Grip_Event", "ros2msg", text.encode(), "cdr")
+    data = CDR + struct.pack("<B3xiI16s4xqIiI", 0, 1, 2, b"client", 3, 1, 42, 0)
+    bag = write_db3(tmp_path / "a", [Entry("/grip/_service_event", kind, START, data)])
+    execute(database_of(bag), "UPDATE message_definitions SET topic_type = 'arm/srv/Grip'")
+    (message,) = roboreel.mcap.episodes(bag)[0].messages()
+    assert message.value["request"] == [{"force": 42}]
 
 
 def test_an_event_of_an_actions_service(tmp_path):
@@ -183,3 +196,32 @@ def test_realsense_depth_has_its_cameras_unit(tmp_path, unit, is_in_images):
         entries = [Entry("/device_0/sensor_0/option/Depth Units/value", kind, 1, stated), *images]
     path = write_bag(tmp_path / "a.bag", entries, "lz4")
     np.testing.assert_allclose(depths(path, topic, depth_unit="mm"), codes * unit * 1000, 1e-6)
+
+
+def realsense_db3(folder, codes, unit, is_compressed):
+    """As the SDK writes ROS 2 bags: without definitions, and with its options as text."""
+    topic = "/device_0/sensor_0/Depth_0/image/data" + "/compressedDepth" * is_compressed
+    entries = [plain("/device_0/sensor_0/option/Depth_Units/value", 1, "std_msgs/msg/String", unit)]
+    for number, image in enumerate(codes):
+        time, png = (1 + 100 * number) * MS, io.BytesIO()
+        Image.fromarray(image).save(png, "png")
+        entries.append(
+            compressed(topic, time, bytes(12) + png.getvalue(), "16UC1; compressedDepth png")
+            if is_compressed
+            else raw_image(topic, time, image, "mono16")
+        )
+    return write_db3(folder, entries, definitions=False), topic
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+@pytest.mark.parametrize(("unit", "mm"), [("0.001000", 1), ("0.000100", 0.1), ("0,000250", 0.25)])
+def test_realsense_sqlite_bags_state_the_unit_as_text(tmp_path, unit, mm, is_compressed):
+    codes = np.arange(48, dtype=np.uint16).reshape(2, 4, 6) * 400
+    bag, topic = realsense_db3(tmp_path / "a", codes, unit, is_compressed)
+    np.testing.assert_allclose(depths(bag, topic, depth_unit="mm"), codes * mm, 1e-6)
+
+
+def test_a_depth_unit_that_is_no_number_is_not_taken_for_millimetres(tmp_path):
+    bag, topic = realsense_db3(tmp_path / "a", np.ones((2, 4, 6), np.uint16), "fine", False)
+    with pytest.raises(DataError, match=r"Depth_Units.*'fine'"):
+        depths(bag, topic)

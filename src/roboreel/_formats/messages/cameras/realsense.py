@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.arrays import Array
+from roboreel._core.errors import DataError
 from roboreel._formats.messages.indexing import index_of
 from roboreel._formats.messages.topic import Topic
 
-_DEPTH_TOPIC = re.compile(r"(/device_\d+/sensor_\d+)/Depth_\d+/image/data")
+_DEPTH_TOPIC = re.compile(r"(/device_\d+/sensor_\d+)/Depth_\d+/image/.+")
 _MILLIMETRE = 0.001
 
 
@@ -26,7 +27,7 @@ def in_known_unit(depth: Array, message: Mapping[str, Any], topic: Topic) -> Arr
 
 
 def _stated_unit(topic: Topic) -> float | None:
-    """Before the images had it, the unit was only among the sensor's options."""
+    """It is among the sensor's options: as a number in ROS 1 bags, and as text in ROS 2 bags."""
     if (sensor := _DEPTH_TOPIC.fullmatch(topic.name)) is None:
         return None
     names = [f"{sensor[1]}/option/Depth{space}Units/value" for space in " _"]
@@ -34,5 +35,11 @@ def _stated_unit(topic: Topic) -> float | None:
     if not (found := [each for each in channels if each.topic in names and len(each.sizes)]):
         return None
     option = Topic(found[0].topic, found)
-    unit: float | None = option.decode(option.first()).get("data")
-    return unit
+    unit = option.decode(option.first()).get("data")
+    try:
+        return float(str(unit).replace(",", "."))  # The SDK writes it in the user's locale.
+    except ValueError as error:
+        raise DataError(
+            f"{option.identity} should give the unit of depth in metres, but gives {unit!r:.40}.",
+            "bad-message",
+        ) from error

@@ -12,6 +12,7 @@ from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.containers.channel import FileIndex, Schema
 from roboreel._formats.messages.containers.stack import Stack, gather
+from roboreel._formats.messages.encodings.ros_interfaces import interface_of
 from roboreel._formats.messages.sqlite import tables
 from roboreel._formats.messages.sqlite.pages import Pages, open_pages
 from roboreel._storage.files import File
@@ -130,7 +131,13 @@ def _topics(pages: Pages, roots: dict[str, int]) -> list[list[Any]]:
         return kept
 
     definitions = {kind: rest for _, kind, *rest in rows("message_definitions")}
-    return [[*topic, *definitions.get(topic[2], ("", ""))] for topic in rows("topics")]
+
+    def definition(kind: str) -> list[str]:
+        """rosbag2 lists that of a service's events under the service's own name."""
+        listed = kind if kind in definitions or "/msg/" in kind else interface_of(kind)
+        return definitions.get(listed, ["", ""])
+
+    return [[*topic, *definition(topic[2])] for topic in rows("topics")]
 
 
 def _add_messages(spill: Spill, pages: Pages, root: int, topics: list[int], is_cut: bool) -> None:
