@@ -101,6 +101,15 @@ def test_statistics_are_by_channel_without_padding(source):
         assert (found["cloud"]["count"], found["cloud"]["max"][0]) == (70, 9)
 
 
+def test_a_signal_that_is_computed_anew_keeps_its_mask(source):
+    view = source.with_feature("force", lambda episode: episode["force"] - 1)
+    batch = everything(view, keys=["force"], windows={"force": [-1, 0]})
+    assert batch["force_is_pad"][1].sum(axis=1).tolist() == [19, 0]
+    before, after = (roboreel.statistics(each)["force"] for each in (source, view))
+    assert after["count"] == before["count"]
+    assert after["mean"] == pytest.approx(before["mean"] - 1, abs=1e-6)
+
+
 def test_convert_and_check_keep_them(tmp_path, file, source):
     mapping = tmp_path / "mapping.yaml"
     mapping.write_text(str(JOINTS | {"features": FEATURES, "episodes": MARKS}))

@@ -10,7 +10,7 @@ import numpy as np
 
 from roboreel._core.arrays import Array, Columns
 from roboreel._core.errors import DataError, UsageError
-from roboreel._core.feature import STANDARD_FEATURES, Feature, has_pad_mask, pad_key
+from roboreel._core.feature import PADDED, STANDARD_FEATURES, Feature, has_pad_mask, pad_key
 from roboreel._source.columns import conformed, empty_column
 from roboreel._source.episode import Episode
 from roboreel._source.fingerprint import fingerprint
@@ -100,8 +100,10 @@ class Computed(_Rekeyed):
         if names is not None and len(shape) == 1 and len(names) != shape[0]:
             raise UsageError(f"{key} has {shape[0]} values in a step, but {len(names)} names.")
         names = old.names if names is None and old and old.shape == shape else names
+        is_masked = old and has_pad_mask(key, base.features) and shape[:-1] == old.shape[:1]
+        info = {PADDED: True} if is_masked else {}
         self._feature = Feature(
-            "string" if first.dtype == object else first.dtype.name, shape, names
+            "string" if first.dtype == object else first.dtype.name, shape, names, info=info
         )
         self._identity = None if version is None else digest(fingerprint(compute), first.tolist())
         self.info.features, self.info.absent = self._tables()
