@@ -6,7 +6,7 @@ import torch
 
 import roboreel
 from roboreel import RoboreelError, RoboreelWarning
-from roboreel._integrations.lerobot.rolling import InnerSteps, TrainingSampler
+from roboreel._integrations.lerobot.feeding import Served, TrainerLoader
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
 from tests.fixtures.lerobot import FRONT, build, set_info
@@ -135,17 +135,15 @@ def test_a_rolling_shuffle_with_echo_feeds_the_trainer_and_resumes(tmp_path, tra
     )
 
 
-def test_accelerate_gives_each_rank_its_own_rolling_batches(tmp_path):
+def test_ranks_get_the_batches_that_accelerate_would_deal_them(tmp_path):
     from accelerate.data_loader import BatchSamplerShard
 
-    dataset = roboreel.Dataset(roboreel.open(build(tmp_path, [12, 2, 14])))
-    ranks = []
-    for rank in range(2):
-        sampler = TrainingSampler(InnerSteps(dataset, 1, 2), 4, rank=rank, world_size=2)
-        batches = BatchSamplerShard(torch.utils.data.BatchSampler(sampler, 4, False), 2, rank)
-        ranks.append([row for batch in batches for row in batch])
-    assert [(len(rows), rows[10:]) for rows in ranks] == [(12, rows[:2]) for rows in ranks]
-    assert sorted(ranks[0][:10] + ranks[1][:10]) == [*range(1, 10), *range(15, 26)]
+    served = Served(roboreel.Dataset(roboreel.open(build(tmp_path, [12, 2, 13]))), dict)
+    order = np.random.default_rng(0).permutation(27).tolist()
+    for rank in range(3):
+        ours = TrainerLoader(served, 4, rank=rank, world_size=3).following([(0, order)])
+        theirs = BatchSamplerShard(torch.utils.data.BatchSampler(order, 4, False), 3, rank)
+        assert [batch["index"].tolist() for batch in ours] == list(theirs)
 
 
 def test_the_loss_falls_only_if_each_action_has_its_own_image(tmp_path, train):
@@ -224,6 +222,7 @@ def test_pi05s_normalisation_and_prompt(tmp_path, dataset_for):
         ("--mcap.actions=[/lead/arm/pose/postion]", "Did you mean '/lead/arm/pose/position'"),
         ("--mcap.stats=[]", "no setting 'stats'"),
         ("--batch_sise=2", "LeRobot refuses .* Did you mean 'batch_size'"),
+        ("--policy.chunk_sise=2", "LeRobot refuses .* Did you mean 'chunk_size'"),
         ("--images=[a]", "Indent images under mcap"),
         ("--policy.push_to_hub=true", "Set policy.push_to_hub: false"),
         ("--dataset.repo_id=nowhere", "dataset.root/dataset.repo_id"),

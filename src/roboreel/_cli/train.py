@@ -15,7 +15,7 @@ Usage: roboreel train -c CONFIG [--ori] [--LEROBOT.SETTING=VALUE ...]
 
   -c, --config FILE      LeRobot's settings, with optional mcap:, roboreel: and env: sections.
   --mcap.KEY=VALUE       Override the mapping.
-  --roboreel.KEY=VALUE   image_size, resize, cache or on_mismatch.
+  --roboreel.KEY=VALUE   Override the roboreel: section, such as image_size.
   -e, --exclude KEY...   Top-level keys of the file that are not LeRobot's.
   --ori                  Use LeRobot's own dataset class.
 

@@ -130,6 +130,8 @@ _KINDS: dict[str, type[Edit]] = {
     "with_feature": _WithFeature,
 }
 
+EDIT_NAMES = frozenset(_KINDS)
+
 Edits = list[tuple[str, Edit]]
 """Each with the place that its errors name."""
 

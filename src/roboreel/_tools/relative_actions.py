@@ -49,11 +49,10 @@ class RelativeActions:
         name = digest("relative", source.name, version, astuple(self))
         if version is not None and (record := load_record(name, _METHOD)) is not None:
             return {statistic: values.copy() for statistic, values in record.arrays.items()}
-        span = max(0, self.steps[-1]) - min(0, self.steps[0])
-        only_whole = bool(source.lengths.max() > span)
+        only_whole = self.has_whole_chunk(source)
         summary, count, done, total = Summary((len(self.mask),)), 0, 0, source.num_frames
         for actions, states in action_state_pairs(source, self.action, self.state):
-            for rows in self._targets(actions, states, only_whole=only_whole):
+            for rows in self.targets(actions, states, only_whole=only_whole):
                 summary.add(rows)
                 count += len(rows)
             progress(done := done + len(actions), total)
@@ -61,7 +60,11 @@ class RelativeActions:
         save_record(name, _METHOD, Record([], found))
         return found
 
-    def _targets(self, actions: Array, states: Array, *, only_whole: bool) -> Iterator[Array]:
+    def has_whole_chunk(self, source: Source) -> bool:
+        return bool(source.lengths.max() > max(0, self.steps[-1]) - min(0, self.steps[0]))
+
+    def targets(self, actions: Array, states: Array, *, only_whole: bool) -> Iterator[Array]:
+        """One episode's, in blocks of rows."""
         steps, length = np.array(self.steps), len(actions)
         scale, shift = np.array(self.scale, np.float32), np.array(self.shift, np.float32)
         actions, states = actions * scale + shift, np.where(self.mask, states * scale + shift, 0)

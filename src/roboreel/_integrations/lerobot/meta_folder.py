@@ -7,8 +7,9 @@ user's data rather than in the cache.
 from __future__ import annotations
 
 import dataclasses
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import platformdirs
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from roboreel._core.arrays import starts_of
+from roboreel._core.arrays import Ints, starts_of
 from roboreel._core.feature import Feature, flat_names
 from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.features import depth_flags
@@ -31,11 +32,14 @@ from roboreel._integrations.lerobot.recipe import RECIPE_PATH, Recipe
 from roboreel._sampling.dataset import Dataset
 from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
+from roboreel._statistics.summary import Statistics
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import writing
 from roboreel._tools.relative_actions import RelativeActions
 
 STORAGE_FORMAT = "roboreel"
+
+_DESCRIBED = re.compile(r"meta/(episodes.*|tasks\..*|(info|stats|roboreel)\.json)")
 
 
 def write_meta_folder(
@@ -47,10 +51,7 @@ def write_meta_folder(
 ) -> Path:
     cameras = Dataset(source, source.camera_keys, **recipe.dataset_options())
     found = statistics(source, progress=progress) | statistics(cameras, keys=measured_cameras)
-    features = {
-        key: _declared(cameras.features.get(key, feature))
-        for key, feature in source.features.items()
-    }
+    features = {key: cameras.features.get(key, feature) for key, feature in source.features.items()}
     if relative is not None:
         found[relative.action] = relative.measure(source, progress)
         # LeRobot looks for the joints that stay absolute in a flat list of names.
@@ -58,16 +59,38 @@ def write_meta_folder(
         features[relative.action] = dataclasses.replace(
             action, names=flat_names(action.names) or None
         )
-    episodes = episode_columns(source)
     tasks = [
         source.tasks.get(index, f"(no task {index})")
         for index in range(max(source.tasks, default=-1) + 1)
     ]
-    layout = Layout("v3.0", source.fps, features, {"storage_format": STORAGE_FORMAT})
-    documents = {
-        INFO_PATH: json_bytes(
-            layout.info(len(episodes["length"]), source.num_frames, len(tasks)), 4
-        ),
+    side_files = _side_files(recipe, source)
+    return store(recipe, source.fps, features, found, episode_columns(source), tasks, side_files)
+
+
+def _side_files(recipe: Recipe, source: Source) -> dict[str, bytes]:
+    """What policies read beside the frames: further files of meta/, and scores by row."""
+    folder = source.origin(0)[0].extras().folder
+    if folder is None or len(recipe.paths) > 1:
+        return {}
+    places = ["meta"] if recipe.loading.edits else ["meta", "scores"]
+    paths = [path for place in places if folder.has(place) for path in folder.walk(place)]
+    return {path: folder.file(path).read() for path in paths if not _DESCRIBED.fullmatch(path)}
+
+
+def store(
+    recipe: Recipe,
+    fps: float,
+    features: Mapping[str, Feature],
+    found: dict[str, Statistics],
+    episodes: dict[str, list[Any]],
+    tasks: list[str],
+    side_files: dict[str, bytes],
+) -> Path:
+    declared = {key: _declared(feature) for key, feature in features.items()}
+    layout = Layout("v3.0", fps, declared, {"storage_format": STORAGE_FORMAT})
+    lengths = episodes["length"]
+    documents = side_files | {
+        INFO_PATH: json_bytes(layout.info(len(lengths), sum(lengths), len(tasks)), 4),
         STATS_PATH: json_bytes(stats_as_lists(found)),
         RECIPE_PATH: recipe.model_dump_json(indent=4).encode(),
     }
@@ -83,6 +106,7 @@ def write_meta_folder(
             pq.write_table(pa.table(episodes), table_path)
             pq.write_table(tasks_table(tasks), staged / TASKS_PARQUET)
             for path, content in documents.items():
+                (staged / path).parent.mkdir(parents=True, exist_ok=True)
                 (staged / path).write_bytes(content)
             try:
                 staged.rename(folder)
@@ -96,7 +120,6 @@ def episode_columns(source: Source) -> dict[str, list[Any]]:
     """LeRobot looks episode k up in row k, so those that are not in `source` get empty rows."""
     lengths = np.zeros(source.episode_indices.max(initial=-1) + 1, np.int64)
     lengths[source.episode_indices] = source.lengths
-    starts = starts_of(lengths).tolist()
     tasks = [list[str]() for _ in lengths]
     for part in source.read_groups(range(len(source.episodes))):
         own = np.split(
@@ -105,6 +128,20 @@ def episode_columns(source: Source) -> dict[str, list[Any]]:
         )
         for episode, indices in zip(source.episode_indices[list(part)], own, strict=True):
             tasks[episode] = [source.tasks[index] for index in dict.fromkeys(indices.tolist())]
+    return _columns(tasks, lengths)
+
+
+def episodes_end_to_end(sources: Sequence[Source]) -> dict[str, list[Any]]:
+    """The rows of several sources' episodes, numbered anew."""
+    tables = [(episode_columns(each), each.episode_indices.tolist()) for each in sources]
+    lengths, tasks = (
+        [table[name][row] for table, rows in tables for row in rows] for name in ("length", "tasks")
+    )
+    return _columns(tasks, np.array(lengths))
+
+
+def _columns(tasks: list[list[str]], lengths: Ints) -> dict[str, list[Any]]:
+    starts = starts_of(lengths).tolist()
     return {
         "episode_index": list(range(len(lengths))),
         "tasks": tasks,

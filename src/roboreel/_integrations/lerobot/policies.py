@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn
 from roboreel._formats.messages.mapping import ACTION, STATE
 from roboreel._integrations.lerobot.recipe import Loading
 from roboreel._media.resize import ResizeMode
 from roboreel._source.source import Source
+from roboreel._statistics.summary import Statistics
 
 _NEED_STATE = {"act", "diffusion", "groot", "pi0", "pi05", "pi0_fast", "smolvla", "tdmpc", "vqbet"}
 _NEED_SIGHT, _ENVIRONMENT = {"act", "diffusion"}, "observation.environment_state"
 _NEED_TASK = {"groot", "pi0", "pi05", "pi0_fast", "smolvla", "wall_x", "xvla"}
 _TEXT_SETTINGS = ("tokenizer_max_length", "tokenizer_name", "text_tokenizer_name", "vlm_model_name")
-_OWN_RESIZING: dict[str, ResizeMode] = {"image_resolution": "pad", "resize_shape": "stretch"}
+_OWN_RESIZING: dict[str, tuple[str, ResizeMode]] = {
+    "diffusion": ("resize_shape", "stretch"),
+    "evo1": ("image_resolution", "stretch"),
+    "pi0": ("image_resolution", "pad"),
+    "pi05": ("image_resolution", "pad"),
+    "pi0_fast": ("image_resolution", "pad"),
+    "smolvla": ("resize_imgs_with_padding", "pad_top_left"),
+    "xvla": ("resize_imgs_with_padding", "pad_top_left"),
+}
+"""The setting that holds a policy's size, and how its code gets frames there."""
+_CENTRES = {
+    "MEAN_STD": ("mean",),
+    "MIN_MAX": ("min", "max"),
+    "QUANTILES": ("q01", "q99"),
+    "QUANTILE10": ("q10", "q90"),
+}
 
 
 def require_inputs(policy: Any, source: Source, renamed: dict[str, str], *, is_mcap: bool) -> None:
@@ -59,31 +79,47 @@ def _require_tasks(policy: str, source: Source, *, is_mcap: bool) -> None:
             )
 
 
-def follow_resizing(policy: Any, loading: Loading, source: Source) -> Loading:
+def _own_resizing(policy: Any) -> tuple[tuple[int, ...], ResizeMode] | None:
+    setting, mode = _OWN_RESIZING.get(policy.type, ("", "stretch"))
+    if not (size := tuple(getattr(policy, setting, None) or ())):
+        return None
+    return size[::-1] if policy.type == "smolvla" else size, mode  # Its width comes first.
+
+
+def follow_resizing(policy: Any, loading: Loading, *sources: Source) -> Loading:
     """Resize as the policy itself would, and say so if a deployed one would see other images."""
-    own = next(
-        (
-            (tuple(size), mode)
-            for name, mode in _OWN_RESIZING.items()
-            if (size := getattr(policy, name, None))
-        ),
-        None,
-    )
-    mode = loading.resize or (own[1] if own else "stretch")
-    size = loading.image_size
-    changed = [
-        key for key in source.camera_keys if size not in (None, source.frame_spec(key, 0)[:2])
-    ]
+    own, size = _own_resizing(policy), loading.image_size
+    guess: ResizeMode = "pad" if getattr(policy, "image_resolution", None) else "stretch"
+    mode = loading.resize or (own[1] if own else guess)
+    found = {(key, each.frame_spec(key, 0)[:2]) for each in sources for key in each.camera_keys}
+    if size is None and own and len(dict(found)) < len(found):  # A batch needs one size.
+        size = (own[0][0], own[0][1])
+    changed = sorted({key for key, stored in found if size not in (None, stored)})
     if changed and own != (size, mode):
-        theirs = f"resizes them to {own[0]} by {own[1]}" if own else "does not resize them that way"
+        is_known = policy.type in (*_OWN_RESIZING, "act", "tdmpc", "vqbet")
+        theirs = f"{'does' if is_known else 'may'} not resize them that way"
+        theirs = f"resizes them to {own[0]} by {own[1]}" if own else theirs
         warn(
             f"Training sees {', '.join(changed)} at {size} by {mode}, but a deployed {policy.type} "
             f'policy {theirs}. Pass live frames through roboreel.resize(frame, {size}, "{mode}").'
         )
-    return loading.model_copy(update={"resize": mode})
+    return loading.model_copy(update={"resize": mode, "image_size": size})
 
 
-def takes_imagenet_statistics(policy: Any) -> bool:
-    """Whether a mean and a std are all that the policy's normalisation asks of a camera."""
-    mode = getattr(policy, "normalization_mapping", {}).get("VISUAL", "IDENTITY")
-    return getattr(mode, "name", mode) in ("IDENTITY", "MEAN_STD")
+def is_given_imagenet_statistics(config: Any) -> bool:
+    """Whether the config asks for them, and they are all that the policy needs of a camera."""
+    is_enough = _normalisation(config.policy, "VISUAL") in ("IDENTITY", "MEAN_STD")
+    return bool(config.dataset.use_imagenet_stats) and is_enough
+
+
+def neutral(policy: Any, key: str, found: Statistics) -> Array:
+    """The values of a key that the policy's normalisation turns into 0."""
+    kind = {ACTION: "ACTION", _ENVIRONMENT: "ENV"}.get(key, "STATE")
+    names = _CENTRES.get(_normalisation(policy, kind), ())
+    values = [found[name] for name in names] or [np.zeros_like(found["mean"])]
+    return np.asarray(np.mean(values, axis=0), np.float32)
+
+
+def _normalisation(policy: Any, kind: str) -> str:
+    mode = getattr(policy, "normalization_mapping", {}).get(kind, "IDENTITY")
+    return str(getattr(mode, "name", mode))

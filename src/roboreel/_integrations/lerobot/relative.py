@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from roboreel._core.errors import UsageError
-from roboreel._core.feature import flat_names
+from roboreel._core.feature import Feature, flat_names
 from roboreel._core.notices import warn
 from roboreel._formats.messages.mapping import ACTION, STATE
+from roboreel._integrations.lerobot.layout import order_by_name
 from roboreel._source.source import Source
 from roboreel._tools.relative_actions import RelativeActions, can_subtract
 from roboreel._tools.stored_relative import stored_relative
@@ -61,6 +63,40 @@ def relative_actions(
         tuple(getattr(policy, "joint_signs", None) or [1.0]),
         tuple(getattr(policy, "joint_offsets", None) or [0.0]),
     )
+
+
+def mixed_relative_actions(
+    policy: Any, sources: Sequence[Source], features: Mapping[str, Feature], renamed: dict[str, str]
+) -> RelativeActions | None:
+    """LeRobot has one mask for all datasets, which it makes from the names in `features`."""
+    if getattr(policy, "use_relative_actions", False) and policy.type in _MEASURES_ITS_OWN:
+        raise UsageError(
+            f"The {policy.type} policy measures relative actions on one dataset, so it cannot"
+            " take them from roboreel.datasets. Convert them into one first."
+        )
+    found = [relative_actions(policy, source, renamed, is_mcap=False) for source in sources]
+    if (first := found[0]) is None:
+        return None
+    action = features[first.action]
+    masks = [each.mask for each in found if each]
+    mask = next(own for own in masks if len(own) == action.shape[0])
+    for source, own in zip(sources, masks, strict=True):
+        order = order_by_name(source.features[first.action], action)
+        if (order is None) != (
+            order_by_name(source.features[first.state], features[first.state]) is None
+        ):
+            raise UsageError(
+                f"{source.name} has its joints in another order than {action.names}, but only its"
+                " action or its state can be matched by name. Reorder both with with_feature."
+            )
+        if odd := [at for at, place in enumerate(order or range(len(own))) if own[place] != mask[at]]:
+            warn(
+                f"policy.relative_exclude_joints goes by the widest action's names, {action.names}."
+                f" So dimension {odd[0]} of {source.name} is"
+                f" {'relative' if mask[odd[0]] else 'absolute'}, though its own name says"
+                " otherwise. A shape_meta config gives each part the same columns in all robots."
+            )
+    return dataclasses.replace(first, mask=mask)
 
 
 def _mask(names: list[str], excluded: Sequence[str], width: int) -> tuple[bool, ...]:

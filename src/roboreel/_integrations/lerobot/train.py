@@ -14,16 +14,14 @@ from collections.abc import Callable
 from typing import Any
 
 from roboreel._core.errors import UsageError
-from roboreel._core.progress import Progress
-from roboreel._integrations.lerobot import policies
+from roboreel._integrations.lerobot import hooks
 from roboreel._integrations.lerobot.arguments import Arguments
-from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, write_meta_folder
-from roboreel._integrations.lerobot.parsing import as_usage_error, parse_config
-from roboreel._integrations.lerobot.recipe import Loading, Recipe, check_sections, make_recipe
-from roboreel._integrations.lerobot.relative import relative_actions
-from roboreel._integrations.lerobot.rolling import rolling_sampler
-
-Bars = Callable[[str], contextlib.AbstractContextManager[Progress]]
+from roboreel._integrations.lerobot.augmentation import Augmentation, choose_augmentation
+from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT
+from roboreel._integrations.lerobot.parsing import as_usage_error, keep_local, parse_config
+from roboreel._integrations.lerobot.preparing import Bars, prepare_one, prepare_several
+from roboreel._integrations.lerobot.recipe import Loading
+from roboreel._integrations.lerobot.sections import check_sections, make_recipe, require_policy
 
 _LEGACY = ((0, 4, 3), (0, 4, 4))
 _INSTALL = (
@@ -39,6 +37,8 @@ def train(arguments: Arguments, bars: Bars) -> None:
     is_legacy = _is_legacy()
     if not (arguments.original or arguments.wants_help):
         check_sections(arguments)
+        require_policy(arguments)
+    keep_local(arguments.flags, has_trackio=not is_legacy)
     log.info("Loading LeRobot.")
     try:
         trainer: Any = importlib.import_module("lerobot.scripts.lerobot_train")
@@ -54,27 +54,51 @@ def train(arguments: Arguments, bars: Bars) -> None:
         sys.argv = ["roboreel train", *arguments.argv(), *["--help"] * arguments.wants_help]
         trainer.main()
         return
+    _train_on_our_data(trainer, arguments, bars, is_legacy=is_legacy)
 
+
+def _train_on_our_data(trainer: Any, arguments: Arguments, bars: Bars, *, is_legacy: bool) -> None:
     named = arguments.take_named_episodes()
     config = parse_config(trainer, arguments)
-    settings = config.dataset
-    recipe = make_recipe(arguments, settings.repo_id, settings.root, settings.revision)
-    _require_shuffle(recipe.loading, is_legacy=is_legacy)
-    _point_at_our_data(config, recipe, named, bars)
+    recipe = make_recipe(arguments, settings := config.dataset)
+    _require_support(loading := recipe.loading, is_legacy=is_legacy)
+    with as_usage_error(type(config)):
+        (checked := copy.deepcopy(config)).validate()  # Loads the config of a pretrained policy.
+    checked.dataset = settings
     if is_legacy:
+        prepare_one(checked, recipe, named, Augmentation(), bars)
         trainer.make_dataset = importlib.import_module(f"{__package__}.legacy").TrainingDataset
-    else:
-        importlib.import_module("lerobot.datasets").register_dataset_reader(
-            STORAGE_FORMAT, f"{__package__}.reader"
-        )
-    is_rolling = recipe.loading.shuffle == "rolling"
-    with rolling_sampler(trainer, recipe.loading) if is_rolling else contextlib.nullcontext():
+        trainer.train(config)
+        return
+    importlib.import_module("lerobot.datasets").register_dataset_reader(
+        STORAGE_FORMAT, f"{__package__}.reader"
+    )
+    augmentation = choose_augmentation(
+        loading.image_transforms,
+        settings.image_transforms,
+        may_hand_over=loading.is_one_source and loading.shuffle is True,
+    )
+    with contextlib.ExitStack() as stack:
+        if loading.is_one_source:
+            prepare_one(checked, recipe, named, augmentation, bars)
+        else:
+            data = prepare_several(checked, recipe, augmentation, bars)
+            stack.enter_context(hooks.own_datasets(trainer, data))
+        if not augmentation.is_lerobots:
+            stack.enter_context(hooks.own_loaders(trainer, loading, augmentation))
+        settings.subfolder = settings.storage_options = None  # The recipe has them now.
         trainer.train(config)
 
 
-def _require_shuffle(loading: Loading, *, is_legacy: bool) -> None:
-    if loading.shuffle == "rolling" and is_legacy:
-        raise UsageError(f"roboreel.shuffle: rolling needs LeRobot 0.7 or later. {_INSTALL}")
+def _require_support(loading: Loading, *, is_legacy: bool) -> None:
+    newer = {
+        "shuffle: rolling": loading.shuffle == "rolling",
+        "datasets": loading.datasets,
+        "config": loading.config,
+        "image_transforms": loading.image_transforms,
+    }
+    if is_legacy and (used := [name for name, value in newer.items() if value]):
+        raise UsageError(f"roboreel.{used[0]} needs LeRobot 0.7 or later. {_INSTALL}")
     if loading.shuffle != "rolling" and (loading.echo > 1 or loading.shuffle_window):
         raise UsageError(
             "roboreel.echo and roboreel.shuffle_window need roboreel.shuffle: rolling."
@@ -103,35 +127,3 @@ def _has_torchcodec() -> bool:
     return True
 
 
-def _point_at_our_data(
-    config: Any, recipe: Recipe, named: dict[str, list[int | str]], bars: Bars
-) -> None:
-    settings = config.dataset
-    with as_usage_error(type(config)):
-        (checked := copy.deepcopy(config)).validate()  # Loads the config of a pretrained policy.
-    policy = checked.policy
-    episodes = named.get("episodes", settings.episodes)
-    exclude = named.get("exclude_episodes", getattr(settings, "exclude_episodes", None))
-    if recipe.loading.edits and recipe.before_edits is None:
-        recipe = recipe.model_copy(update={"before_edits": (episodes, exclude)})
-        episodes = exclude = None
-    with bars("Indexing") as progress:
-        source = recipe.open(episodes, exclude=exclude, progress=progress)
-    if not source.num_frames:
-        raise UsageError(f"The chosen episodes of {source.name} have no frames.")
-    relative, is_mcap = None, recipe.mcap is not None
-    if policy is not None:
-        policies.require_inputs(policy, source, config.rename_map, is_mcap=is_mcap)
-        relative = relative_actions(policy, source, config.rename_map, is_mcap=is_mcap)
-        recipe = recipe.model_copy(
-            update={"loading": policies.follow_resizing(policy, recipe.loading, source)}
-        )
-    is_supplied = settings.use_imagenet_stats and policies.takes_imagenet_statistics(policy)
-    measured = [key for key in source.camera_keys if not is_supplied or source.features[key].unit]
-    with bars("Measuring") as progress:
-        settings.root = str(write_meta_folder(recipe, source, measured, relative, progress))
-    settings.repo_id = re.sub(r"[^\w./-]+", "_", settings.repo_id).strip("_")
-    if source.episode_indices[-1] >= len(source.episodes) or settings.episodes is not None or named:
-        settings.episodes = source.episode_indices.tolist()
-    if getattr(settings, "exclude_episodes", None):
-        settings.exclude_episodes = None

@@ -1,0 +1,159 @@
+"""From a training config's sections to a recipe."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from roboreel._core.errors import UsageError
+from roboreel._formats.messages.mapping import McapMapping
+from roboreel._integrations.lerobot.arguments import Arguments
+from roboreel._integrations.lerobot.augmentation import built
+from roboreel._integrations.lerobot.hub import find_dataset
+from roboreel._integrations.lerobot.members import absolute_beside, check_members
+from roboreel._integrations.lerobot.recipe import RECIPE_PATH, Loading, Recipe
+from roboreel._source.edits import parse_edits
+from roboreel._storage.files import Folder, is_url
+from roboreel._storage.yaml import parse_value
+
+_OTHER_CONFIGS = {
+    "is a shape_meta config. Name it in a training config, as roboreel: {config: FILE}": (
+        "shape_meta",
+        "embodiment_datasets",
+        "processor",
+        "processors",
+        "defaults",
+    ),
+    "is a mapping, as -c of the other commands takes it. Indent it under mcap: in a training"
+    " config": ("states", "actions", "images", "format", "options"),
+    "is a recipe for sample and bench. Put its image_transforms under roboreel: in a training"
+    " config": ("image_transforms", "transform"),
+}
+_NOT_BESIDE = {
+    "datasets": ("config", "overrides", "format", "options"),
+    "config": ("image_size", "resize", "fps", "edits", "format", "options", "image_transforms"),
+}
+
+
+def require_policy(arguments: Arguments) -> None:
+    """A config that names no policy is most likely for another command."""
+    words = {word for name in arguments.flags for word in name.split(".")}
+    if arguments.config is None or words & {"config_path", "reward_model"}:
+        return
+    if any(name.partition(".")[0] == "policy" for name in arguments.flags):
+        return
+    for kind, signs in _OTHER_CONFIGS.items():
+        if words.intersection(signs) and "dataset" not in words:
+            raise UsageError(f"{arguments.config} {kind}, beside policy: {{type: act}}.")
+    raise UsageError(f"{arguments.config} names no policy. Add one, as in policy: {{type: act}}.")
+
+
+def _check_data(loading: Loading, arguments: Arguments) -> None:
+    where, given = arguments.where("roboreel"), arguments.sections.get("roboreel", {})
+    built(loading.image_transforms, f"{where}.image_transforms")
+    if loading.datasets is not None:
+        check_members(loading.datasets, f"{where}.datasets")
+    if loading.fps and not (loading.datasets or "config_path" in arguments.flags):
+        raise UsageError(f"{where}.fps is for datasets. Resample one with edits: [resample: FPS].")
+    for name, others in _NOT_BESIDE.items():
+        odd = [f"roboreel.{other}" for other in others if given.get(other)]
+        odd += ["mcap"] * ("mcap" in arguments.sections)
+        odd += [flag for flag in _OF_ONE_DATASET if arguments.flags.get(flag) not in (None, "null")]
+        if given.get(name) and odd:
+            place = "a dataset's entry" if name == "datasets" else "that config"
+            raise UsageError(f"{where}.{name} cannot be used with {odd[0]}. Set that in {place}.")
+
+
+_OF_ONE_DATASET = ("dataset.episodes", "dataset.exclude_episodes", "dataset.subfolder")
+
+
+def _with_paths_found(loading: Loading, config: str) -> Loading:
+    return loading.model_copy(
+        update={
+            "datasets": loading.datasets and [each.found(config) for each in loading.datasets],
+            "config": loading.config and absolute_beside(config, loading.config),
+        }
+    )
+
+
+def check_sections(arguments: Arguments) -> None:
+    """Find the mistakes that show without LeRobot, which is slow to import."""
+    loading = Loading.parse(arguments.sections.get("roboreel", {}), arguments.where("roboreel"))
+    parse_edits(loading.edits, arguments.where("edits"))
+    _check_data(loading, arguments)
+    # Beside a checkpoint or its meta folder, the section may be a few overrides.
+    is_whole = "config_path" not in arguments.flags and not _has_recipe(
+        arguments.flags.get("dataset.root")
+    )
+    if is_whole and "mcap" in arguments.sections:
+        McapMapping.parse(arguments.sections["mcap"], arguments.where("mcap"))
+
+
+def make_recipe(arguments: Arguments, dataset: Any) -> Recipe:
+    """From the sections, and LeRobot's `dataset` settings: those of a checkpoint if it resumes."""
+    mcap, loading = (arguments.sections.get(name) for name in ("mcap", "roboreel"))
+    settings = _with_paths_found(
+        Loading.parse(loading or {}, arguments.where("roboreel")), arguments.config or ""
+    )
+    if (root := dataset.root) is not None and _has_recipe(root):
+        stored = json.loads(Recipe.stored_in(root).model_dump_json())
+        stored["loading"] |= settings.model_dump(include=set(loading or ()))
+        return Recipe.parse(
+            stored | ({"mcap": stored["mcap"] | mcap} if mcap and stored["mcap"] else {}),
+            arguments.where("roboreel"),
+        )
+
+    shared = {"loading": settings, "storage_options": getattr(dataset, "storage_options", None)}
+    if not settings.is_one_source:
+        return Recipe(paths=[], **shared)
+    names = _listed(dataset.repo_id)
+    if mcap is None:
+        return Recipe(paths=[_absolute(_find(name, dataset)) for name in names], **shared)
+    mapping = McapMapping.parse(mcap, arguments.where("mcap"))
+    roots = (
+        _listed(mapping.data_root)
+        if mapping.data_root
+        else [os.path.join(root or ".", name, *_subfolder(dataset)) for name in names]
+    )
+    first, *others = (_absolute(path) for path in roots)
+    for path in (first, *others):
+        if not mapping.data_root and not is_url(path) and not os.path.exists(path):
+            raise UsageError(
+                f"{path} does not exist. The recordings are looked for in"
+                " dataset.root/dataset.repo_id."
+            )
+    if mapping.concatenate:
+        return Recipe(paths=[first, *others], mcap=mapping, **shared)
+    return Recipe(paths=[first], join=others, mcap=mapping, **shared)
+
+
+def _has_recipe(root: str | None) -> bool:
+    return root is not None and os.path.exists(f"{root}/{RECIPE_PATH}")
+
+
+def _absolute(path: str) -> str:
+    return path if is_url(path) else Folder.at(path).path
+
+
+def _subfolder(dataset: Any) -> list[str]:
+    return [dataset.subfolder] if getattr(dataset, "subfolder", None) else []
+
+
+def _find(name: str, dataset: Any) -> str:
+    """A local folder is taken as it is, so that opening it can say what it lacks."""
+    root, inner = dataset.root, _subfolder(dataset)
+    if root and "://" not in root:
+        for parts in ([name, *inner], *([inner] if inner else [])):
+            if os.path.exists(local := os.path.expanduser(os.path.join(root, *parts))):
+                return local
+    return find_dataset(name, root, dataset.revision, subfolder=next(iter(inner), None))
+
+
+def _listed(given: Any) -> list[str]:
+    """A name, a list or mapping of names, or a list written as a string."""
+    parsed = parse_value(given) if isinstance(given, str) and given.startswith("[") else given
+    names = [str(name) for name in parsed] if isinstance(parsed, list | dict) else [str(parsed)]
+    if not names:
+        raise UsageError("dataset.repo_id is an empty list. Name a dataset.")
+    return names
