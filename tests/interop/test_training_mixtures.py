@@ -125,7 +125,10 @@ def test_joints_are_matched_by_name(tmp_path, mix, raw_batches):
         feature = {"dtype": "float32", "shape": [3], "names": list(name)}
         set_info(build(tmp_path / name, [4]), {"action": feature, STATE: feature})
     mix(roboreel={"datasets": ["abc", "cab"]}, steps=2)
-    states, own = column(roboreel.open(tmp_path / "cab"), STATE), joined(raw_batches, "dataset_index")
+    states, own = (
+        column(roboreel.open(tmp_path / "cab"), STATE),
+        joined(raw_batches, "dataset_index"),
+    )
     rows = joined(raw_batches, "index")[own == 1]
     np.testing.assert_array_equal(joined(raw_batches, STATE)[own == 1], states[rows][:, [1, 2, 0]])
 

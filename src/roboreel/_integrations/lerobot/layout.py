@@ -72,7 +72,9 @@ def _camera(key: str, owners: Sequence[Source], size: tuple[int, int] | None) ->
             f"{key} has the sizes {_by_name(owners, [spec[:2] for spec in specs])}. Set"
             " roboreel.image_size."
         )
-    return dataclasses.replace(found[0], dtype="video", shape=(*(size or specs[0][:2]), specs[0][2]))
+    return dataclasses.replace(
+        found[0], dtype="video", shape=(*(size or specs[0][:2]), specs[0][2])
+    )
 
 
 def _by_name(sources: Sequence[Source], values: Sequence[object]) -> str:

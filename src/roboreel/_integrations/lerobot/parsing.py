@@ -76,7 +76,9 @@ def as_usage_error(config_type: Any) -> Iterator[None]:
         said = str(error.__cause__ or error)
         if isinstance(error, SystemExit):
             said = printed.getvalue().strip().rpartition("error: ")[2]
-        hint = _policy_hint(said) or _hint(said, [field.name for field in dataclasses.fields(config_type)])
+        hint = _policy_hint(said) or _hint(
+            said, [field.name for field in dataclasses.fields(config_type)]
+        )
         raise UsageError(
             f"LeRobot refuses these settings: {said.rstrip('.')}. {hint}".rstrip()
         ) from error

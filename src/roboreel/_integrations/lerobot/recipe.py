@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,8 +13,6 @@ from roboreel._core.progress import Progress, no_progress
 from roboreel._core.settings import Settings
 from roboreel._formats.messages.mapping import McapMapping
 from roboreel._formats.spec import SourceSpec
-from roboreel._integrations.lerobot.arguments import Arguments
-from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._integrations.lerobot.members import Member
 from roboreel._media.resize import ResizeMode, typed_image_size
 from roboreel._source.concatenation import concatenated
@@ -24,8 +20,7 @@ from roboreel._source.edits import edited, parse_edits
 from roboreel._source.selection import episode_numbers, select
 from roboreel._source.source import Source
 from roboreel._storage.documents import read_json
-from roboreel._storage.files import File, Folder, is_url
-from roboreel._storage.yaml import parse_value
+from roboreel._storage.files import File
 
 RECIPE_PATH = "meta/roboreel.json"
 

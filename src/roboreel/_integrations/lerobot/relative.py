@@ -89,7 +89,9 @@ def mixed_relative_actions(
                 f"{source.name} has its joints in another order than {action.names}, but only its"
                 " action or its state can be matched by name. Reorder both with with_feature."
             )
-        if odd := [at for at, place in enumerate(order or range(len(own))) if own[place] != mask[at]]:
+        if odd := [
+            at for at, place in enumerate(order or range(len(own))) if own[place] != mask[at]
+        ]:
             warn(
                 f"policy.relative_exclude_joints goes by the widest action's names, {action.names}."
                 f" So dimension {odd[0]} of {source.name} is"

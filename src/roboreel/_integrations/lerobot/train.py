@@ -10,7 +10,6 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from roboreel._core.errors import UsageError
@@ -125,5 +124,3 @@ def _has_torchcodec() -> bool:
     except (ImportError, RuntimeError, OSError):
         return False
     return True
-
-
