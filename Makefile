@@ -68,7 +68,7 @@ $(UV):
 
 .venv-interop/ready: pyproject.toml | $(UV)
 	$(UV) venv -q --allow-existing --python $(PYTHON312) .venv-interop
-	$(UV) pip install -q --python .venv-interop 'lerobot[training,diffusion]>=0.7' mcap-data-loader tensorflow-datasets importlib-resources -e '.[test]'
+	$(UV) pip install -q --python .venv-interop 'lerobot[training,diffusion,pi,smolvla]>=0.7' mcap-data-loader tensorflow-datasets importlib-resources -e '.[test]'
 	touch $@
 
 .venv-tensorflow/ready: | $(UV)

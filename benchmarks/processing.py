@@ -1,7 +1,6 @@
 """`shape_meta` configs beside LeRobot, and the wait for data in LeRobot's trainer."""
 
 import contextlib
-import itertools
 import os
 import time
 
@@ -70,41 +69,56 @@ def processor():
     )
 
 
+STEP_S = 0.1
+
+
 class MeasuredError(Exception):
     pass
 
 
+def timed(batches, count, step_s=0.0):
+    """The mean wait in seconds, once the batches that were made ahead are used up."""
+    waited = []
+    for _ in range(count):
+        start = time.perf_counter()
+        batch = next(batches)
+        waited.append(time.perf_counter() - start)
+        time.sleep(step_s)
+    assert (batch["action"].shape[1], batch["task"][0] != "") == (100, True)
+    return np.mean(waited[10:])
+
+
 def waits(root, original, workers):
-    """Milliseconds for a batch from the trainer's own loader, with no model to hide behind."""
+    """By epoch, the trainer's wait for a batch of 8 with no model, and beside one of `STEP_S`.
+
+    That model is a pause, as a step on a GPU is for the processor.
+    """
     from lerobot.scripts import lerobot_train
 
     from roboreel._integrations.lerobot.arguments import parse_arguments
     from roboreel._integrations.lerobot.train import train
 
-    def measure(*arguments):
-        loader, _ = make(*arguments)
-        epochs = []
-        for _ in range(2):
-            stamps = [
-                time.perf_counter() for _ in itertools.islice(loader, 50 if original else None)
-            ]
-            epochs.append(1e3 * np.diff(stamps[10:]).mean())
-        raise MeasuredError(epochs)
+    epoch = -(-roboreel.open(root).num_frames // 8)
+
+    def measure(loader):
+        batches, epochs = cycle(loader), []
+        for count in [40] if original else [epoch - 40, 300]:
+            # The pauses come last, so that no frame is decoded during them for the other figure.
+            epochs.append((timed(batches, count), timed(batches, 40, STEP_S)))
+        raise MeasuredError(epochs * 2 if original else epochs)  # It keeps nothing between epochs.
 
     empty_cache()
     os.environ["XDG_DATA_HOME"] = str(WORK / "data-home")
-    make, lerobot_train.make_dataloaders = lerobot_train.make_dataloaders, measure
+    cycle, lerobot_train.cycle = lerobot_train.cycle, measure
     flags = [
         f"--dataset.root={root}",
         "--dataset.repo_id=local/bench",
+        "--dataset.image_transforms.enable=true",
         f"--num_workers={workers}",
         f"--output_dir={WORK}/run",
         "--trackio.enable=false",
-    ]
-    flags += [
         "--policy.type=act",
         "--policy.device=cpu",
-        "--policy.push_to_hub=false",
         "--policy.pretrained_backbone_weights=null",
     ]
     try:
@@ -117,14 +131,17 @@ def waits(root, original, workers):
 
 
 def trainer():
-    ours, theirs = (
-        np.transpose([isolated(waits, data.three_cameras(), original, w) for w in (0, 2)])
-        for original in (False, True)
-    )
+    root = data.three_cameras()
+    theirs = np.min([isolated(waits, root, True, workers) for workers in (0, 2)], axis=0)
+    ours = isolated(waits, root, False, 0)
     for name, own, peer in zip(("first epoch", "later epochs"), ours, theirs, strict=True):
-        work = f"trainer's data wait for a batch of 8, {name}"
-        note = f"each at the better of 0 and 2 workers; ours with 2: {own[1]:.1f} ms"
-        yield Row(work, own.min(), "ms", peer.min(), "stock LeRobot", note)
+        shares = [wait / (wait + STEP_S) for wait in (own[1], peer[1])]
+        note = (
+            f"with a model of {1e3 * STEP_S:.0f} ms, {shares[0]:.1%} of a step is waiting, against"
+            f" {shares[1]:.0%}; ours at 224 pixels, LeRobot at the better of 0 and 2 workers"
+        )
+        work = f"trainer's wait for an augmented batch of 8, {name}"
+        yield Row(work, 1e3 * own[0], "ms", 1e3 * peer[0], "stock LeRobot", note)
 
 
 SUITES = [processor, trainer]

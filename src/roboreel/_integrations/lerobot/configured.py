@@ -122,7 +122,7 @@ def _renamed(batch: Batch) -> Batch:
         found |= {key: values, f"{key}_is_pad": batch[f"{name}_is_pad"]}
         if mask is not None:
             found[f"{key}_dim_is_pad"] = mask
-    for key, frames in batch.get("pixel_values", batch.get("images", {})).items():
+    for key, frames in (batch.get("pixel_values") or batch.get("images") or {}).items():
         found[_IMAGES + key] = frames
     for key, is_missing in batch.get("camera_is_pad", {}).items():
         found[f"{_IMAGES}{key}_padding_mask"] = ~is_missing

@@ -74,7 +74,8 @@ def _side_files(recipe: Recipe, source: Source) -> dict[str, bytes]:
         return {}
     places = ["meta"] if recipe.loading.edits else ["meta", "scores"]
     paths = [path for place in places if folder.has(place) for path in folder.walk(place)]
-    return {path: folder.file(path).read() for path in paths if not _DESCRIBED.fullmatch(path)}
+    files = {path: folder.file(path) for path in paths if not _DESCRIBED.fullmatch(path)}
+    return {path: file.read(0, file.size) for path, file in files.items()}
 
 
 def store(

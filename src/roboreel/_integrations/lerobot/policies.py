@@ -29,6 +29,7 @@ _OWN_RESIZING: dict[str, tuple[str, ResizeMode]] = {
     "xvla": ("resize_imgs_with_padding", "pad_top_left"),
 }
 """The setting that holds a policy's size, and how its code gets frames there."""
+_WITHOUT_ANTIALIASING = {"pi0", "pi05", "pi0_fast", "smolvla", "xvla"}
 _CENTRES = {
     "MEAN_STD": ("mean",),
     "MIN_MAX": ("min", "max"),
@@ -94,15 +95,29 @@ def follow_resizing(policy: Any, loading: Loading, *sources: Source) -> Loading:
     if size is None and own and len(dict(found)) < len(found):  # A batch needs one size.
         size = (own[0][0], own[0][1])
     changed = sorted({key for key, stored in found if size not in (None, stored)})
-    if changed and own != (size, mode):
-        is_known = policy.type in (*_OWN_RESIZING, "act", "tdmpc", "vqbet")
-        theirs = f"{'does' if is_known else 'may'} not resize them that way"
-        theirs = f"resizes them to {own[0]} by {own[1]}" if own else theirs
+    if size and changed and (theirs := _difference(policy, size, mode, [s for _, s in found])):
         warn(
             f"Training sees {', '.join(changed)} at {size} by {mode}, but a deployed {policy.type} "
             f'policy {theirs}. Pass live frames through roboreel.resize(frame, {size}, "{mode}").'
         )
     return loading.model_copy(update={"resize": mode, "image_size": size})
+
+
+def _difference(
+    policy: Any, size: tuple[int, int], mode: ResizeMode, stored: Sequence[tuple[int, ...]]
+) -> str | None:
+    """What the policy does to a full frame, if that is not what we do."""
+    if (own := _own_resizing(policy)) is None:
+        is_known = policy.type in (*_OWN_RESIZING, "act", "tdmpc", "vqbet")
+        return f"{'does' if is_known else 'may'} not resize them that way"
+    if own != (size, mode):
+        return f"resizes them to {own[0]} by {own[1]}"
+    if policy.type == "evo1":
+        return "resizes them with a bicubic filter, so fine detail differs"
+    is_shrunk = any(height > size[0] or width > size[1] for height, width in stored)
+    if is_shrunk and policy.type in _WITHOUT_ANTIALIASING:
+        return "shrinks them without antialiasing, so fine detail differs"
+    return None
 
 
 def is_given_imagenet_statistics(config: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from typing import Any
@@ -104,12 +105,14 @@ def make_recipe(arguments: Arguments, dataset: Any) -> Recipe:
             arguments.where("roboreel"),
         )
 
-    shared = {"loading": settings, "storage_options": getattr(dataset, "storage_options", None)}
+    recipe = functools.partial(
+        Recipe, loading=settings, storage_options=getattr(dataset, "storage_options", None)
+    )
     if not settings.is_one_source:
-        return Recipe(paths=[], **shared)
+        return recipe(paths=[])
     names = _listed(dataset.repo_id)
     if mcap is None:
-        return Recipe(paths=[_absolute(_find(name, dataset)) for name in names], **shared)
+        return recipe(paths=[_absolute(_find(name, dataset)) for name in names])
     mapping = McapMapping.parse(mcap, arguments.where("mcap"))
     roots = (
         _listed(mapping.data_root)
@@ -124,8 +127,8 @@ def make_recipe(arguments: Arguments, dataset: Any) -> Recipe:
                 " dataset.root/dataset.repo_id."
             )
     if mapping.concatenate:
-        return Recipe(paths=[first, *others], mcap=mapping, **shared)
-    return Recipe(paths=[first], join=others, mcap=mapping, **shared)
+        return recipe(paths=[first, *others], mcap=mapping)
+    return recipe(paths=[first], join=others, mcap=mapping)
 
 
 def _has_recipe(root: str | None) -> bool:
