@@ -1,11 +1,12 @@
 import importlib.metadata
+from types import SimpleNamespace
 import os
 
 import pytest
 
 from roboreel import UsageError
 from roboreel._integrations.lerobot.arguments import parse_arguments
-from roboreel._integrations.lerobot.recipe import make_recipe
+from roboreel._integrations.lerobot.sections import make_recipe
 from roboreel._integrations.lerobot.train import train
 
 CONFIG = """
@@ -47,9 +48,10 @@ def test_listed_roots_join_unless_they_concatenate(parse, tmp_path):
     one, two = (str(tmp_path / name) for name in ("one", "two"))
     os.mkdir(one)
     os.mkdir(two)
-    joined = make_recipe(parse(), "[one, two]", str(tmp_path), None)
+    dataset = SimpleNamespace(repo_id="[one, two]", root=str(tmp_path), revision=None)
+    joined = make_recipe(parse(), dataset)
     assert (joined.paths, joined.join) == ([one], [two])
-    listed = make_recipe(parse("--mcap.concatenate=true"), "[one, two]", str(tmp_path), None)
+    listed = make_recipe(parse("--mcap.concatenate=true"), dataset)
     assert listed.paths == [one, two]
 
 

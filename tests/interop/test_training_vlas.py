@@ -90,7 +90,9 @@ def test_pi05_trains_on_relative_targets_within_about_one(tmp_path, monkeypatch,
     section = {"datasets": wandering_robots(tmp_path), "image_size": 28}
     config = write_config(tmp_path, policy=policy, roboreel=section, batch_size=20, steps=6)
     targets = check_steps(run_training(monkeypatch, "-c", config), tokenizer)
-    np.testing.assert_allclose(np.quantile(targets[:, :3], [0.01, 0.99], axis=0).T, [[-1, 1]] * 3, 0.1)
+    np.testing.assert_allclose(
+        np.quantile(targets[:, :3], [0.01, 0.99], axis=0).T, [[-1, 1]] * 3, 0.1
+    )
     assert (np.abs(targets) <= 1.001).mean() > 0.97
     assert (np.abs(targets[:, 3:]) < 1e-4).mean() == pytest.approx(0.7, abs=0.03)
 

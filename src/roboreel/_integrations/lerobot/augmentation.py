@@ -93,7 +93,7 @@ def choose_augmentation(listed: Listed | None, theirs: Any, *, may_hand_over: bo
         warn(f"{error} So LeRobot's slower DataLoader makes the batches. {remedy}")
         return Augmentation(is_lerobots=True)
     subset = RandomSubsetApply(
-        steps,
+        transforms=steps,
         p=[each.weight for each in used.values()],
         n_subset=count,
         random_order=theirs.random_order,

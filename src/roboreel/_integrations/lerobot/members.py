@@ -13,7 +13,7 @@ from roboreel._core.errors import UsageError, located
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._core.settings import Settings
-from roboreel._formats.messages.mapping import with_table_beside
+from roboreel._formats.messages.mapping import with_paths_beside
 from roboreel._formats.spec import SourceSpec
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._source.edits import EDIT_NAMES, edited, edited_together, parse_edits
@@ -54,7 +54,7 @@ class Member(Settings):
                 "path": absolute_beside(config, path),
                 "repo_id": None,
                 "join": [absolute_beside(config, each) for each in self.join],
-                "mcap": self.mcap and with_table_beside(self.mcap, config),
+                "mcap": self.mcap and with_paths_beside(self.mcap, config),
             }
         )
 

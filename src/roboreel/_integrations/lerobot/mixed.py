@@ -146,7 +146,8 @@ class MixedData:
             yield from np.split(wide, starts_of(source.lengths[list(group)])[1:-1])
 
     def _targets(self, source: Source) -> Iterator[Array]:
-        assert (relative := self._relative) is not None
+        relative = self._relative
+        assert relative is not None
         actions = self._episodes(relative.action, source)
         states = self._episodes(relative.state, source, self._fills.get(relative.state, 0))
         only_whole = relative.has_whole_chunk(source)
