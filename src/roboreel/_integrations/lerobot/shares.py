@@ -57,7 +57,9 @@ def _dimension(runs: Sequence[Run], weights: Sequence[float], place: int) -> Arr
         middle = (low + high) / 2
         below = sum(w * v.searchsorted(middle.astype(v.dtype), "right") for v, w in values)
         low, high = np.where(below < wanted, middle, low), np.where(below < wanted, high, middle)
-    return np.array([mean, np.sqrt(squares / total), least, most, *high.astype(np.float32)])
+    counts = [(v, v.searchsorted(high.astype(v.dtype), "right")) for v, _ in values]
+    quantiles = np.max([np.where(count > 0, v[count - 1], least) for v, count in counts], axis=0)
+    return np.array([mean, np.sqrt(squares / total), least, most, *quantiles])
 
 
 def pooled_pixels(found: Sequence[Statistics], shares: Sequence[float]) -> Statistics:
