@@ -1,6 +1,6 @@
 import importlib.metadata
-from types import SimpleNamespace
 import os
+from types import SimpleNamespace
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Batches in a reproducible order, made ahead by threads."""
+"""Batches in a reproducible order, made ahead by threads or processes."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from roboreel._sampling.frames import read_frames
 from roboreel._sampling.prefetch import PLANNED_AHEAD, Ready, Turns, wait_for
 from roboreel._sampling.ranks import default_threads
 from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
+from roboreel._sampling.workers import Workers
 
 
 class Loader(Feeder):
@@ -38,7 +39,7 @@ class Loader(Feeder):
         drop_last: Whether a last, smaller batch is left out.
         rank: With `world_size`, taken from torch.distributed if that is running.
         threads: Threads that make batches; this rank's share of the cores by default, 0 for none.
-        prefetch: The most batches made ahead; one more than `threads` by default.
+        prefetch: The most batches made ahead; by default one more than the threads or processes.
         shuffle_window: The samples that each rank mixes together, and holds the frames of: 16,384
             for "rolling" and 2,048 for "blocks".
         echo: How often "rolling" serves each sample in an epoch, from one decoding. Each time has
@@ -47,6 +48,8 @@ class Loader(Feeder):
         device: A torch device. Batches arrive there as tensors, pinned and copied ahead of use.
         transform_backend: "torch" uploads uint8 frames and runs the image transforms on `device`,
             with the same draws. By default they run compiled, on the CPU.
+        processes: Worker processes that make the batches in place of the threads, with the same
+            results. They help where many cores wait for the GIL, or your transforms hold it.
     """
 
     def __init__(
@@ -66,6 +69,7 @@ class Loader(Feeder):
         output: Output = "numpy",
         device: Any = None,
         transform_backend: Literal["compiled", "torch"] = "compiled",
+        processes: int = 0,
     ) -> None:
         super().__init__(dataset, shuffle, seed, rank, world_size, shuffle_window, echo)
         require_output(output)
@@ -85,7 +89,14 @@ class Loader(Feeder):
                 " they get there. Write a transform as a BatchTransform with uses_cameras = False,"
                 " and override no method of the dataset."
             )
-        on_their_way = (self._prefetch or self.threads + 1) + PLANNED_AHEAD + 2
+        self.processes = require_whole("processes", processes, 0)
+        if self._transforms_on_device and self.processes:
+            raise UsageError(
+                'transform_backend="torch" needs the batches made in the process that has the'
+                " device. Leave out either it or processes."
+            )
+        self._makers = self.processes or self.threads
+        on_their_way = (self._prefetch or self._makers + 1) + PLANNED_AHEAD + 2
         self._set_up(self.threads, on_their_way * self.batch_size, f"dataset, {self.batch_size}")
 
     def __len__(self) -> int:
@@ -152,16 +163,18 @@ class Loader(Feeder):
         def make(ready: Ready) -> tuple[Request, Batch]:
             request, decoding = ready
             wait_for(decoding)
-            return request, self._make(self.dataset.weighted(request))
+            return request, self._as_output(deliver(self.dataset.weighted(request)))
 
         with contextlib.ExitStack() as stack:
             fed = itertools.islice(stack.enter_context(contextlib.closing(self._feed(plan))), count)
-            batches = map_ahead(make, fed, threads=self.threads, ahead=self._prefetch)
+            deliver = self.dataset.deliver
+            if self.processes:  # Only now, so that they get the rings that `_feed` has set up.
+                deliver = stack.enter_context(Workers.running(self.dataset, self.processes)).make
+            batches = map_ahead(make, fed, threads=self._makers, ahead=self._prefetch)
             for request, batch in stack.enter_context(contextlib.closing(batches)):
                 yield request, batch if self._uploader is None else self._uploader.receive(batch)
 
-    def _make(self, request: Request) -> Batch:
-        batch = self.dataset.deliver(request)
+    def _as_output(self, batch: Batch) -> Batch:
         batch = batch if self._transforms_on_device else read_frames(batch)
         if self._uploader is not None:
             return self._uploader.send(batch)

@@ -28,6 +28,17 @@ Shapes = Mapping[str, tuple[tuple[int, ...], str]]
 _UNSHARED_SEGMENTS = 12
 
 
+def nameless_file(size: int, *, in_memory: bool) -> int:
+    """The descriptor of a sparse file. Where the system has none in memory, it is on disk."""
+    if in_memory and hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("roboreel-column")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.ftruncate(descriptor, size)
+    return descriptor
+
+
 class _Segment:
     """One sparse file, mapped. It lives for as long as any array in it."""
 
@@ -71,12 +82,8 @@ class _Allocator:
         if len(others) >= _UNSHARED_SEGMENTS:
             size = max(size, sum(other.size for other in others))
         resident = size + sum(other.size for other in others if other.in_memory)
-        if in_memory := hasattr(os, "memfd_create") and resident < memory_limit() // 4:
-            descriptor = os.memfd_create("roboreel-column")
-        else:
-            with tempfile.TemporaryFile() as file:
-                descriptor = os.dup(file.fileno())
-        os.ftruncate(descriptor, size)
+        in_memory = hasattr(os, "memfd_create") and resident < memory_limit() // 4
+        descriptor = nameless_file(size, in_memory=in_memory)
         return _Segment(size, in_memory=in_memory, descriptor=descriptor)
 
     def _leave_to_parent(self) -> None:

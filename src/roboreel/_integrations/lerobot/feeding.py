@@ -85,8 +85,8 @@ class TrainerLoader(Loader):
             own = np.array(samples[self.rank * size :][:size], np.int64)
             yield np.stack([own, np.full_like(own, epoch), own, own])
 
-    def _make(self, request: Request) -> Batch:
-        batch = self._finish(read_frames(self.dataset.deliver(request)))
+    def _as_output(self, batch: Batch) -> Batch:
+        batch = self._finish(read_frames(batch))
         return to_torch(batch) if self._uploader is None else self._uploader.send(batch)
 
     def _call(self, window: int) -> str:
