@@ -10,6 +10,7 @@ import numpy as np
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.clip import Clip, Frame, Workspace
 from roboreel._core.errors import DataError
+from roboreel._media.draft import Jpeg
 from roboreel._media.stills import decode_still, decode_swapped
 
 Correction = Callable[[Array], Array]
@@ -89,6 +90,10 @@ class EncodedClip(Clip):
 
     def encoded(self, frame: int) -> bytes | None:
         return None if self._correct or self._is_bgr else self._read(frame)
+
+    def jpeg(self, frame: int) -> Jpeg | None:
+        """A frame that is a JPEG and needs no correction, for its decoder to scale."""
+        return None if self._correct else Jpeg.of(self._read(frame), is_bgr=self._is_bgr)
 
     def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
         decode = decode_swapped if self._is_bgr else decode_still

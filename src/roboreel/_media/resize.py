@@ -16,17 +16,20 @@ from roboreel._core import limits
 from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
 from roboreel._core.errors import UsageError, require_choice, require_whole
+from roboreel._media.draft import Jpeg, reduced
 from roboreel._media.pyav import ONE_THREAD
 
 ResizeMode = Literal["stretch", "pad", "crop", "pad_top_left"]
-Interpolation = Literal["bilinear", "area", "lanczos"]
+Interpolation = Literal["bilinear", "area", "lanczos", "draft"]
 Size = int | Sequence[int]
 RESIZE_MODES = ("stretch", "pad", "crop", "pad_top_left")
 
 PIXEL_VERSION = (3, av.library_versions["libswscale"], av.library_versions["libavcodec"])
 """Whatever could make the same frame come out as other bytes."""
 
-INTERPOLATIONS: dict[str, Any] = {"bilinear": 0x2002, "area": 0x6020, "lanczos": 0x6200}
+INTERPOLATIONS = ("bilinear", "area", "lanczos", "draft")
+
+_FLAGS: dict[str, Any] = {"bilinear": 0x2002, "area": 0x6020, "lanczos": 0x6200}
 """swscale's flags, with that for full-width chroma. swscale would add it, and then under PyAV 15
 take its context for another's and build it anew for every frame. The last two also read
 all the chroma of RGB, of which swscale would first average each two columns."""
@@ -52,7 +55,8 @@ def resize(
         picture: uint8 RGB, or depth. [H,W], [H,W,C] and [C,H,W] each keep their layout.
         image_size: (height, width), or the side of a square.
         resize: "stretch", "pad" (a centred letterbox), "pad_top_left" or "crop" (the centre).
-        interpolation: "bilinear", "area" or "lanczos". Depth always takes the nearest pixel.
+        interpolation: "bilinear", "area", "lanczos" or "draft", as the dataset has it. Depth
+            always takes the nearest pixel.
     """
     require_choice("resize", resize, RESIZE_MODES)
     require_choice("interpolation", interpolation, INTERPOLATIONS)
@@ -150,6 +154,10 @@ def fit(
 
 def _scale(image: Frame, height: int, width: int, interpolation: str) -> Iterable[Array]:
     """The image's channels at another size."""
+    if interpolation == "draft":
+        pixels = image if isinstance(image, Jpeg) else as_array(image)
+        is_rgb = isinstance(pixels, Jpeg) or (pixels.dtype == np.uint8 and pixels.shape[2] == 3)
+        image, interpolation = reduced(pixels, height, width) if is_rgb else pixels, "bilinear"
     if not isinstance(image, np.ndarray):
         return _to_rgb(image, height, width, interpolation)
     if image.shape[:2] != (height, width):
@@ -177,7 +185,7 @@ def _to_rgb(frame: av.VideoFrame, height: int, width: int, interpolation: str) -
             width=width,
             height=height,
             format="gbrp",
-            interpolation=INTERPOLATIONS[interpolation] | _exactness(frame, height, width),
+            interpolation=_FLAGS[interpolation] | _exactness(frame, height, width),
             **_colour_options(frame),
             **ONE_THREAD,
         )

@@ -13,6 +13,8 @@ from roboreel._core.arrays import Array
 from roboreel._core.clip import Clip, Frame, FrameSpec, Workspace
 from roboreel._core.errors import DataError
 from roboreel._media import yuv
+from roboreel._media.array_clips import EncodedClip
+from roboreel._media.draft import Jpeg, UnusualJpegError
 from roboreel._media.resize import Interpolation, ResizeMode, fit, size_of
 
 _CAMERAS_KEPT = 12
@@ -69,11 +71,35 @@ class ResizingDecoder:
         self, clip: Clip, frames: Sequence[int], targets: Mapping[int, Array]
     ) -> Iterator[tuple[int, Array]]:
         """Yield `frames`, which rise: each in its target if it has one, else in a new array."""
+        if self._interpolation == "draft" and self.format.is_colour:
+            return self._drafts(clip, frames, targets)
+        return self._decode(clip, frames, targets)
+
+    def _decode(
+        self, clip: Clip, frames: Sequence[int], targets: Mapping[int, Array]
+    ) -> Iterator[tuple[int, Array]]:
         for frame, image in clip.decode(frames, _workspaces.of(self)):
-            self._require_fit(image)
-            target = targets[frame] if frame in targets else self.blank()
-            fit(image, target, self._mode, self._interpolation)
-            yield frame, target
+            yield frame, self._fitted(image, targets.get(frame))
+
+    def _drafts(
+        self, clip: Clip, frames: Sequence[int], targets: Mapping[int, Array]
+    ) -> Iterator[tuple[int, Array]]:
+        """JPEGs are scaled by their decoder. The clip decodes all else, and finds any damage."""
+        for place, frame in enumerate(frames):
+            if (jpeg := _stored_jpeg(clip, frame)) is None:
+                yield from self._decode(clip, frames[place:], targets)
+                return
+            try:
+                image = self._fitted(jpeg, targets.get(frame))
+            except UnusualJpegError:
+                ((_, image),) = self._decode(clip, [frame], targets)
+            yield frame, image
+
+    def _fitted(self, image: Frame, target: Array | None) -> Array:
+        self._require_fit(image)
+        target = self.blank() if target is None else target
+        fit(image, target, self._mode, self._interpolation)
+        return target
 
     def decode_group(
         self, clip: Clip, group: range, targets: Mapping[int, Array]
@@ -122,3 +148,9 @@ class ResizingDecoder:
                 f" {expected[0]}x{expected[1]}. Set image_size to give them one size.",
                 "picture-size",
             )
+
+
+def _stored_jpeg(clip: Clip, frame: int) -> Jpeg | None:
+    if isinstance(clip, EncodedClip):
+        return clip.jpeg(frame)
+    return Jpeg.of(data) if (data := clip.encoded(frame)) else None

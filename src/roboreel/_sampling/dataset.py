@@ -58,7 +58,8 @@ class Dataset(BaseDataset):
         resize: "stretch", "pad" (a centred letterbox), "pad_top_left" or "crop" (the centre).
         cache: Whether decoded frames are kept in the machine's frame cache.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
-        interpolation: How frames get to `image_size`: "bilinear", "area" or "lanczos", or a dict.
+        interpolation: How frames get to `image_size`: "bilinear", "area", "lanczos" or "draft",
+            or a dict of those by camera. "draft" lets a JPEG's decoder do most of the scaling.
         image_transforms: A list from `roboreel.transforms`, or a dict of lists by camera.
         transform: A function from a batch of NumPy arrays to a batch, or a list of them. It runs
             after the windows and the image transforms.
