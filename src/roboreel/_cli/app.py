@@ -35,7 +35,7 @@ _MANY_VALUED = {"poses": ("--keys", "--targets"), "sample": ("--cameras",)}
 _LEAVING_OUT = {"convert": "--drop", "train": "--dataset.episodes"}
 
 app = typer.Typer(
-    help="Training batches from LeRobot datasets, MCAP recordings and ROS bags, read in place.",
+    help="Training batches from LeRobot, MCAP, ROS bags, HDF5, Zarr and RLDS, read in place.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -44,7 +44,10 @@ def inspect(
             _print_overview(overview)
         return
     if mapping:
-        raise UsageError("--mapping is for MCAP, ROS bags and other data that have none yet.")
+        raise UsageError(
+            f"{path} opens as it is. --mapping is for MCAP, ROS bags and other data that have"
+            " none yet. Leave it out to see the features."
+        )
     sources = [inspection.describe_source(source) for source in data.sources()]
     if json:
         terminal.print_json(sources[0] if len(sources) == 1 else {"datasets": sources})

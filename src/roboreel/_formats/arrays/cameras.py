@@ -22,7 +22,7 @@ from roboreel.formats import (
     limits,
 )
 
-_ENCODED = (b"\xff\xd8\xff", b"\x89PNG")
+_ENCODED = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*")
 _CAMERA_NAME = re.compile(r"im(a?g)|rgb|colou?r|cam", re.IGNORECASE)
 _OTHER_NAME = re.compile(r"point|xyz|pcd|cloud|normal|flow|seg|mask", re.IGNORECASE)
 _SMALLEST_SIDE = 8
@@ -65,7 +65,7 @@ def is_camera(path: str, array: Stored) -> bool:
 
 
 def is_encoded(array: Stored) -> bool:
-    """Whether rows are JPEG or PNG. One damaged row does not make a camera something else."""
+    """Whether rows are JPEG, PNG or TIFF. One damaged row does not make a camera something else."""
     if not _holds_bytes(array):
         return False
     rows = array.for_camera()

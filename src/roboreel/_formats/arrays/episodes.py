@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import posixpath
 from typing import NamedTuple
@@ -93,6 +94,17 @@ class Listing(NamedTuple):
         self.notices.add("no-split", message)
         return spans
 
+    def from_first_filled(self, spans: dict[int, Span]) -> list[Span]:
+        """Without the empty episodes at the start, which tell nothing about the features."""
+        return list(itertools.dropwhile(self._is_unfilled, spans.values()))
+
+    def _is_unfilled(self, span: Span) -> bool:
+        """Isaac Lab saves a demo that was reset before its first step, with no actions."""
+        if self.layout.declared_length(self.tree, span) != 0:
+            return False
+        actions = self.tree.find(join(span.group, "actions"))
+        return actions is None or not len(actions)
+
     def episodes(self, spans: dict[int, Span], plan: Plan) -> list[Episode]:
         found = [self._episode(number, span, plan) for number, span in spans.items()]
         if found and (last := found[-1]).span.rows is not None:
@@ -103,6 +115,9 @@ class Listing(NamedTuple):
         return [each._replace(task=self._task(each, plan, shared)) for each in found if each.rows]
 
     def _episode(self, number: int, span: Span, plan: Plan) -> Episode:
+        declared = self.layout.declared_length(self.tree, span)
+        if declared == 0 and self._is_unfilled(span):
+            return Episode(self.store, self.layout, span, number, range(0), 0)
         paths = plan.paths if self.options.trim else [plan.anchor]
         lengths = [len(require(self.tree, join(span.group, path), self.store)) for path in paths]
         total, rows = min(lengths), span.rows
@@ -118,7 +133,7 @@ class Listing(NamedTuple):
             episode.refuse_sparse(self.tree, short)
             message = f"has arrays of {total} to {max(lengths)} rows. The first {total} are kept."
             self.notices.add("trimmed", f"{episode.names[-1]} {message}")
-        elif (declared := self.layout.declared_length(self.tree, span)) not in (None, total):
+        elif declared not in (None, total):
             message = f"declares {declared} steps, but {plan.anchor} has {total}, which are used."
             self.notices.add("stale-length", f"{episode.names[-1]} {message}")
         return episode

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterable
 
@@ -36,8 +37,15 @@ def key_of(path: str) -> str:
 
 
 def camera_keys(paths: Iterable[str]) -> dict[str, str]:
-    """Each camera's key, by its path. Those whose last names are the same keep their whole path."""
+    """Each camera's key, by its path.
+
+    Where last names are the same, depth gets "_depth", and others keep their whole path.
+    """
     names = {path: _camera_name(path) for path in paths}
+    counts = Counter(names.values())
+    for path, name in names.items():
+        if counts[name] > 1 and "depth" in posixpath.dirname(path).lower():
+            names[path] = f"{name}_depth"
     counts = Counter(names.values())
     return {
         path: IMAGES + (name if counts[name] == 1 else "_".join(_own_names(path)))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roboreel._formats.arrays.options import ArrayOptions
-from roboreel._formats.arrays.tree import Store, Tree, join, require
+from roboreel._formats.arrays.tree import Array, Store, Stored, Tree, join, require
 from roboreel.formats import DataError, UsageError, limits, natural_key
 
 _RATE_NAMES = ("fps", "frame_rate", "framerate", "frequency", "control_freq", "rate", "hz")
@@ -44,6 +44,7 @@ class Layout:
         jpeg_order: The channel order in which its writer encodes images.
         depth_unit: The unit of its depth images, if that does not follow from their dtype.
         is_known: Whether every array becomes a feature, or only those of the mapping.
+        uneven: How the paths start whose shapes may differ among the episodes of one store.
     """
 
     name = "a mapping"
@@ -51,10 +52,11 @@ class Layout:
     jpeg_order = "rgb"
     depth_unit: str | None = None
     is_known = False
+    uneven: tuple[str, ...] = ()
 
     def spans(self, tree: Tree, store: Store, options: ArrayOptions) -> list[Span]:
         if options.episode_ends:
-            return spans_by_ends(tree, store, options.episode_ends.strip("/"), "")
+            return spans_by_ends(tree, store, options.end_paths, "")
         pattern = options.episode_groups
         if pattern is None and not any(tree.find(p) is not None for p in options.mapped_paths):
             pattern = numbered_groups(tree)
@@ -112,25 +114,40 @@ def as_rate(value: Any) -> float | None:
     return value if is_number and 0 < value < 1e6 else None
 
 
-def spans_by_ends(tree: Tree, store: Store, path: str, group: str) -> list[Span]:
+def spans_by_ends(tree: Tree, store: Store, paths: Sequence[str], group: str) -> list[Span]:
+    """An episode ends wherever one of these arrays says so."""
+    ends = [_ends_in(require(tree, path, store)) for path in paths]
+    stops = ends[0] if len(ends) == 1 else sorted(set().union(*ends))
+    return [Span(group, range(*each)) for each in pairwise([0, *stops])]
+
+
+def are_flags(values: Array) -> bool:
+    """Flags are often stored as numbers."""
+    return values.dtype.kind == "b" or (len(values) > 1 and bool(np.isin(values, (0, 1)).all()))
+
+
+def _ends_in(array: Stored) -> list[int]:
     """From the row after each episode's last, or from a flag on each last row."""
-    array = require(tree, path, store)
-    if len(array.shape) != 1 or array.dtype.kind not in "iub":
-        raise DataError(
-            f"{array.name} should list whole numbers, but is {array.dtype} {list(array.shape)}.",
-            "bad-metadata",
-        )
+    wrong = DataError(
+        f"{array.name} should list whole numbers or flags, but is {array.dtype}"
+        f" {list(array.shape)}.",
+        "bad-metadata",
+    )
+    if len(array.shape) != 1 or array.dtype.kind not in "iubf":
+        raise wrong
     limits.enforce(f"The length of {array.name}", len(array), limits.EPISODE_STEPS)
-    values = array.for_camera().read(0, len(array))
-    ends = np.flatnonzero(values) + 1 if array.dtype.kind == "b" else values
-    bounds = list(pairwise([0, *ends.tolist()]))
-    for number, (start, stop) in enumerate(bounds):
+    if are_flags(values := array.for_camera().read(0, len(array))):
+        return [int(row) + 1 for row in np.flatnonzero(values)]
+    if values.dtype.kind == "f":
+        raise wrong
+    ends: list[int] = values.tolist()
+    for number, (start, stop) in enumerate(pairwise([0, *ends])):
         if stop < start:
             raise DataError(
                 f"{array.name} must rise, but episode {number} ends at {stop}, after {start}.",
                 "bad-metadata",
             )
-    return [Span(group, range(*each)) for each in bounds]
+    return ends
 
 
 def groups_like(tree: Tree, pattern: str) -> list[str]:

@@ -24,7 +24,7 @@ class ArrayOptions(Adjustments):
     features: dict[str, str] = pydantic.Field(default_factory=dict)
     timestamps: str | None = None
     episode_groups: str | None = None
-    episode_ends: str | None = None
+    episode_ends: str | Paths | None = None
     raw_size: tuple[Side, Side] | dict[str, tuple[Side, Side]] | None = None
     stored_depth_unit: Literal["mm", "m"] | None = None
     trim: bool = False
@@ -34,6 +34,11 @@ class ArrayOptions(Adjustments):
     @classmethod
     def _take_one_path_as_a_list(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given
+
+    @property
+    def end_paths(self) -> list[str]:
+        given = [self.episode_ends] if isinstance(self.episode_ends, str) else self.episode_ends
+        return [path.strip("/") for path in given or ()]
 
     @property
     def mapped_paths(self) -> list[str]:

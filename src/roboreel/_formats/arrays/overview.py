@@ -7,13 +7,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from roboreel._formats.arrays import rates
 from roboreel._formats.arrays.cameras import is_camera, is_encoded
 from roboreel._formats.arrays.keys import IMAGES, camera_keys, key_of
-from roboreel._formats.arrays.layout import Layout, Span, groups_like, numbered_groups
+from roboreel._formats.arrays.layout import Layout, Span, are_flags, groups_like, numbered_groups
 from roboreel._formats.arrays.options import ArrayOptions
 from roboreel._formats.arrays.plan import arrays_in, times_among, usual_length
-from roboreel._formats.arrays.tree import Store, Stored, Tree
+from roboreel._formats.arrays.tree import Array, Store, Stored, Tree
 from roboreel.formats import Overview
 
 _ACTION = re.compile(r"action|(^|[/_])(act|cmd|ctrl)|command|target|master|leader", re.IGNORECASE)
@@ -22,7 +24,7 @@ _OTHER = re.compile(
     re.IGNORECASE,
 )
 _ENDS = re.compile(r"(^|/)(ep(isode)?_)?ends$")
-_FLAGS = re.compile(r"(^|/)(dones?|terminals?|is_last)$")
+_FLAGS = re.compile(r"(^|/)(dones?|terminals?|timeouts?|is_last)$")
 _WIDEST_VECTOR = 256
 
 
@@ -83,17 +85,22 @@ def _guess(arrays: Mapping[str, Stored]) -> dict[str, Any]:
     return {option: value for option, value in guessed.items() if value}
 
 
-def _ends_among(arrays: Mapping[str, Stored]) -> str | None:
+def _ends_among(arrays: Mapping[str, Stored]) -> str | list[str] | None:
+    """D4RL flags an end in `terminals` or in `timeouts`."""
     lists = {path: array for path, array in arrays.items() if len(array.shape) == 1}
     for path, array in lists.items():
         if _ENDS.search(path) and array.dtype.kind in "iu":
             return path
+    ends: dict[str, Array] = {}
     for path, array in lists.items():
-        if _FLAGS.search(path) and array.dtype.kind == "b":
+        if _FLAGS.search(path) and array.dtype.kind in "biuf":
             flags = array.read(0, len(array))
-            if flags.sum() > 1 and not (flags[1:] & flags[:-1]).any():
-                return path
-    return None
+            rows = np.flatnonzero(flags)
+            if are_flags(flags) and len(rows) and (np.diff(rows) > 1).all():
+                ends[path] = rows
+    if len(set().union(*ends.values())) < 2:
+        return None
+    return list(ends) if len(ends) > 1 else next(iter(ends))
 
 
 def _tells_rate(tree: Tree, group: str, arrays: Mapping[str, Stored]) -> bool:

@@ -27,6 +27,7 @@ class Plan:
         vectors, features: Everything but cameras, by key.
         cameras: Each camera's array, by key.
         absent: Why an array that one might expect is no feature, by key.
+        unasked: The vectors that neither the layout nor the mapping names.
     """
 
     anchor: str = ""
@@ -34,6 +35,7 @@ class Plan:
     features: dict[str, Feature] = field(default_factory=dict)
     cameras: dict[str, str] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
+    unasked: list[str] = field(default_factory=list)
     language: str | None = None
     times: str | None = None
 
@@ -45,6 +47,11 @@ class Plan:
     def unused_rows(self) -> int:
         """The rows at an episode's end that only give an action to the step before."""
         return max((vector.first for vector in self.vectors.values()), default=0)
+
+    def leave_out(self, key: str, why: str) -> None:
+        self.unasked.remove(key)
+        del self.vectors[key], self.features[key]
+        self.absent[key] = why
 
 
 def arrays_in(tree: Tree, group: str) -> dict[str, Stored]:
@@ -137,8 +144,10 @@ def _add_the_rest(
             plan.absent[key] = f"{path} has {len(array)} rows, not one for each of {length} steps."
         elif has_images:
             cameras.append(path)
-        else:
-            plan.vectors.setdefault(key, Vector([path], is_joined=False))
+        elif key not in plan.vectors:
+            plan.vectors[key] = Vector([path], is_joined=False)
+            if key not in (STATE, ACTION):
+                plan.unasked.append(key)
     if with_cameras:
         plan.cameras = {key: path for path, key in camera_keys(cameras).items()}
 
@@ -150,7 +159,9 @@ def _is_plain(array: Stored, has_images: bool = False) -> bool:
 def _is_text(array: Stored) -> bool:
     if array.dtype.kind not in "SUO" or math.prod(array.shape[1:]) != 1 or not len(array):
         return False
-    return isinstance(array.read(0, 1).flat[0], str | bytes)
+    if not isinstance(first := array.read(0, 1).flat[0], bytes):
+        return isinstance(first, str)
+    return first.decode(errors="ignore").encode() == first
 
 
 def _feature(vector: Vector, arrays: Mapping[str, Stored]) -> Feature:

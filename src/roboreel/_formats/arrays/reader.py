@@ -191,10 +191,12 @@ class ArrayReader(Reader):
         given = options.model_dump(
             mode="json", exclude_defaults=True, exclude={*Orientation._fields}
         )
+        usual = layout.usual_fps if self.info.fps is None else None
+        notes = [f"This layout usually has {usual:g} fps."] if usual else []
         return {
             "format": f"{self._title}, {layout.name}",
             "layout": layout.name,
             "options": given | options.in_force(self._orientations),
-            "notes": layout.notes(options, bool(self._orientations)),
+            "notes": notes + layout.notes(options, bool(self._orientations)),
             "left_out": self.info.absent,
         }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from roboreel._formats.arrays import rates
+from roboreel._formats.arrays import agreement, rates
 from roboreel._formats.arrays.episodes import Episode, Listing
 from roboreel._formats.arrays.layout import Layout
 from roboreel._formats.arrays.options import ArrayOptions
@@ -53,6 +53,7 @@ def survey(
     stated: dict[str, float | None] = {}
     times: dict[str, Array] = {}
     unknown: list[Store] = []
+    first_paths: list[str] = []
     for done, store in enumerate(stores):
         progress(done, len(stores))
         with store.open() as tree:
@@ -60,14 +61,18 @@ def survey(
                 unknown.append(store)
                 continue
             listing = Listing(tree, store, layout, options, notices)
-            if not (spans := listing.spans()):
+            if not (filled := listing.from_first_filled(spans := listing.spans())):
                 notices.add("skipped-file", f"{store.path} has no episodes.")
                 continue
-            first = next(iter(spans.values()))
+            first = filled[0]
             if not found.episodes:
                 arrays = arrays_in(tree, first.group)
+                first_paths = list(arrays)
                 with located(store.path):
                     found.plan = make_plan(arrays, first.group, layout, options)
+            elif layout.is_known:
+                agreement.report_newcomers(listing, first, first_paths)
+            agreement.keep_what_agrees(listing, filled, found.plan)
             episodes = listing.episodes(spans, found.plan)
             found.episodes += episodes
             stated[store.path] = layout.rate(tree, first)

@@ -24,10 +24,12 @@ class Robomimic(Layout):
     """`stated` are the attributes of /data."""
 
     stated: dict[str, Any]
+    masks: list[str]
     name: str = "robomimic"
 
     usual_fps = 20
     is_known = True
+    uneven = ("states", "obs/object", "next_obs/object")
 
     @staticmethod
     def of(tree: Tree) -> Robomimic | None:
@@ -35,16 +37,18 @@ class Robomimic(Layout):
             return None
         stated, groups = tree.attributes("data", _STATED + LANGUAGE), tree.groups(demos[0])
         if "problem_info" in stated or tree.find(f"{demos[0]}/obs/agentview_rgb") is not None:
-            return Robomimic(stated, _LIBERO)
-        if "initial_state" in groups:
-            return Robomimic(stated, _ISAAC_LAB)
-        return Robomimic(stated, "MimicGen") if "datagen_info" in groups else Robomimic(stated)
+            name = _LIBERO
+        elif "initial_state" in groups:
+            name = _ISAAC_LAB
+        else:
+            name = "MimicGen" if "datagen_info" in groups else "robomimic"
+        return Robomimic(stated, tree.paths("mask"), name)
 
     def spans(self, tree: Tree, store: Store, options: ArrayOptions) -> list[Span]:
         return [Span(group) for group in _demos(tree)]
 
     def mask(self, tree: Tree, store: Store, split: str) -> set[str] | None:
-        if not (masks := tree.paths("mask")):
+        if not (masks := self.masks):
             return None
         if split not in masks or (array := tree.find(f"mask/{split}")) is None:
             raise UsageError(f"{store.path} has no mask {split!r}. {suggest(split, masks)}")
@@ -90,9 +94,9 @@ class Robomimic(Layout):
         return length if isinstance(length, int) else None
 
     def notes(self, options: ArrayOptions, has_cameras: bool) -> list[str]:
+        notes = [f"split picks one of its masks: {', '.join(self.masks)}."] if self.masks else []
         if self.name == _ISAAC_LAB:
-            return ["In Isaac Lab's data, observation.actions is the action of the step before."]
-        notes = []
+            notes += ["In Isaac Lab's data, observation.actions is the action of the step before."]
         is_upside_down = self.stated.get("macros_image_convention", "opengl") == "opengl"
         is_turned = options.flip is not None or options.rotate is not None
         if self.name == _LIBERO and has_cameras and is_upside_down and not is_turned:

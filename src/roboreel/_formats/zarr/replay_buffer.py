@@ -34,10 +34,11 @@ class ReplayBuffer(Layout):
         return ReplayBuffer()
 
     def spans(self, tree: Tree, store: Store, options: ArrayOptions) -> list[Span]:
-        return spans_by_ends(tree, store, _ENDS, "data")
+        return spans_by_ends(tree, store, [_ENDS], "data")
 
     def vectors(self, paths: Sequence[str]) -> dict[str, Vector]:
-        vectors = {STATE: Vector(["state"], is_joined=False)} if "state" in paths else {}
+        states = [path for path in ("state", "obs") if path in paths][:1]
+        vectors = {STATE: Vector(states, is_joined=False)} if states else {}
         if self.name == "UMI" and ACTION not in paths:
             robots = range(sum(bool(re.fullmatch(r"robot\d+_eef_pos", path)) for path in paths))
             parts = [f"robot{robot}_{part}" for robot in robots for part in _UMI_PARTS]
