@@ -122,3 +122,15 @@ def test_foxglove_transforms(tmp_path):
 
     episode = poses(tmp_path, [as_json("/tf", at(t), message(t)) for t in ticks(0, 1, 10)])
     assert np.allclose(episode["pose"], [along(t) for t in seconds_of(episode)])
+
+
+@pytest.mark.parametrize("delay", [0, 0.01])
+def test_two_publishers_of_one_frame_are_no_step_of_the_clock(tmp_path, delay):
+    """ROS 1 bags keep a connection for each. Of two with one stamp, tf2 keeps the earlier."""
+    entries = slide(0, 2)
+    for t in ticks(0.5, 1.5, 50):
+        late = t + delay
+        entry = transforms(at(late) + 1, ("base", "hand", at(late), along(late if delay else 9)))
+        entries.append(entry._replace(kind=entry.kind._replace(schema=entry.kind.schema + b"\n")))
+    episode = poses(tmp_path, entries)
+    assert np.allclose(episode["pose"], [along(t, 0, 1) for t in ticks(0, 2, 20)])

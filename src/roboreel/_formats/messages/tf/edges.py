@@ -83,7 +83,7 @@ def has_transforms(message: Any) -> bool:
 
 
 def read_edges(topic: Topic) -> dict[str, Edge]:
-    """In the order of their messages, without the transforms that tf2 would refuse."""
+    """In the order in which they were recorded, without the transforms that tf2 would refuse."""
     pieces: dict[str, list[tuple[str, Ints, Array]]] = defaultdict(list)
     for messages, values, shape in read_runs(topic, (_pick_transforms,)) if topic.count else ():
         names = list(map(frame_name, shape.context))
@@ -92,7 +92,9 @@ def read_edges(topic: Topic) -> dict[str, Edge]:
             if parent and child and parent != child and (is_sound := _is_sound(own)).any():
                 kept = slice(None) if is_sound.all() else is_sound
                 pieces[child].append((parent, messages[kept], own[kept]))
-    return {child: _joined(child, own) for child, own in pieces.items()}
+    # Messages are numbered channel after channel, and a ROS 1 bag has one for each publisher.
+    ranks = np.argsort(topic.recorded_order(), kind="stable") if topic.channels[1:] else None
+    return {child: _joined(child, own, ranks) for child, own in pieces.items()}
 
 
 def _is_sound(values: Array) -> Array:
@@ -101,7 +103,7 @@ def _is_sound(values: Array) -> Array:
     return np.asarray(is_finite & (np.abs(squares - 1) < _NORM_TOLERANCE))
 
 
-def _joined(child: str, pieces: list[tuple[str, Ints, Array]]) -> Edge:
+def _joined(child: str, pieces: list[tuple[str, Ints, Array]], ranks: Ints | None) -> Edge:
     parents, numbers, parts = zip(*pieces, strict=True)
     names = list(dict.fromkeys(parents))
     messages, values = (np.concatenate(each) if each[1:] else each[0] for each in (numbers, parts))
@@ -109,8 +111,8 @@ def _joined(child: str, pieces: list[tuple[str, Ints, Array]]) -> Edge:
     places = np.array([names.index(parent) for parent in parents], np.min_scalar_type(len(names)))
     places = places.repeat(list(map(len, numbers)))
     edge = Edge(child, names, places, messages, seconds * SECOND + nanoseconds, values[:, 2:])
-    is_in_order = (messages[1:] >= messages[:-1]).all()
-    return edge if is_in_order else edge.only(np.argsort(messages, kind="stable"))
+    order = messages if ranks is None else ranks[messages]
+    return edge if (order[1:] >= order[:-1]).all() else edge.only(np.argsort(order, kind="stable"))
 
 
 _FOXGLOVE = {"parent_frame_id", "child_frame_id", "translation", "rotation"}
