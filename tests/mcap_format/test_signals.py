@@ -161,3 +161,52 @@ def test_audio_that_states_no_format_takes_it_from_the_mapping(tmp_path):
     sound |= {"sample_format": "u8", "channels": 1}
     (episode,) = roboreel.open(file, mcap={"features": {"sound": sound}}).episodes
     assert episode["sound"][4].tolist() == [[-1], [0], [0.5]]
+
+
+def typed(kind, topic, time, fields):
+    entry = as_json(topic, at(time), fields)
+    return entry._replace(kind=entry.kind._replace(name=kind))
+
+
+def audio_info(topic, channels, time=0, sample_format="S16LE"):
+    fields = {"channels": channels, "sample_rate": 40, "sample_format": sample_format}
+    return typed("AudioInfo", topic, time, fields | {"coding_format": "wave"})
+
+
+def heard(folder, topic, infos, start=b"", **fields):
+    fields["data"] = base64.b64encode(start + np.arange(4, dtype="<i2").tobytes()).decode()
+    entries = [typed("AudioData", topic, t, fields) for t in long.ticks(0, 1, 10)]
+    mapping = {"features": {"sound": {"topic": topic, "last": 2}}}
+    source = roboreel.open(write_mcap(folder / "0.mcap", infos + entries), mcap=mapping)
+    return (source.episodes[0]["sound"][4] * 2**15).tolist()
+
+
+@pytest.mark.parametrize(
+    ("topic", "own", "other"),
+    [
+        ("/audio_raw", "/audio_info_raw", "/audio_info"),
+        ("/audio", "/audio_info", "/audio_info_raw"),
+        ("/right_audio_stamped", "/right_audio_info", "/left_audio_info"),
+    ],
+)
+def test_each_microphone_has_its_own_info(tmp_path, topic, own, other):
+    assert heard(tmp_path, topic, [audio_info(other, 1), audio_info(own, 2)]) == [[0, 1], [2, 3]]
+
+
+def test_a_message_that_states_its_format_needs_no_info(tmp_path):
+    stated = {"format": "pcm-s16", "number_of_channels": 2}
+    assert heard(tmp_path, "/audio", [audio_info("/audio_info", 1)], **stated) == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("infos", "start", "message"),
+    [
+        ([audio_info("/a_info", 1), audio_info("/b_info", 2)], b"", "/a_info and /b_info"),
+        ([audio_info("/info", 1), audio_info("/info", 2, 0.5)], b"", "several formats"),
+        ([audio_info("/info", 1, sample_format="S24LE")], b"", "s24le"),
+        ([audio_info("/info", 1)], b"RIFF\0\0\0\0WAVE", "WAV"),
+    ],
+)
+def test_the_format_of_audio_is_never_guessed(tmp_path, infos, start, message):
+    with pytest.raises(roboreel.DataError, match=message):
+        heard(tmp_path, "/audio", infos, start)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import base64
+import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Mapping
@@ -19,6 +21,8 @@ from roboreel._formats.messages.topic import Topic
 
 _FORMATS = {"u8": "u1", "s16": "<i2", "s32": "<i4", "f32": "<f4"}
 _TYPED_ARRAYS = ("float32_data", "int32_data", "int16_data", "int8_data", "uint8_data")
+_INFO = ("channels", "sample_format", "sample_rate", "coding_format")
+_STATE_IT = "Give its selector sample_format (s16le, s32le, f32le or u8) and channels."
 
 
 class _Block(NamedTuple):
@@ -34,7 +38,7 @@ class Sound:
     """Reads foxglove.RawAudio, and audio_common's AudioData, AudioDataStamped and AudioStamped."""
 
     def __init__(self, topic: Topic, numbers: Numbers, others: Mapping[str, Topic]) -> None:
-        self._topic, self._info = topic, _info_beside(topic, others)
+        self._topic, self._others = topic, others
         asked = {"sample_format": numbers.sample_format, "channels": numbers.channels}
         self._asked = {name: value for name, value in asked.items() if value}
         self.channels = self._block(topic.first()).samples.shape[1]
@@ -69,18 +73,47 @@ class Sound:
     def _block(self, message: int) -> _Block:
         fields = _flattened(self._topic.decode(message))
         try:
-            return _decoded(self._info | fields | self._asked)
+            info = {} if fields.keys() & {"format", "sample_format"} else self._info
+            return _decoded(info | fields | self._asked)
         except DataError as error:
             raise error.at(self._topic.label(message)) from error
 
+    @functools.cached_property
+    def _info(self) -> dict[str, Any]:
+        """What the AudioInfo topics that may be its own agree on."""
+        topics = _infos_of(self._topic, self._others)
+        stated = [
+            _flattened(topic.decode(message)) | self._asked
+            for topic in topics
+            for first, stop in itertools.pairwise(topic.starts.tolist())
+            for message in ([first, stop - 1] if first < stop else [])
+        ]
+        agreed = {
+            name: stated[0].get(name)
+            for name in _INFO
+            if len({str(each.get(name)) for each in stated}) == 1
+        }
+        if stated and agreed.keys() < {*_INFO} and len(self._asked) < 2:
+            raise DataError(
+                f"several formats are stated for it, on {' and '.join(t.name for t in topics)}."
+                f" {_STATE_IT}",
+                "bad-message",
+            )
+        return agreed
 
-def _info_beside(topic: Topic, topics: Mapping[str, Topic]) -> dict[str, Any]:
-    """audio_capture states its format in an AudioInfo message of the same namespace."""
-    for name, other in topics.items():
-        is_beside = posixpath.dirname(name) == posixpath.dirname(topic.name)
-        if is_beside and other.type.endswith("AudioInfo") and other.count:
-            return _flattened(other.decode(other.first()))
-    return {}
+
+def _infos_of(topic: Topic, topics: Mapping[str, Topic]) -> list[Topic]:
+    """Of the AudioInfo topics in its namespace, those named as it is, or else as no audio is."""
+    namespace = posixpath.dirname(topic.name)
+    beside = [each for each in topics.values() if posixpath.dirname(each.name) == namespace]
+    infos = [each for each in beside if each.type.endswith("AudioInfo") and each.count]
+    taken = [_words(each) for each in beside if is_audio(each)]
+    own = [each for each in infos if _words(each) == _words(topic)]
+    return own or [each for each in infos if _words(each) not in taken]
+
+
+def _words(topic: Topic) -> set[str]:
+    return {*posixpath.basename(topic.name).split("_")} - {"info", "data", "stamped"}
 
 
 def _flattened(message: Any) -> dict[str, Any]:
@@ -98,15 +131,19 @@ def _decoded(fields: Mapping[str, Any]) -> _Block:
     typed = [fields[name] for name in _TYPED_ARRAYS if isinstance(fields.get(name), np.ndarray)]
     stated = str(fields.get("sample_format") or fields.get("format")).lower()
     dtype = _FORMATS.get(re.sub(r"^pcm[-_]|_?le$", "", stated))
-    if not isinstance(channels, int) or channels < 1 or not (typed or dtype):
+    if not (typed or dtype) and stated != "none":
+        known = "s16le, s32le, f32le and u8"
         raise DataError(
-            "it does not say how its samples are stored. Give its selector sample_format (s16le,"
-            " s32le, f32le or u8) and channels.",
-            "bad-message",
+            f"its samples are {stated!r:.40}, but only {known} are read.", "bad-message"
         )
+    if not isinstance(channels, int) or channels < 1 or not (typed or dtype):
+        raise DataError(f"it does not say how its samples are stored. {_STATE_IT}", "bad-message")
     try:
         data = fields.get("data", b"")
         data = base64.b64decode(data) if isinstance(data, str) else data
+        if re.match(rb"(?s)RIFF.{4}WAVE", bytes(data[:12])):
+            fault = "it holds a WAV file's header, but only bare samples are read."
+            raise DataError(fault, "bad-message")
         values = (max(typed, key=len) if typed else np.frombuffer(data, dtype)).reshape(
             -1, channels
         )
