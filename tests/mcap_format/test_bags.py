@@ -19,7 +19,17 @@ from roboreel._storage import spill
 from roboreel._storage.lru import LRUCache
 from tests.fixtures import servers
 from tests.fixtures.bags import database_of, execute, write_bag, write_db3, write_killed_db3
-from tests.fixtures.mcap import MS, START, TELEOP, compressed, joints, teleop, write_mcap
+from tests.fixtures.mcap import (
+    MS,
+    START,
+    TELEOP,
+    Entry,
+    Kind,
+    compressed,
+    joints,
+    teleop,
+    write_mcap,
+)
 from tests.fixtures.reading import command, everything, snapshot
 
 COUNTING = {"actions": ["/n.position"], "fps": 10}
@@ -303,3 +313,18 @@ def test_an_index_that_outgrows_its_memory_gives_the_same_values(write, tmp_path
         assert values.ravel().tolist() == list(range(101))
         assert episode.column("/other.position").values.ravel().tolist() == list(range(0, -51, -1))
         assert not episode.topics["/n"].channels[0].sizes.flags.owndata
+
+
+@pytest.mark.parametrize("field", [b"message_definition=", b"message_xxxxxxxxxx="])
+def test_a_ros1_publisher_that_sent_no_definition(tmp_path, field):
+    """As those behind rosserial do. In ROS 1 a bare Header is that of std_msgs."""
+    kind = Kind("grip/msg/Force", "ros1msg", b"", "ros1")
+    data = struct.pack("<IIIIf", 7, 1, 2, 0, 0.5)
+    path = write_bag(tmp_path / "a.bag", [Entry("/force", kind, START, data)])
+    path.write_bytes(path.read_bytes().replace(b"message_definition=", field))
+    with pytest.raises(DataError, match=r"grip/Force, but the file does not define it"):
+        list(roboreel.mcap.episodes(tmp_path)[0].messages())
+    (folder := tmp_path / "grip" / "msg").mkdir(parents=True)
+    (folder / "Force.msg").write_text("Header header\nfloat32 newtons\n")
+    (message,) = roboreel.mcap.episodes(tmp_path)[0].messages()
+    assert (message.value["header"]["seq"], message.value["newtons"]) == (7, 0.5)

@@ -51,7 +51,7 @@ class Definitions:
     def applied_to(self, channel: Channel) -> Channel:
         """The channel with a definition, if it has none and the files have one."""
         schema = channel.schema
-        if not self.files or channel.encoding != "cdr" or schema is None:
+        if not self.files or channel.encoding not in ("cdr", "ros1") or schema is None:
             return channel
         if schema.data.strip() or "/" not in schema.name:
             return channel
@@ -68,7 +68,8 @@ class Definitions:
             return schema
         sections = [own, *(f"MSG: {key}\n{text}" for key, text in others if text is not None)]
         text = f"\n{SEPARATOR}\n".join(sections)
-        return Schema(schema.name, "ros2msg", text.encode(), origin=digest(text))
+        encoding = "ros1msg" if schema.encoding == "ros1msg" else "ros2msg"
+        return Schema(schema.name, encoding, text.encode(), origin=digest(text))
 
     def _collect(self, package: str, name: str) -> dict[str, str | None]:
         """A type's text, and then the texts of all the types that it uses."""

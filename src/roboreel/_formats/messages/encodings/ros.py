@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.encodings.reader import Number, Reader
-from roboreel._formats.messages.encodings.ros_types import Repeated, Struct, Type, parse_ros_schema
+from roboreel._formats.messages.encodings.ros_types import (
+    Repeated,
+    Struct,
+    Type,
+    parse_ros_schema,
+    undefined,
+)
 
 _CODES = {
     "bool": "?", "byte": "B", "octet": "B", "char": "B", "wchar": "I",
@@ -58,6 +64,7 @@ class RosDecoder:
         if _OPTIONAL.search(idl):
             raise DataError("its schema has @optional members, which are not read.", "bad-schema")
         self._is_ros1_image = is_ros1 and schema.name == "sensor_msgs/Image"
+        self._undefined = "" if self._root.fields or schema.data.strip() else schema.name
         self._is_extensible = _EXTENSIBLE.search(idl) is not None
 
     def __call__(self, reader: Reader) -> Any:
@@ -75,6 +82,8 @@ class RosDecoder:
         rest = reader.data[cursor.at :]
         if self._is_ros1_image and len(rest) == _DEPTH_UNITS.size:  # RealSense's own recorder.
             return message | {"depth_units": reader.number(_DEPTH_UNITS, cursor.at)}
+        if self._is_ros1 and len(rest) and self._undefined:  # rosserial sends no definitions.
+            raise undefined(self._undefined)
         # In XCDR2, four bytes more are the length of a type that is not final.
         if len(rest) >= dialect.widest_alignment and (dialect.is_xcdr2 or any(rest)):
             raise DataError(

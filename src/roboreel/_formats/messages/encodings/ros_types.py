@@ -68,6 +68,14 @@ def is_standard(name: str) -> bool:
     return _standard(_short(name), is_ros1=False) is not None
 
 
+def undefined(name: str) -> DataError:
+    return DataError(
+        f"it uses {name}, but the file does not define it. Put that package's .msg files in the"
+        " dataset's folder, or name their folder with definitions: in the mapping.",
+        "bad-schema",
+    )
+
+
 def _from_idl(text: str) -> dict[str, Any]:
     parts = [part for part in re.split(r"^=+\nIDL: .*$", text, flags=re.MULTILINE) if part.strip()]
     return {_short(k): v for part in parts for k, (_, v) in get_types_from_idl(part).items()}
@@ -143,11 +151,7 @@ class _Resolver:
             return fields
         if (text := derived_definition(key)) is not None:
             return _from_msg(text, key)[key]
-        raise DataError(
-            f"it uses {key}, but the file does not define it. Put that package's .msg files in the"
-            " dataset's folder, or name their folder with definitions: in the mapping.",
-            "bad-schema",
-        )
+        raise undefined(key)
 
     def _type(self, description: Any, depth: int) -> Type:
         node, detail = description

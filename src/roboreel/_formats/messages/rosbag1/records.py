@@ -63,7 +63,10 @@ class Connection(NamedTuple):
 
 def parse_connection(header: Header, data: bytes) -> Connection:
     details = Header(data)
-    kind, definition = details.text(b"type"), details.text(b"message_definition")
+    kind, field = details.text(b"type"), b"message_definition"
+    definition = (
+        details.text(field) if field in details.ends else ""
+    )  # It is as a publisher sent it.
     return Connection(header.integer(b"conn", 4), header.text(b"topic"), kind, definition)
 
 
