@@ -154,3 +154,24 @@ def test_google_storage(tmp_path):
         build(tmp_path / "other", [3, 4, 5])
         with pytest.raises(DataError, match="changed while it was read"):
             source.episodes[0]["action"]
+
+
+def test_a_read_may_be_the_first_request_of_a_process(tmp_path, port, proxy):
+    """As in a worker, which has the listing but no connection. The options hold for it too."""
+    from s3fs import S3FileSystem
+
+    (tmp_path / "a").write_bytes(b"content")
+    options = servers.s3_options(proxy.url) | {
+        "s3_additional_kwargs": {"ExpectedBucketOwner": "123456789012", "ACL": "private"}
+    }
+    url, owners = servers.upload(port, tmp_path, uuid.uuid4().hex), []
+    file, forward = remote.RemoteFolder.open(url, options).file("a"), proxy.answer
+
+    def noting(request):
+        owners.append(request.headers.get("x-amz-expected-bucket-owner"))
+        return forward(request)
+
+    proxy.answer = noting
+    S3FileSystem.clear_instance_cache()
+    assert file.read(0, 7) == b"content"
+    assert owners == ["123456789012"]

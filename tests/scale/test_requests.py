@@ -1,13 +1,16 @@
 """How much is asked of a server, and what is made of its refusals."""
 
 import email.utils
+import gzip
 import itertools
 import os
 import subprocess
 import sys
 import time
 import types
+from urllib.parse import quote, unquote
 
+import fsspec.asyn
 import numpy as np
 import pytest
 
@@ -166,3 +169,66 @@ def test_waiting_has_an_end(tmp_path, clock, stated, message):
         with pytest.raises(DataError, match=message):
             roboreel.open(server.url)
     assert clock.now < retries.LONGEST_WAIT + 1
+
+
+def indexed(folder, prefix=""):
+    """A web server with index pages. Caddy's links start with "./", and Apache's sort the page."""
+
+    def answer(request):
+        if not (path := folder / unquote(request.path).lstrip("/")).is_dir():
+            return servers.file_reply(request, path)
+        names = [prefix + quote(each.name) + "/" * each.is_dir() for each in path.iterdir()]
+        page = "".join(f'<a href="{name}">.</a>' for name in ["../", "?C=N;O=D", *names])
+        return 200, {"Content-Type": "text/html"}, page.encode()
+
+    return answer
+
+
+@pytest.mark.parametrize("prefix", ["", "./"])
+def test_index_pages_lead_to_files_of_any_name(tmp_path, prefix):
+    names = ["100%41", "a b", "day #2/why?", "é"]
+    for name in names:
+        write_mcap(tmp_path / "set" / f"{name}.mcap", teleop(3))
+    with servers.serving(indexed(tmp_path, prefix)) as server:
+        episodes = roboreel.mcap.episodes(f"{server.url}/set")
+        assert {each.name: each.topics["/commands"].count for each in episodes} == {
+            each.name: each.topics["/commands"].count
+            for each in roboreel.mcap.episodes(tmp_path / "set")
+        }
+
+
+def test_a_folder_whose_page_does_not_come_is_not_left_out(tmp_path, clock, monkeypatch):
+    from fsspec.implementations.http import HTTPFileSystem
+
+    ask, resets = HTTPFileSystem._ls, iter([True] * (retries.ATTEMPTS + 1))
+
+    async def reset_at_first(self, url, *others, **options):
+        if url.endswith("/b/") and next(resets, False):
+            raise ConnectionResetError
+        return await ask(self, url, *others, **options)
+
+    monkeypatch.setattr(HTTPFileSystem, "_ls", reset_at_first)
+    monkeypatch.setattr(HTTPFileSystem, "ls", fsspec.asyn.sync_wrapper(reset_at_first))
+    for name in "ab":
+        write_mcap(tmp_path / "set" / name / "0.mcap", teleop(3))
+    with servers.serving(indexed(tmp_path)) as server:
+        with pytest.raises(DataError, match="set/b could not be read"):
+            roboreel.mcap.episodes(f"{server.url}/set")
+        assert len(roboreel.mcap.episodes(f"{server.url}/set")) == 2
+
+
+def test_a_range_is_one_of_the_file_and_not_of_its_gzip(tmp_path, clock):
+    """By RFC 9110, 14.1.2, a range counts the bytes after any content coding."""
+    data = np.random.default_rng(0).integers(0, 16, 1 << 20, np.uint8).tobytes()
+    (tmp_path / "plain").write_bytes(data)
+    (tmp_path / "packed").write_bytes(gzip.compress(data, 1))
+
+    def answer(request):
+        if "gzip" not in request.headers.get("Accept-Encoding", ""):
+            return servers.file_reply(request, tmp_path / "plain")
+        status, headers, body = servers.file_reply(request, tmp_path / "packed")
+        return status, headers | {"Content-Encoding": "gzip"}, body
+
+    with servers.serving(answer) as server:
+        file = remote.RemoteFolder.open(server.url, None).file("plain")
+        assert file.read(300_000, 100) == data[300_000:300_100]

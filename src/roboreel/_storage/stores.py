@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
+import posixpath
 import tempfile
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import fsspec.asyn
 
+from roboreel._core import limits
 from roboreel._core.errors import DataError
-from roboreel._storage.failures import ForbiddenError
+from roboreel._storage.failures import ForbiddenError, MissingError
 from roboreel._storage.object_store import BLOCK, ObjectStore, Stat
 
 LARGEST_IN_MEMORY = 32 * BLOCK
@@ -33,16 +36,15 @@ class S3Store(ObjectStore):
     is_pinned = True
 
     def _read(self, system: Any, relative: str, stat: Stat, start: int, stop: int) -> bytes:
-        async def get() -> bytes:
-            bucket, key, _ = system.split_path(self._path(relative))
-            client, span = await system.get_s3(bucket), f"bytes={start}-{stop - 1}"
-            reply = await client.get_object(
-                Bucket=bucket, Key=key, Range=span, IfMatch=stat.version, **system.req_kw
-            )
-            async with reply["Body"]:
-                return bytes(await reply["Body"].read())
+        bucket, key, _ = system.split_path(self._path(relative))
+        asked = {"Range": f"bytes={start}-{stop - 1}", "IfMatch": stat.version, **system.req_kw}
+        body = system.call_s3("get_object", Bucket=bucket, Key=key, **asked)["Body"]
 
-        return bytes(fsspec.asyn.sync(system.loop, get))
+        async def receive() -> bytes:
+            async with body:
+                return bytes(await body.read())
+
+        return bytes(fsspec.asyn.sync(system.loop, receive))
 
 
 class WebStore(ObjectStore):
@@ -68,20 +70,35 @@ class WebStore(ObjectStore):
 
     def links(self, relative: str) -> list[str]:
         """The files that the index pages lead to, if there are any."""
-        root = self._root + "/"
         try:
-            found = self._request(
-                self.locate(relative), lambda system: system.find(self._path(relative) + "/")
-            )
+            waiting = self._links_on(relative)
         except DataError:
-            found = []
-        if not found and self._forbidden and not self._has_answered:
+            waiting = set()
+        if not waiting and self._forbidden and not self._has_answered:
             raise self.missing(min(self._forbidden))
-        return [
-            unquote(path.removeprefix(root))
-            for path in found
-            if path.startswith(root) and not path.endswith("/")
-        ]
+        files = []
+        while waiting:  # fsspec's own walk leaves out a folder whose page it fails to fetch.
+            if not (path := waiting.pop()).endswith("/"):
+                files.append(path)
+                continue
+            limits.enforce(f"The depth of {self.locate(path)}", path.count("/"), limits.NESTING)
+            with contextlib.suppress(MissingError):
+                waiting |= self._links_on(path.rstrip("/"))
+        return files
+
+    def _links_on(self, folder: str) -> set[str]:
+        """Those that lead below it, as relative paths. A folder's ends with a slash."""
+        page, prefix = super()._path(quote(folder)) + "/", "" if folder == "." else f"{folder}/"
+        links = self._request(
+            self.locate(folder), lambda system: system.ls(page + self._query, detail=False)
+        )
+        names = (link.removeprefix(page) for link in links if link.startswith(page))
+        paths = (urlsplit(f"./{name}").path for name in names)
+        return {
+            prefix + name + "/" * path.endswith("/")
+            for path in paths
+            if (name := posixpath.normpath(unquote(path))).partition("/")[0] not in (".", "..")
+        }
 
     def missing(self, relative: str) -> DataError:
         if relative not in self._forbidden:
@@ -95,7 +112,7 @@ class WebStore(ObjectStore):
     def _read(
         self, system: Any, relative: str, stat: Stat, start: int, stop: int
     ) -> bytes | mmap.mmap:
-        headers = {**self._options.get("headers", {}), "Range": f"bytes={start}-{stop - 1}"}
+        headers = {**self._options.get("headers", {}), **_asking_for(start, stop)}
         with tempfile.SpooledTemporaryFile(LARGEST_IN_MEMORY) as reply:
             system.get_file(self._path(relative), reply, headers=headers)
             if (size := reply.tell()) == stop - start < stat.size:
@@ -106,7 +123,7 @@ class WebStore(ObjectStore):
             return mmap.mmap(reply.fileno(), size, access=mmap.ACCESS_READ)
 
     def _path(self, relative: str) -> str:
-        return super()._path(relative) + self._query
+        return super()._path(quote(relative)) + self._query
 
 
 class HubStore(ObjectStore):
@@ -146,8 +163,13 @@ class HubStore(ObjectStore):
         name = self._folder if relative == "." else f"{self._folder}/{relative}".lstrip("/")
         reply = get_session().get(
             hf_hub_url(repo, name, repo_type=kind, revision=commit, endpoint=system.endpoint),
-            headers=build_hf_headers(token=system.token) | {"Range": f"bytes={start}-{stop - 1}"},
+            headers=build_hf_headers(token=system.token) | _asking_for(start, stop),
             timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
         )
         hf_raise_for_status(reply)
         return bytes(reply.content)
+
+
+def _asking_for(start: int, stop: int) -> dict[str, str]:
+    """A server that may compress a file would count the range in the compressed bytes."""
+    return {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
