@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from roboreel._tools.convert.api import convert
     from roboreel._tools.writing.writer import Writer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DataError",

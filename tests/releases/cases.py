@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import json
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 import roboreel
 from roboreel import Dataset, Loader, Mixture, Sampler, transforms
 from tests.fixtures.lerobot import FRONT, WRIST, build
+from tests.fixtures.long_recording import JOINTS
 from tests.fixtures.mcap import TOP
 from tests.fixtures.reading import everything
 from tests.fixtures.video import shown
@@ -271,7 +273,9 @@ def dataset_stats(folder):
         "dataset_stats": str(folder / "dataset_stats.json"),
         "embodiment_datasets.desk.val_set_proportion": 0,
     }
-    dataset = roboreel.from_config(folder / "robots.yaml", overrides=overrides)
+    with warnings.catch_warnings():  # Since 0.2.0 the note says which data was measured.
+        warnings.filterwarnings("ignore", ".*was measured on other data")
+        dataset = roboreel.from_config(folder / "robots.yaml", overrides=overrides)
     batch = dataset.batch(range(len(dataset)))
     return {key: batch[key] for key in ("action", "proprio")}
 
@@ -311,3 +315,104 @@ def resumed_conversions(folder):
         assert result.returncode == 0, result.stderr
         found[name] = _as_numbers(everything(folder / name))
     return found
+
+
+def shares(folder):
+    members = [_dataset(folder, name, image_size=8) for name in ("video", "monday")]
+    return Mixture(members, probabilities=[0.8, 0.2], seed=4)
+
+
+ROLLING = {"shuffle": "rolling", "shuffle_window": 96}
+
+
+@case
+def rolling_orders(folder):
+    dataset = _dataset(folder, image_size=8)
+    return {
+        "usual window": _orders(dataset, "rolling"),
+        "small window": _orders(dataset, **ROLLING),
+        "echo": _orders(dataset, **ROLLING, echo=3),
+        "mixture": _orders(shares(folder), **ROLLING),
+    }
+
+
+@case
+def weighted_orders(folder):
+    steps = _dataset(folder, keys=["action"], sample_weights=np.arange(330) % 4 / 2)
+    return {
+        "probabilities": _orders(shares(folder), True),
+        "fractions": _orders(_mixture(folder, [1.5, 2.25]), True),
+        "sample_weights": _orders(steps, True),
+        "steps": _served(Loader(shares(folder), 32, seed=1).steps(25)),
+    }
+
+
+@case
+def rolling_state(folder):
+    state = json.loads((folder / "rolling_state.json").read_text())
+    found = {}
+    for rank in range(3):
+        loader = Loader(shares(folder), 7, **ROLLING, echo=2, rank=rank, world_size=3)
+        loader.load_state_dict(state)
+        found[f"rank {rank}"] = _served(loader.steps(40))
+    return found
+
+
+@case
+def dataset_draws(folder):
+    t = transforms
+    chains = {
+        "rotation": [t.RandomRotation(degrees=20, interpolation="bilinear")],
+        "affine": [t.RandomAffine(degrees=10, translate=(0.2, 0.2), scale=(0.8, 1.2), shear=8)],
+        "resized crop": [t.RandomResizedCrop(size=(24, 32))],
+        "subset": [
+            t.RandomSubsetApply(
+                transforms=[t.AdditiveBrightness(max_delta=0.3), t.SharpnessJitter(sharpness=0.9)],
+                n_subset=1,
+            )
+        ],
+        "apply": [t.RandomApply(transforms=[t.RandomCrop(size=(48, 64), padding=6)])],
+        "shared": [t.SharedDraw(transforms=[t.RandomScaleCrop(scale=0.6)])],
+        "dropout": [t.CameraDropout(p=0.5)],
+    }
+    found = {}
+    for name, chain in chains.items():
+        options = {"image_transforms": chain, "transform": t.StateDropout(p=0.5), "seed": 5}
+        batch = _dataset(folder, "monday", **options).batch([1, 6], 2)
+        found[name] = {
+            "pixels": _levels(np.concatenate([batch[FRONT], batch[WRIST]])),
+            "state": batch["observation.state"],
+        }
+    return found
+
+
+@case
+def point_draws(folder):
+    mapping = JOINTS | {"features": {"cloud": {"topic": "/points", "points": 8}}}
+    dataset = Dataset(roboreel.open(folder / "clouds.mcap", mcap=mapping), seed=3)
+    return {f"epoch {epoch}": dataset.batch(range(4), epoch)["cloud"] for epoch in (0, 1)}
+
+
+@case
+def splits(folder):
+    source = roboreel.open(build(folder / "many", [2] * 40, cameras=()))
+    return {
+        f"seed {seed} by {by} {name}": [len(part.episodes), *everything(part)["action"][:, 0]]
+        for seed, by in itertools.product((0, 1), (None, "task"))
+        for name, part in source.split({"train": 0.8, "val": 0.2}, seed=seed, by=by).items()
+    }
+
+
+@case
+def dataset_processor(folder):
+    processor = roboreel.Processor.load(folder / "processor-dataset.json")
+    observation = {"observation.state": np.array([0.5, -1.25, 2], np.float32)}
+    observation |= {FRONT: textured(3), WRIST: textured(4)}
+    prepared = processor.prepare(observation)
+    action = (np.arange(6, dtype=np.float32).reshape(2, 3) - 2) / 8
+    return {
+        "pixels": _levels(prepared[FRONT][None]),
+        "state": prepared["observation.state"],
+        "restore": processor.restore(action, observation),
+        "fps": processor.fps,
+    }

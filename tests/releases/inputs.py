@@ -6,12 +6,14 @@ import numpy as np
 import yaml
 
 import roboreel
+from roboreel import transforms
+from tests.fixtures import long_recording as long
 from tests.fixtures.configs import embodiment, part
 from tests.fixtures.lerobot import FRONT, WRIST, build, state
 from tests.fixtures.mcap import TELEOP, teleop, write_mcap
 from tests.fixtures.video import HEIGHT, WIDTH, numbered
 from tests.releases import replay
-from tests.releases.cases import SUBJECTS, textured
+from tests.releases.cases import ROLLING, SUBJECTS, shares, textured
 
 MAPPING = TELEOP | {
     "actions": [{"topic": "/commands", "field": "position", "align": "linear", "offset": 0.005}],
@@ -34,6 +36,9 @@ def write_datasets(folder):
     build(folder / "lerobot", (4, 3, 5))
     for episode in range(3):
         write_mcap(folder / f"mcap/{episode}.mcap", teleop(4, first=4 * episode))
+    points = [[[k, n, 0] for n in range(30)] for k in range(5)]
+    clouds = [long.cloud(long.at(k / 10), cloud) for k, cloud in enumerate(points)]
+    write_mcap(folder / "clouds.mcap", long.arm(0, 0.5) + clouds)
     _write_stills(folder / "monday", "v3.0", [range(1000, 1005), range(1005, 1008)])
     _write_stills(folder / "tuesday", "v2.1", [range(2000, 2003), range(2003, 2007)])
     features = _NUMBERS | {FRONT: {"dtype": "video", "shape": [HEIGHT, WIDTH, 3]}, WRIST: _STILL}
@@ -114,6 +119,12 @@ def write_processors(folder):
     robots = roboreel.from_config(folder / "robots.yaml")
     robots.processors["mobile"].save(folder / "processor-mixed.json")
     robots.save_statistics(folder / "dataset_stats.json")
+    source, options = roboreel.open(folder / "monday"), {"windows": {"action": range(2)}}
+    relative = transforms.RelativeActions(exclude=["c"])
+    measured = roboreel.statistics(roboreel.Dataset(source, transform=relative, **options))
+    recipe = [relative, transforms.NormalizeFeatures(statistics=measured)]
+    dataset = roboreel.Dataset(source, image_size=(12, 16), transform=recipe, **options)
+    roboreel.Processor.from_dataset(dataset).save(folder / "processor-dataset.json")
 
 
 def write_loader_states(folder):
@@ -131,6 +142,9 @@ def write_loader_states(folder):
             states[f"{subject} {shuffle} once"] = saved
             states[f"{subject} {shuffle} twice"] = _after_three_batches(second)
     _write_json(folder / "loader_states.json", states)
+    loader = roboreel.Loader(shares(folder), 5, seed=3, echo=2, rank=0, world_size=2, **ROLLING)
+    list(loader.steps(80))
+    _write_json(folder / "rolling_state.json", loader.state_dict())
 
 
 def _after_three_batches(loader):
