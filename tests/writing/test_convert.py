@@ -87,6 +87,27 @@ def test_clips_with_b_frames_join(tmp_path):
     assert shown(decode_all(video_file(out))) == list(range(23))
 
 
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_a_cut_from_an_open_gop_is_copied_but_follows_no_other(tmp_path, codec, caplog):
+    source = build(tmp_path / "in", [12] * 3, codec=codec, gop=4, b_frames=2, open_gop=True)
+    with av.open(video_file(source)) as container:
+        frames = list(container.decode(video=0))
+    last = next(n for n in (3, 2, 1) if frames[n].pict_type == av.video.frame.PictureType.P)
+    view = roboreel.open(source).trim(lambda _: slice(4, 5 + last))
+    roboreel.convert(view, tmp_path / "out")
+    assert "re-encoded" not in caplog.text
+    kept = [start + n for start in (4, 16, 28) for n in range(last + 1)]
+    found = [decode_all(path) for path in sorted((tmp_path / "out").rglob("*.mp4"))]
+    np.testing.assert_array_equal(np.concatenate(found), decode_all(video_file(source))[kept])
+    assert shown(everything(tmp_path / "out")[FRONT]) == kept
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_whole_videos_share_a_file(tmp_path, codec):
+    source = build(tmp_path / "in", [6, 6], "v2.1", codec=codec, gop=4, open_gop=True)
+    assert shown(decode_all(video_file(converted(source, tmp_path / "out")))) == list(range(12))
+
+
 @pytest.mark.parametrize("to", ["v3.0", "v2.1"])
 def test_unknown_metadata_and_side_files_are_kept(tmp_path, to):
     source = build(tmp_path / "in", [2, 2])

@@ -12,7 +12,7 @@ from roboreel._media.packets import Codec
 _START_CODE = b"\0\0\1"
 _H264_IDR, _H264_SETS, _RECOVERY_POINT = 5, (7, 8), b"\x06\x06"
 _B_SLICE, _I_SLICE = 1, 2
-_HEVC_KEYS, _HEVC_SETS = range(16, 22), (32, 33, 34)
+_HEVC_KEYS, _HEVC_IDR, _HEVC_SETS = range(16, 22), (19, 20), (32, 33, 34)
 _AV1_SEQUENCE_HEADER, _AV1_FRAMES, _AV1_DELIMITER = 1, (3, 6), b"\x12\0"
 _HEADER_BYTES = 64
 _VP9_MARKER, _VP9_SUPERFRAME = 2, 6
@@ -24,15 +24,21 @@ def annex_b_units(packet: bytes) -> Iterator[bytes]:
 
 
 def is_idr(packet: bytes, codec: Codec) -> bool:
-    """Whether an H.264 packet cuts all ties to the frames before it."""
-    if codec.extradata[:1] != b"\1" or len(codec.extradata) < 5:
-        return any(unit[0] & 31 == _H264_IDR for unit in annex_b_units(packet))
-    width, at = (codec.extradata[4] & 3) + 1, 0
+    """Whether an H.264 or HEVC packet cuts all ties to the frames before it."""
+    if codec.name == "hevc":
+        return any(first >> 1 & 63 in _HEVC_IDR for first in _first_bytes(packet, codec, 21))
+    return any(first & 31 == _H264_IDR for first in _first_bytes(packet, codec, 4))
+
+
+def _first_bytes(packet: bytes, codec: Codec, width_at: int) -> Iterator[int]:
+    """Of each NAL unit. MP4's extradata says at `width_at` how many bytes a unit's length has."""
+    if codec.extradata[:1] != b"\1" or len(codec.extradata) <= width_at:
+        yield from (unit[0] for unit in annex_b_units(packet))
+        return
+    width, at = (codec.extradata[width_at] & 3) + 1, 0
     while at + width < len(packet):
-        if packet[at + width] & 31 == _H264_IDR:
-            return True
+        yield packet[at + width]
         at += width + int.from_bytes(packet[at : at + width], "big")
-    return False
 
 
 class PacketFacts(NamedTuple):

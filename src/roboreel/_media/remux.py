@@ -10,6 +10,7 @@ import av
 import numpy as np
 
 from roboreel._core.arrays import Ints, starts_of
+from roboreel._media.bitstream import is_idr
 from roboreel._media.decoder import Video, make_packet
 from roboreel._media.encoder import frame_rate
 
@@ -44,6 +45,12 @@ def cut(video: Video, frames: range | Ints) -> Cut | None:
     ):
         return None
     return Cut(video, range(first, first + len(packets)))
+
+
+def can_follow(video: Video) -> bool:
+    """Whether it may come after another. An open GOP's keyframe counts on from earlier frames."""
+    codec = video.index.codec
+    return codec.name not in ("h264", "hevc") or is_idr(video.packets(0, 1)[0], codec)
 
 
 def join(path: Path, cuts: Sequence[Cut], fps: float) -> None:

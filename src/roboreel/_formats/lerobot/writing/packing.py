@@ -8,6 +8,7 @@ file in them. Between the two swaps the rows' pointers are stale, which no reade
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 import os
 import re
@@ -26,7 +27,7 @@ from roboreel._formats.lerobot.paths import fill
 from roboreel._formats.lerobot.writing.draft import parquet_writer
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, V3_EPISODES, Layout
 from roboreel._media.container import VideoFile
-from roboreel._media.remux import Cut, join
+from roboreel._media.remux import Cut, can_follow, join
 from roboreel._storage.durable import exchange, flush, place
 from roboreel._storage.files import File, Folder
 
@@ -131,8 +132,9 @@ def _pack_videos(
     packed: list[_Pointer] = []
     starts: list[float] = []
     stops: list[float] = []
-    codecs = [video.index.codec for video in videos]
-    for group in _groups([video.size for video in videos], layout.file_bytes("video"), codecs):
+    runs = itertools.accumulate(int(not can_follow(video)) for video in videos)
+    kinds = [(video.index.codec, run) for video, run in zip(videos, runs, strict=True)]
+    for group in _groups([video.size for video in videos], layout.file_bytes("video"), kinds):
         pointer = next(free)
         staged = root / STAGING / f"packed-{layout.video_keys.index(key)}.mp4"
         cuts = [Cut(videos[i], range(len(videos[i].index))) for i in group]
