@@ -2,14 +2,17 @@
 
 import io
 import itertools
+import json
 import shutil
 import time
 
 import numpy as np
 import simplejpeg
 import zstandard
+from mcap.reader import make_reader
 from mcap.records import Chunk
 from mcap.stream_reader import StreamReader
+from mcap_protobuf.decoder import DecoderFactory
 from rosbags.highlevel import AnyReader
 from zlib_ng import zlib_ng
 
@@ -30,6 +33,7 @@ from benchmarks.harness import (
 )
 from benchmarks.loading import decode_all
 from tests.fixtures import bags, mcap
+from tests.fixtures.protobufs import protobuf_type
 
 TOPICS = ["/joint_states", "/commands"]
 CAMERAS = ["/front/image", "/side/image", "/wrist/image"]
@@ -141,6 +145,69 @@ def joints_from_bags():
         yield Row(work, ours, "s", peer, "rosbags")
 
 
+def encoded_messages(encoding, duration):
+    """The fields of a JointState."""
+    arrays = ("position", "velocity", "effort")
+    make, kind = protobuf_type(
+        {
+            "Joints": [
+                "Time stamp",
+                "repeated string name",
+                *(f"repeated double {a}" for a in arrays),
+            ],
+            "Time": ["int64 seconds", "int32 nanos"],
+        }
+    )
+    values = data.motion(500 * duration, 3 * 14).astype(float).reshape(-1, 3, 14)
+    for tick, topic in itertools.product(range(len(values)), TOPICS):
+        time = mcap.START + 2 * tick * mcap.MS
+        fields = {"stamp": {"seconds": time // 10**9, "nanos": time % 10**9}, "name": NAMES}
+        fields |= zip(arrays, (values[tick] * len(topic)).tolist(), strict=True)
+        if encoding == "JSON":
+            yield mcap.as_json(topic, time, fields)
+        else:
+            yield mcap.Entry(topic, kind, time, make(**fields).SerializeToString())
+
+
+def encoded_file(encoding, duration):
+    def make(folder):
+        mcap.write_mcap(folder / "0.mcap", encoded_messages(encoding, duration))
+
+    return once(f"joints-{duration}s-{encoding}", make) / "0.mcap"
+
+
+def with_protobuf_support(path):
+    columns = {topic: [] for topic in TOPICS}
+    with path.open("rb") as file:
+        reader = make_reader(file, decoder_factories=[DecoderFactory()])
+        for _, channel, _, decoded in reader.iter_decoded_messages(TOPICS):
+            columns[channel.topic].append(decoded.position[:])
+    return [np.array(column) for column in columns.values()]
+
+
+def with_json_loads(path):
+    columns = {topic: [] for topic in TOPICS}
+    with path.open("rb") as file:
+        for _, channel, message in make_reader(file).iter_messages(TOPICS):
+            columns[channel.topic].append(json.loads(message.data)["position"])
+    return [np.array(column) for column in columns.values()]
+
+
+def other_encodings():
+    for encoding, (name, official) in {
+        "protobuf": ("mcap-protobuf-support", with_protobuf_support),
+        "JSON": ("mcap and json.loads", with_json_loads),
+    }.items():
+        small, path = (encoded_file(encoding, duration) for duration in (1, 120))
+        np.testing.assert_array_equal(with_roboreel(path), official(path))
+        turns = ((cold_seconds, read, path, small) for read in (with_roboreel, official))
+        ours, peer = map(min, in_turns(*turns))
+        note = f"unpacking alone: {isolated(unpacking_seconds, path):.3f} s"
+        yield Row(
+            f"two 500 Hz topics of 14 joints, 2 minutes, in {encoding}", ours, "s", peer, name, note
+        )
+
+
 def write_attachments(folder, episodes=4, steps=500):
     camera_streams = [data.footage(number, 480, 640) for number in range(3)]
     stamps = [mcap.START + step * 33_333_333 for step in range(steps)]
@@ -249,4 +316,4 @@ def opening():
     yield Row("opening 1,000 episodes, second time", isolated(opening_seconds, root), "s")
 
 
-SUITES = [joints, joints_from_bags, attachments, memory, opening]
+SUITES = [joints, joints_from_bags, other_encodings, attachments, memory, opening]

@@ -15,6 +15,8 @@ TARGETS = [
     "idl",
     "rvl",
     "flatbuffers",
+    "protobuf_batch",
+    "json_batch",
     "metadata",
     "selectors",
     "spans",
@@ -25,7 +27,12 @@ TARGETS = [
 
 def fuzz(name):
     with atheris.instrument_imports(include=["roboreel"]):
-        from roboreel._formats.messages.encodings import flatbuffer, ros  # noqa: F401
+        from roboreel._formats.messages.encodings import (  # noqa: F401
+            flatbuffer,
+            json_template,
+            protobuf_template,
+            ros,
+        )
         from roboreel._formats.rlds import reader  # noqa: F401
         from tests.fixtures import mutating
 

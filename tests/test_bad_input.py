@@ -26,6 +26,8 @@ from tests.fixtures.video import numbered, still
         "idl",
         "rvl",
         "flatbuffers",
+        "protobuf_batch",
+        "json_batch",
         "metadata",
         "selectors",
         "tfrecord",

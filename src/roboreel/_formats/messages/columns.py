@@ -2,7 +2,8 @@
 
 Messages of one size are stacked into a matrix. One of them is traced, the others are checked to
 agree with it in every byte that decided its layout, and the field is then a slice of the matrix.
-Whatever does not fit that goes through the general decoder.
+Protobuf and JSON, whose numbers vary in length, are matched against a template instead. Whatever
+does not fit goes through the general decoder.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from roboreel._formats.messages.containers.stack import Stack
 from roboreel._formats.messages.encodings.decoding import Decoder
 from roboreel._formats.messages.encodings.reader import Located, Tracer
 from roboreel._formats.messages.fields import FieldPath, Shape, pick
+from roboreel._formats.messages.runs import Found, Run, common_type, side_by_side
+from roboreel._formats.messages.templates import by_templates
 from roboreel._formats.messages.topic import Topic
 
 _LARGEST_STACKED = 1 << 16
@@ -33,22 +36,13 @@ _MOST_LAYOUTS = 64
 """For one size of message. Beyond it the layout is taken to vary."""
 
 
-class Run(NamedTuple):
-    """Messages in which the field has one shape."""
-
-    messages: Ints
-    values: Array
-    """[messages, width]"""
-    shape: Shape
-
-
 class _Layout:
     def __init__(self, decoder: Decoder, message: Array, path: FieldPath) -> None:
         tracer = Tracer(message.tobytes())
         self._leaves, self.shape = pick(decoder.read(tracer), path)
         self._columns = np.flatnonzero(tracer.deciding)
         self._bytes = message[self._columns]
-        self._dtype = _common_type(self._leaves)
+        self._dtype = common_type(self._leaves)
         self._leaves = _merged(self._leaves)
 
     def fits(self, stack: Stack) -> Array:
@@ -68,7 +62,11 @@ class _Layout:
             else np.broadcast_to(leaf, (stack.count, np.size(leaf)))
             for leaf in self._leaves
         ]
-        return _side_by_side(columns, stack.count, self._dtype)
+        return side_by_side(columns, stack.count, self._dtype)
+
+
+_Layouts = dict[tuple[Decoder, int], list[_Layout]]
+"""Those met so far, for each size of message."""
 
 
 def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]:
@@ -93,16 +91,29 @@ def read_runs(topic: Topic, path: FieldPath, *, trace: bool = True) -> list[Run]
 
 
 def _pieces(topic: Topic, path: FieldPath, trace: bool) -> Iterator[Run]:
-    layouts: dict[tuple[Decoder, int], list[_Layout]] = defaultdict(list)
-    for channel, start, places in topic.blocks():
-        decoder, is_read = topic.decoder(channel), np.zeros(len(places), bool)
-        if trace and decoder.is_traceable:
-            for own, stack in _stacks(channel, places, decoder):
-                for run in _traced(start + own, stack, decoder, path, layouts[decoder, stack.size]):
-                    is_read[run.messages - (start + places[0])] = True
-                    yield run
-        for message in (start + places[~is_read]).tolist():
-            yield read_one(topic, message, path)
+    layouts: _Layouts = defaultdict(list)
+    for (channel, start), own in itertools.groupby(topic.blocks(), lambda block: block[:2]):
+        decoder, blocks = topic.decoder(channel), (places for *_, places in own)
+        if not trace:
+            found: Iterator[Found] = ((places, []) for places in blocks)
+        elif decoder.template:
+            found = by_templates(channel, blocks, decoder.template, path)
+        else:
+            found = ((b, _by_tracing(channel, b, decoder, path, layouts)) for b in blocks)
+        for places, runs in found:
+            is_read = np.zeros(len(places), bool)
+            for run in runs:
+                is_read[run.messages - places[0]] = True
+                yield run._replace(messages=start + run.messages)
+            for message in (start + places[~is_read]).tolist():
+                yield read_one(topic, message, path)
+
+
+def _by_tracing(
+    channel: Channel, places: Ints, decoder: Decoder, path: FieldPath, layouts: _Layouts
+) -> Iterator[Run]:
+    for own, stack in _stacks(channel, places, decoder):
+        yield from _traced(own, stack, decoder, path, layouts[decoder, stack.size])
 
 
 def _joined(runs: list[Run]) -> list[Run]:
@@ -127,7 +138,7 @@ def read_one(topic: Topic, message: int, path: FieldPath) -> Run:
         leaves, shape = pick(decoded, path)
     except DataError as error:
         raise error.at(topic.label(message)) from error
-    values = _side_by_side([np.reshape(leaf, (1, -1)) for leaf in leaves], 1, _common_type(leaves))
+    values = side_by_side([np.reshape(leaf, (1, -1)) for leaf in leaves], 1, common_type(leaves))
     return Run(np.array([message]), values, shape)
 
 
@@ -195,27 +206,3 @@ def _merged(leaves: Sequence[Any]) -> list[Any]:
         else:
             merged.append(leaf)
     return merged
-
-
-def _common_type(leaves: Sequence[Any]) -> np.dtype[Any]:
-    """Arrays keep their type. Scalars are widened as Python widens them, so both paths agree."""
-
-    def kind(leaf: Any) -> Any:
-        dtype = leaf.dtype if hasattr(leaf, "dtype") else np.asarray(leaf).dtype
-        is_array = isinstance(leaf, np.ndarray) or (
-            isinstance(leaf, Located) and leaf.count is not None
-        )
-        if is_array or dtype == np.uint64:
-            return dtype.newbyteorder("=")
-        return {"b": bool, "f": np.float64}.get(dtype.kind, np.int64)
-
-    return np.result_type(*{np.dtype(kind(leaf)) for leaf in leaves} or [np.float64])
-
-
-def _side_by_side(columns: Sequence[Array], rows: int, dtype: np.dtype[Any]) -> Array:
-    if not columns:
-        return np.empty((rows, 0), dtype)
-    if len(columns) == 1 and columns[0].dtype == dtype:
-        return columns[0]
-    with np.errstate(invalid="ignore"):
-        return np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")

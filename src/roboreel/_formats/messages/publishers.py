@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from roboreel._core.arrays import Ints
-from roboreel._formats.messages.columns import Run
+from roboreel._formats.messages.runs import Run
 from roboreel._formats.messages.topic import Topic
 
 _Names = frozenset[str]

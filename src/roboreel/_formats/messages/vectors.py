@@ -10,9 +10,10 @@ import numpy as np
 
 from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError, suggest
-from roboreel._formats.messages.columns import Run, read_one, read_runs
+from roboreel._formats.messages.columns import read_one, read_runs
 from roboreel._formats.messages.fields import FieldPath, Shape
 from roboreel._formats.messages.publishers import by_publisher
+from roboreel._formats.messages.runs import Run
 from roboreel._formats.messages.topic import Topic
 
 

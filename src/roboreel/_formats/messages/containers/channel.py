@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from roboreel._core.arrays import Ints
+from roboreel._formats.messages.containers.ragged import Ragged
 from roboreel._formats.messages.containers.stack import Stack
 from roboreel._storage.files import File
 
@@ -49,6 +50,9 @@ class Channel(Protocol):
 
     def stack(self, messages: Ints) -> Stack:
         """Rising messages of one size and chunk."""
+
+    def ragged(self, messages: Ints) -> Ragged:
+        """Rising messages of one chunk."""
 
 
 class AttachmentPlace(NamedTuple):

@@ -13,6 +13,7 @@ from roboreel._core.errors import DataError
 from roboreel._core.threads import core_count, map_ahead
 from roboreel._formats.messages.containers.blocks import Block, read_block
 from roboreel._formats.messages.containers.channel import Schema
+from roboreel._formats.messages.containers.ragged import Ragged
 from roboreel._formats.messages.containers.stack import Stack, gather
 from roboreel._storage.files import File
 from roboreel._storage.lru import MemoryCache
@@ -22,10 +23,10 @@ T = TypeVar("T")
 _SMALL_MESSAGE = 4096
 _BLOCKS_AT_ONCE = 4
 
-set_aside: MemoryCache[dict[int, Stack]] = MemoryCache(
+set_aside: MemoryCache[dict[int, Stack | Ragged]] = MemoryCache(
     96 << 20, lambda kept: 512 + sum(m.nbytes for m in kept.values())
 )
-"""Small messages of one size, set aside while indexing so that their chunk is unpacked once."""
+"""Small messages, set aside while indexing so that their chunk is unpacked once."""
 
 
 class Places(NamedTuple):
@@ -83,12 +84,25 @@ class ChunkedChannel:
         return read_block(self.file, block)[offset : offset + size].tobytes()
 
     def stack(self, messages: Ints) -> Stack:
-        chunk = int(self.chunks[messages[0]])
-        kept = (set_aside.peek((self.file, chunk)) or {}).get(self.number)
-        if kept is not None and kept.count == len(messages):
+        chunk, size = self.chunks[messages[0]], int(self.sizes[messages[0]])
+        kept = self._kept(chunk)
+        if isinstance(kept, Stack) and kept.count == len(messages):
             return kept
+        if isinstance(kept, Ragged):
+            starts = kept.bounds[messages - self.chunks.searchsorted(chunk)]
+            return Stack(gather(kept.data, starts, size))
         records = read_block(self.file, self._block(chunk))
-        return Stack(gather(records, self.offsets[messages], int(self.sizes[messages[0]])))
+        return Stack(gather(records, self.offsets[messages], size))
+
+    def ragged(self, messages: Ints) -> Ragged:
+        chunk = self.chunks[messages[0]]
+        if (kept := self._kept(chunk)) is not None and kept.count == len(messages):
+            return kept if isinstance(kept, Ragged) else Ragged.of_rows(kept.cut(0, kept.size))
+        records, starts = read_block(self.file, self._block(chunk)), self.offsets[messages]
+        return Ragged.cut(records, starts, starts + self.sizes[messages])
+
+    def _kept(self, chunk: int) -> Stack | Ragged | None:
+        return (set_aside.peek((self.file, int(chunk))) or {}).get(self.number)
 
     def _block(self, chunk: int) -> Block:
         return Block(*self.blocks[chunk].tolist())
@@ -149,14 +163,18 @@ def by_channel(
     """Sort out a block's messages. `columns` are their log and publish times, offsets and sizes."""
     log_times, publish_times, offsets, sizes = columns
     offsets, sizes = offsets.astype(np.int32), sizes.astype(np.int32)
-    found, small = {}, {}
+    found, small = {}, dict[int, Stack | Ragged]()
     for channel in np.flatnonzero(np.bincount(channels)).tolist():
         own = np.flatnonzero(channels == channel)
         blocks = np.full(len(own), block, np.int32)
         places = found[channel] = Places(
             log_times[own], publish_times[own], blocks, offsets[own], sizes[own]
         )
-        if (size := int(places.size[0])) <= _SMALL_MESSAGE and (places.size == size).all():
+        if (size := int(places.size.max())) > _SMALL_MESSAGE:
+            continue
+        if places.size.min() == size:
             small[channel] = Stack(gather(records, places.offset, size))
+        else:
+            small[channel] = Ragged.cut(records, places.offset, places.offset + places.size)
     set_aside.get((file, block), lambda: small)
     return found

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
+
+from roboreel._core.arrays import Array
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.containers.blocks import ZSTD_MAGIC, unpack_message
 from roboreel._formats.messages.containers.channel import Schema
-from roboreel._formats.messages.encodings.reader import Reader
+from roboreel._formats.messages.containers.ragged import Ragged
+from roboreel._formats.messages.encodings.reader import Located, Reader
 
 _SCHEMA_ENCODINGS = {
     "cdr": ("ros2msg", "ros2idl", "omgidl"),
@@ -20,13 +24,23 @@ _SCHEMA_ENCODINGS = {
 }
 
 
+class Template(Protocol):
+    """The first of some messages, as a pattern for the others. An odd one raises `DataError`."""
+
+    message: Any
+    """Decoded, with each number that may differ in the others as `Located`."""
+
+    def read(self, leaves: Sequence[Located], dtype: np.dtype[Any]) -> tuple[Array, list[Array]]:
+        """Which messages fit, and of those each leaf, which the caller will cast to `dtype`."""
+
+
 @dataclass(frozen=True, eq=False)
 class Decoder:
     """Messages become dicts in schema order, with numeric arrays and bytes as NumPy arrays."""
 
     read: Callable[[Reader], Any]
-    is_traceable: bool
-    """Whether `read` works with a `Tracer`."""
+    template: Callable[[Ragged], Template] | None = None
+    """For an encoding whose numbers vary in length. Without one, `read` works with a `Tracer`."""
     may_be_packed: bool = False
 
     def unpack(self, data: bytes) -> bytes:
@@ -42,8 +56,10 @@ def decoder_for(encoding: str, schema: Schema | None) -> Decoder:
     """Each encoding's library is imported when it is first met."""
     if encoding == "json":
         from roboreel._formats.messages.encodings.json import JsonDecoder
+        from roboreel._formats.messages.encodings.json_template import JsonTemplate
 
-        return Decoder(JsonDecoder(schema), is_traceable=False)
+        json = JsonDecoder(schema)
+        return Decoder(json, functools.partial(JsonTemplate, json.schema))
     if encoding not in _SCHEMA_ENCODINGS:
         known = ", ".join([*_SCHEMA_ENCODINGS, "json"])
         raise DataError(
@@ -59,15 +75,15 @@ def decoder_for(encoding: str, schema: Schema | None) -> Decoder:
         )
     if encoding == "protobuf":
         from roboreel._formats.messages.encodings.protobuf import ProtobufDecoder
+        from roboreel._formats.messages.encodings.protobuf_template import ProtobufTemplate
 
-        return Decoder(ProtobufDecoder(schema), is_traceable=False)
+        protobuf = ProtobufDecoder(schema)
+        return Decoder(protobuf, functools.partial(ProtobufTemplate, protobuf.descriptor))
     if encoding == "flatbuffer":
         from roboreel._formats.messages.encodings.flatbuffer import FlatBufferDecoder
 
-        return Decoder(FlatBufferDecoder(schema), is_traceable=True)
+        return Decoder(FlatBufferDecoder(schema))
     from roboreel._formats.messages.encodings.ros import RosDecoder
 
     is_ros1 = encoding == "ros1"
-    return Decoder(
-        RosDecoder(schema, is_ros1=is_ros1), is_traceable=True, may_be_packed=not is_ros1
-    )
+    return Decoder(RosDecoder(schema, is_ros1=is_ros1), may_be_packed=not is_ros1)

@@ -15,7 +15,7 @@ from roboreel._core.errors import DataError
 from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.encodings.reader import Reader
 
-_DTYPES = {
+DTYPES = {
     FieldDescriptor.CPPTYPE_INT32: "int32",
     FieldDescriptor.CPPTYPE_INT64: "int64",
     FieldDescriptor.CPPTYPE_UINT32: "uint32",
@@ -50,6 +50,7 @@ class ProtobufDecoder:
             raise DataError(
                 f"its descriptors do not define {schema.name} ({error}).", "bad-schema"
             ) from error
+        self.descriptor = self._class.DESCRIPTOR
 
     def __call__(self, reader: Reader) -> Any:
         try:
@@ -80,15 +81,25 @@ def _to_dict(message: Any, reader: Reader, above: tuple[Any, ...]) -> dict[str, 
     return {
         f.name: _field(message, f, reader, above)
         for f in descriptor.fields
-        if _is_there(message, f, above)
+        if not may_be_absent(f, above) or message.HasField(f.name)
     }
 
 
-def _is_there(message: Any, field: Any, above: tuple[Any, ...]) -> bool:
-    """Not for the unchosen members of a oneof, nor for the end of a recursive type."""
+def may_be_absent(field: Any, above: tuple[Any, ...]) -> bool:
+    """The unchosen members of a oneof have no default, nor has the end of a recursive type."""
     is_choice = field.containing_oneof is not None and len(field.containing_oneof.fields) > 1
     is_recursive = field.message_type in above and field.has_presence
-    return not (is_choice or is_recursive) or bool(message.HasField(field.name))
+    return bool(is_choice or is_recursive)
+
+
+def is_repeated(field: Any) -> bool:
+    if hasattr(field, "is_repeated"):
+        return bool(field.is_repeated)
+    return bool(field.label == field.LABEL_REPEATED)
+
+
+def is_map(field: Any) -> bool:
+    return field.message_type is not None and bool(field.message_type.GetOptions().map_entry)
 
 
 def _field(message: Any, field: Any, reader: Reader, above: tuple[Any, ...]) -> Any:
@@ -98,13 +109,10 @@ def _field(message: Any, field: Any, reader: Reader, above: tuple[Any, ...]) -> 
         return _to_dict(value, reader, above) if hasattr(value, "DESCRIPTOR") else value
 
     value = getattr(message, field.name)
-    is_repeated = (
-        field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
-    )
-    if not is_repeated:
+    if not is_repeated(field):
         return convert(value)
-    if field.message_type is not None and field.message_type.GetOptions().map_entry:
+    if is_map(field):
         return {str(key): convert(value[key]) for key in sorted(value)}
-    if field.cpp_type in _DTYPES:
-        return np.array(value, _DTYPES[field.cpp_type])
+    if field.cpp_type in DTYPES:
+        return np.array(value, DTYPES[field.cpp_type])
     return list(map(convert, value))

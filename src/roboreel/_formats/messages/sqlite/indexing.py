@@ -11,6 +11,7 @@ import numpy as np
 from roboreel._core.arrays import Ints
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.containers.channel import FileIndex, Schema
+from roboreel._formats.messages.containers.ragged import Ragged
 from roboreel._formats.messages.containers.stack import Stack, gather
 from roboreel._formats.messages.encodings.ros_interfaces import interface_of
 from roboreel._formats.messages.sqlite import tables
@@ -63,6 +64,9 @@ class SqliteChannel:
         leaf, start = self.pages.page(int(self.leaves[message])), int(self.offsets[message])
         local_size, size = int(self.local_sizes[message]), int(self.sizes[message])
         return tables.whole(self.pages, leaf, start, local_size, size)
+
+    def ragged(self, messages: Ints) -> Ragged:
+        return Ragged.of([self.payload(message) for message in messages.tolist()])
 
     def stack(self, messages: Ints) -> Stack:
         size = int(self.sizes[messages[0]])
