@@ -12,6 +12,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from roboreel._core import limits
+from roboreel._core.arrays import run_at
 from roboreel._core.errors import DataError
 from roboreel._core.threads import checkpoint
 from roboreel._media.bitstream import is_idr
@@ -61,7 +62,7 @@ class Decoder:
                 self._restart(video, entry)
             self._video = None
             try:
-                yield from self._run(video, wanted)
+                yield from self._run(video, index, wanted)
             except _FalseKeyframeError:
                 continue
             except av.FFmpegError as error:
@@ -88,9 +89,10 @@ class Decoder:
         self._entry = self._next_packet = entry
         self._last_frame = -1
 
-    def _run(self, video: Video, wanted: deque[int]) -> Iterator[tuple[int, av.VideoFrame]]:
-        index = video.index
-        packets = self._packets(video, index.last_packet(list(wanted)))
+    def _run(
+        self, video: Video, index: PacketIndex, wanted: deque[int]
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        packets = self._packets(video, index, index.last_packet(list(wanted)))
         drained = False
         while wanted:
             if not self._ready:
@@ -119,15 +121,17 @@ class Decoder:
         if not drained:
             self._video = video
 
-    def _packets(self, video: Video, last_needed: int) -> Iterator[av.Packet[Any]]:
+    def _packets(
+        self, video: Video, index: PacketIndex, last_needed: int
+    ) -> Iterator[av.Packet[Any]]:
         """The packets from here on, each stamped with its own number.
 
         They run past the last one needed, for a decoder that holds frames back, but not into the
         next group: draining is cheaper than a keyframe.
         """
-        entries = video.index.entries
-        later = int(entries.searchsorted(last_needed, side="right"))
-        end = int(entries[later]) if later < len(entries) else len(video.index.pts)
+        entries = index.entries
+        later = run_at(entries, last_needed) + 1
+        end = int(entries[later]) if later < len(entries) else len(index.pts)
         end = min(end, last_needed + 1 + _REORDER_DEPTH)
         while (start := self._next_packet) < end:
             stop = min(start + _READ_AHEAD, last_needed + 1) if start <= last_needed else start + 1

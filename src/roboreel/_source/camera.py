@@ -88,6 +88,7 @@ class Camera:
         self._unpackable: set[str] = set()
         self._peers: Mapping[str, Camera] = {}
         self._known: dict[int, tuple[Clip, range | Ints, SlotFile | None]] = {}
+        self._slot_files: dict[str, SlotFile] = {}
 
     @functools.cached_property
     def decode_cost(self) -> float:
@@ -227,26 +228,33 @@ class Camera:
             return self.cache.fill(slots, group, targets, decode(clip, group, targets), wait=wait)
         except NotPackableError:
             self._unpackable.add(clip.name)
-            self._known.clear()
+            self._forget()
             return self._store(clip, group, targets, wait=wait)
 
     def _slots(self, clip: Clip) -> SlotFile | None:
         if self.cache is None:
             return None
-        is_packed = clip.name not in self._unpackable and may_pack(clip, self.format)
-        return self.cache.slots(clip, self.decoder, is_packed=is_packed)
+        if (slots := self._slot_files.get(clip.name)) is None:
+            is_packed = clip.name not in self._unpackable and may_pack(clip, self.format)
+            slots = self.cache.slots(clip, self.decoder, is_packed=is_packed)
+            self._slot_files[clip.name] = slots
+        return slots
+
+    def _forget(self) -> None:
+        self._slot_files.clear()
+        self._known.clear()
 
     def look_up(self, position: int) -> tuple[Clip, range | Ints, SlotFile | None]:
         if (found := self._known.get(position)) is not None:
             return found
         if len(self._known) >= _EPISODES_KEPT:
-            self._known.clear()
+            self._forget()
         clip, frames = self.source.clip_frames(self.key, position)
         found = self._known[position] = clip, frames, self._slots(clip)
         return found
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_known": {}, "_peers": dict(self._peers)}
+        return vars(self) | {"_known": {}, "_slot_files": {}, "_peers": dict(self._peers)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _peers=weakref.WeakValueDictionary(state["_peers"]))
