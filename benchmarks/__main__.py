@@ -21,7 +21,9 @@ PACKAGES = [
 MODULES = [
     "loading",
     "augmentation",
+    "cores",
     "recordings",
+    "jpegs",
     "rlds",
     "long_recordings",
     "arrays",
