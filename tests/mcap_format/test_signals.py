@@ -117,9 +117,12 @@ def test_convert_and_check_keep_them(tmp_path, file, source):
         ("convert", file, tmp_path / "out", "-c", mapping),
         ("check", file, "-c", mapping, "--html", tmp_path / "report.html"),
         ("check", tmp_path / "out"),
+        ("stats", tmp_path / "out"),
     ):
         result = command(*arguments)
         assert result.returncode == 0, result.stdout + result.stderr
+    assert "force[2]" in result.stdout
+    assert "_is_pad" not in result.stdout
     converted = roboreel.open(tmp_path / "out")
     for key in ("force", "force_is_pad", "cloud", "cloud_is_pad"):
         np.testing.assert_array_equal(converted.episodes[0][key], source.episodes[0][key])

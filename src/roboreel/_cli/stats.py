@@ -76,6 +76,7 @@ def stats(
 ) -> None:
     """Exact statistics of a dataset."""
     import roboreel
+    from roboreel._core.feature import pad_key
     from roboreel._tools import stored_statistics
 
     data = Data(path, config, join, episodes, overrides)
@@ -128,7 +129,8 @@ def stats(
         terminal.print_json(found)
     elif found:
         names = [name for name in next(iter(found.values())) if name not in _LEFT_TO_JSON]
-        shown = {key: named for key, named in found.items() if keys or key not in _COUNTERS}
+        hidden = {*_COUNTERS, *map(pad_key, found)}
+        shown = {key: named for key, named in found.items() if keys or key not in hidden}
         rows = (row for key, named in shown.items() for row in _rows(key, named, names, measured))
         terminal.table(["feature", "count", *names], rows, right=["count", *names])
 
