@@ -6,7 +6,17 @@ from scipy.spatial.transform import Rotation, Slerp
 
 import roboreel
 from roboreel import DataError
-from tests.fixtures.long_recording import along, arm, at, seconds_of, slide, ticks, transforms
+from tests.fixtures.long_recording import (
+    MARKS,
+    along,
+    arm,
+    at,
+    said,
+    seconds_of,
+    slide,
+    ticks,
+    transforms,
+)
 from tests.fixtures.mcap import START, as_json, write_mcap
 
 TOOL = {"tf": "tool", "in": "base"}
@@ -54,6 +64,20 @@ def test_it_is_never_extrapolated(tmp_path):
     with pytest.warns(roboreel.RoboreelWarning, match=r"/tf \(hand\) starts 2.00 s late"):
         episode = poses(tmp_path, slide(2, 3) + arm(0, 4), states=["/joint_states.position"])
     assert seconds_of(episode)[[0, -1]].tolist() == [2, 2.95]
+
+
+def test_an_episode_within_one_gap_warns(tmp_path):
+    entries = slide(0, 1) + slide(4, 5) + arm(0, 5) + said("/episode", {2: "start", 3: "success"})
+    with pytest.warns(roboreel.RoboreelWarning, match=r"/tf \(hand\) has a gap of 3,020 ms"):
+        episode = poses(tmp_path, entries, states=["/joint_states.position"], episodes=MARKS)
+    assert np.allclose(episode["pose"][:, 0], seconds_of(episode))
+
+
+def test_a_frame_that_no_episode_has_is_refused_on_opening(tmp_path):
+    mapping = {"states": ["/joint_states.position", {"tf": "tool0", "in": "base"}]}
+    with pytest.raises(DataError, match="no frame 'tool0'") as raised:
+        roboreel.open(write_mcap(tmp_path / "0.mcap", arm(0, 1) + slide(0, 1)), mcap=mapping)
+    assert "exclude_episodes" not in str(raised.value)
 
 
 def test_the_last_static_transform_wins_and_broken_ones_are_dropped(tmp_path):

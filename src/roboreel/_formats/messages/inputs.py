@@ -132,8 +132,9 @@ class _Pose(Input):
         return [Signal(samples, latest, np.arange(samples.shape[1]))]
 
     def _note_ages(self) -> None:
-        for timeline in self.timelines:
-            self._steps.choose(timeline, "previous")
+        """An episode may lie within one gap, which only the stamps around it show to be one."""
+        for timeline in self._chain.timelines:
+            self._steps.choose(self._span.around(timeline), "previous")
 
     def _at(self, times: Ints, dtype: str) -> Array:
         columns = [NAMES.index(name) for name in self._dimensions.names]

@@ -63,6 +63,7 @@ def _dimensions(streams: Streams, numbers: Numbers) -> Dimensions | None:
     if numbers.tf:
         if unknown := [name for name in numbers.names or () if name not in NAMES]:
             raise UsageError(f"A pose has no value {unknown[0]!r}. {suggest(unknown[0], NAMES)}")
+        streams.chain(numbers, WHOLE)
         return Dimensions(numbers.names or NAMES, True, True, [])
     if (field := streams.field(numbers)) is None:
         return None

@@ -41,6 +41,11 @@ class Span:
         )
         return slice(int(first), int(stop))
 
+    def around(self, timeline: Timeline) -> Timeline:
+        """Its own stamps, and enough of their neighbours to tell the stream's usual interval."""
+        own, (least, most) = self.inside(timeline), timeline.stamps.searchsorted(self.run)
+        return timeline.only(slice(max(least, own.start - _NEARBY), min(most, own.stop + _NEARBY)))
+
     def cut(self, timeline: Timeline, period: float, *, bridges_gaps: bool = False) -> Timeline:
         """Its own stamps, as if the episode were a file.
 
@@ -63,17 +68,27 @@ class Span:
         takes_earlier = least < first < most and runs_on(first, stamps[first] - self.start)
         takes_later = least < stop < most and runs_on(stop, self.end - stamps[stop - 1])
         if (first := first - takes_earlier) == (stop := stop + takes_later):
-            raise DataError(
-                f"{timeline.stream} has no message in the episode, {self.describe()}:"
-                f" {timeline.span()}. Give hold: true to a topic that is published only on change,"
-                " or give the streams one clock.",
-                "no-messages",
-            )
+            raise self._no_message(timeline)
         return timeline.only(slice(first, stop))
 
     def describe(self) -> str:
         start, end = ((time - self.shift) / SECOND for time in (self.start, self.end))
         return f"from {start:,.3f} to {end:,.3f} s"
+
+    def _no_message(self, timeline: Timeline) -> DataError:
+        fault = f"{timeline.stream} has no message in the episode, {self.describe()}"
+        length, usual = self.end - self.start, self.around(timeline).median_interval
+        if length < usual <= SECOND and timeline.stamps[0] < self.start < timeline.stamps[-1]:
+            return DataError(
+                f"{fault}: it lasts only {length / 1e6:,.0f} ms, and messages come every"
+                f" {usual / 1e6:,.0f} ms.",
+                "empty-episode",
+            )
+        return DataError(
+            f"{fault}: {timeline.span()}. Give hold: true to a topic that is published only on"
+            " change, or give the streams one clock.",
+            "no-messages",
+        )
 
 
 WHOLE = Span(*ALWAYS)
