@@ -179,6 +179,51 @@ def test_marks_without_a_header_are_put_on_the_header_clock(tmp_path):
     assert source.episodes[1]["observation.state"][0, 0] == 3
 
 
+def simulated(start, stop, wall=0):
+    """Joints whose headers are on a simulator's clock, which starts at 1,000 s."""
+    return [
+        joints("/joint_states", at(wall + t), [t, -t], stamp=at(1000 + t) - START)
+        for t in long.ticks(start, stop, 100)
+    ]
+
+
+GRIPS = {0: 1.0, 1.45: 2.0, 3.45: 3.0}
+GRIPPERS = {
+    "/grip.data": [long.plain("/grip", at(t), "std_msgs/msg/Float64", x) for t, x in GRIPS.items()],
+    "/grip.position": [joints("/grip", at(t), [x], stamp=0) for t, x in GRIPS.items()],
+}
+
+
+@pytest.mark.parametrize("selector", GRIPPERS)
+def test_held_values_without_stamps_are_put_on_the_header_clock(tmp_path, selector):
+    entries = simulated(0, 5) + GRIPPERS[selector] + said("/episode", TWO)
+    features = {"grip": {"topic": selector, "hold": True}}
+    source = opened(tmp_path, entries, episodes=MARKS, clock="header", features=features)
+    assert everything(source)["grip"].ravel().tolist() == [1] * 5 + [2] * 10 + [3] * 10
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("header", "log"), ("log", "header")])
+def test_held_values_on_another_clock_are_refused(tmp_path, ours, theirs):
+    grip = {"topic": "/grip.position", "hold": True, "initial": 0, "clock": theirs}
+    entries = simulated(0, 5) + GRIPPERS["/grip.position"]
+    with pytest.raises(DataError, match="Give them one clock"):
+        everything(opened(tmp_path, entries, clock=ours, features={"grip": grip}))
+
+
+def test_a_latched_value_may_be_stamped_long_ago(tmp_path):
+    latched = [joints("/grip", at(t), [7], stamp=at(-9000)) for t in (0, 3)]
+    features = {"grip": {"topic": "/grip.position", "hold": True}}
+    source = opened(tmp_path, arm(0, 5) + latched, clock="header", features=features)
+    assert (source.episodes[0]["grip"] == 7).all()
+
+
+def test_resets_in_the_headers_alone_are_not_passed_over(tmp_path):
+    entries, cuts = simulated(0, 2) + simulated(0, 2, wall=2), {"clock_reset": True}
+    with pytest.raises(DataError, match="Set clock: header"):
+        opened(tmp_path, entries, episodes=cuts)
+    assert len(opened(tmp_path, entries, episodes=cuts, clock="header").episodes) == 2
+
+
 def video_packets(count):
     import av
 
@@ -235,6 +280,10 @@ TABLES = {
     "nanoseconds.tsv": as_table("\t", at),
     "excel.csv": "\ufeff\r\nStart; End;stop;task;score;\r\n1;2,0;success;pick;0,5\r\n;;\r\n"
     "3;4,5;failure;place;2",
+    "named.csv": "sep=;\n" + as_table(";", str).replace("0.5", "5e-01"),
+    "lines.jsonl": "".join(
+        json.dumps(dict(zip(COLUMNS, row, strict=True))) + "\r\n" for row in ROWS
+    ),
     "seconds.json": json.dumps(
         [dict(zip(COLUMNS, (f, at(a) / 1e9, at(b) / 1e9, *r), strict=True)) for f, a, b, *r in ROWS]
     ),
@@ -252,6 +301,30 @@ def test_tables(tmp_path, name):
         (["place"], 2),
     ]
     assert_true_to_stamps(source)
+
+
+@pytest.mark.parametrize("name", ["day", "monday/day/day.db3", "day.db3", "bags/monday/day"])
+def test_a_row_may_name_a_bag_as_it_is_seen_on_disk(tmp_path, name):
+    write_db3(tmp_path / "bags/monday/day", arm(0, 2, 10))
+    write_db3(tmp_path / "bags/other", arm(0, 2, 10, first=100))
+    (table := tmp_path / "spans.csv").write_text(f"file,start,end\n{name},1,2\nother,0,1\n")
+    source = roboreel.open(tmp_path / "bags", mcap=JOINTS | {"episodes": {"table": table}})
+    assert [episode["observation.state"][0, 0] for episode in source.episodes] == [1, 100]
+
+
+def test_a_span_that_is_too_long_or_too_short_is_blamed(tmp_path):
+    (table := tmp_path / "spans.csv").write_text("start,end\n1,30\n")
+    with pytest.warns(RoboreelWarning, match="25.01 s early, and no stream fills"):
+        everything(opened(tmp_path, arm(0, 5), episodes={"table": table}))
+    table.write_text("start,end\n1.002,1.005\n")
+    with pytest.raises(DataError, match="lasts only 3 ms, and messages come every 10 ms"):
+        opened(tmp_path, arm(0, 5), episodes={"table": table})
+
+
+def test_a_spreadsheet_is_refused_by_name(tmp_path):
+    (table := tmp_path / "spans.xlsx").write_bytes(b"PK\x03\x04\xff")
+    with pytest.raises(DataError, match="CSV UTF-8"):
+        opened(tmp_path, arm(0, 1), episodes={"table": table})
 
 
 def test_an_edited_table_is_read_again(tmp_path):

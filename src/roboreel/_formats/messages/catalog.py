@@ -9,7 +9,7 @@ from typing import NamedTuple
 from roboreel._core.errors import DataError, suggest
 from roboreel._core.notices import Notices
 from roboreel._formats.messages.cuts.finding import extent, find_spans
-from roboreel._formats.messages.cuts.placing import Extent, place_rows
+from roboreel._formats.messages.cuts.placing import Extent, aliases_of, place_rows
 from roboreel._formats.messages.cuts.settings import Cuts, Mark
 from roboreel._formats.messages.cuts.span import WHOLE, Span
 from roboreel._formats.messages.cuts.table import read_table
@@ -23,7 +23,7 @@ from roboreel._storage.files import File
 from roboreel._storage.lru import LRUCache
 from roboreel._storage.records import Record, remembered
 
-_RECORD_FORMAT = 3
+_RECORD_FORMAT = 4
 """Raise it when a cached survey or alignment would say something else. Conversions go on."""
 _OPEN_RECORDINGS = 8
 _SHOWN = 10
@@ -141,14 +141,17 @@ class Catalog:
             dict[int, DataError](),
         )
         for number, joined in enumerate(self.recordings):
-            names = joined.file_sets[0].names
+            names, aliases = joined.file_sets[0].names, aliases_of(joined.file_sets[0], table)
             try:
                 ends = self.of_recording("extent", number, lambda s: Record(extent(s), {})).facts
-                extents[number] = Extent(names, *ends)
+                extents[number] = Extent(names, ends[0], ends[1], aliases)
             except DataError as error:
                 if not all(row.file for row in rows):
                     raise
-                faults[number], rows = error, [row for row in rows if row.file not in names]
+                faults[number], rows = (
+                    error,
+                    [row for row in rows if row.file not in (*names, *aliases)],
+                )
         spans = place_rows(rows, extents, cuts.times, self._notices) if rows else {}
         return [faults.get(n) or spans.get(n, []) for n in range(len(self.recordings))]
 

@@ -46,7 +46,7 @@ def find_hints(recording: Recording) -> Hints:
     for topic in topics:
         with contextlib.suppress(DataError):
             _examine(topic, topic.decode(topic.first()), hints)
-    hints.marks.sort(key=is_weak)
+    hints.marks.sort(key=lambda cuts: (is_weak(cuts), "stop" not in cuts))  # Texts tell outcomes.
     if topics:
         hints.marks += _breaks(topics)
     with contextlib.suppress(DataError):

@@ -59,12 +59,9 @@ class TopicLookup:
     def resets(self) -> Resets | None:
         if self.mapping.episodes is None or not self.mapping.episodes.clock_reset:
             return None
-        leader = self._leader or self.running[0]
-        topic = self.recording.topic(self.resolve(leader)[0])
-        first = topic.decode(topic.first())
-        is_video = is_image(first) and video_codec(first) is not None
-        clock = leader.clock or self.mapping.clock
-        return Resets(topic, clock, self.recording.files, is_video=is_video)
+        topic = self.recording.topic(self.resolve(self.leader)[0])
+        first, clock = topic.decode(topic.first()), self.leader.clock or self.mapping.clock
+        return Resets(topic, clock, self.recording.files, is_video=is_video(first))
 
     @functools.cached_property
     def running(self) -> list[Stream]:
@@ -88,7 +85,7 @@ class TopicLookup:
         return self.once(("tf", name, clock), lambda: Frames(name, find, clock))
 
     def times_of(self, topic: Topic, clock: Clock | None = None) -> Ints:
-        """Those of marks and tasks on the mapping's clock, though few of them have a header."""
+        """Those of marks, tasks and held values on the mapping's clock. Few have a header."""
         if clock is None and self.mapping.clock == "header":
             has_header = header_path(topic.decode(topic.first())) is not None
             if not has_header or not stamps_of(topic, "header").any():
@@ -108,15 +105,16 @@ class TopicLookup:
         return self.once(("selector", selector), lambda: self._resolve(selector))
 
     @functools.cached_property
-    def _leader(self) -> Stream | None:
-        """The first topic that runs on the mapping's clock."""
+    def leader(self) -> Stream:
+        """The first topic that runs on the mapping's clock, or else the first running stream."""
         plain = (
             s for s in self.running if not is_pose(s) and s.clock in (None, self.mapping.clock)
         )
-        return next((s for s in plain if self.resolve(s)[0] in self.recording.topics), None)
+        topics = (s for s in plain if self.resolve(s)[0] in self.recording.topics)
+        return next(topics, self.running[0])
 
     def _both_clocks(self) -> tuple[Ints, Ints]:
-        leader = self._leader or self.running[0]
+        leader = self.leader
         if isinstance(leader, Numbers) and leader.tf and self.mapping.clock == "header":
             logged, stamps = self.frames(leader).both_clocks()
         else:
@@ -139,6 +137,10 @@ class TopicLookup:
         if stream in self.recording.topics and attachment is not None and attachment.is_video:
             raise DataError(f"{stream} is both a topic and a video attachment.", "ambiguous-topic")
         return stream, path
+
+
+def is_video(message: Any) -> bool:
+    return is_image(message) and video_codec(message) is not None
 
 
 def is_pose(spec: Stream) -> bool:

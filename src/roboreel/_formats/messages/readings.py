@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roboreel._core.arrays import Array
+from roboreel._core.arrays import Array, Ints
 from roboreel._core.errors import DataError
 from roboreel._formats.messages.cameras.streams import CameraStream
 from roboreel._formats.messages.clocks import SECOND
@@ -19,6 +19,8 @@ from roboreel._formats.messages.survey import Plan
 from roboreel._formats.messages.timing import Timeline
 from roboreel._formats.messages.tracks import Track
 from roboreel._formats.messages.vectors import Dimensions, read_publishers
+
+_CLOCK_SLACK = 10 * SECOND
 
 
 class Tracks(NamedTuple):
@@ -58,12 +60,34 @@ def _tracks(streams: Streams, numbers: Numbers, dimensions: Dimensions) -> Track
         *field, dimensions, lambda text: found.notes.append(note(text))
     ):
         timeline = streams.timeline(numbers, messages)
+        if numbers.hold:
+            _require_same_clock(streams, timeline, field.topic.log_times[messages], values)
         found.notes.extend(_setback(timeline, streams.setback(numbers, messages)))
         names = [dimensions.names[column] for column in columns]
         found.tracks.append(
             Track(numbers, timeline, _narrowed(streams, numbers, values), columns, names)
         )
     return found
+
+
+def _require_same_clock(streams: Streams, held: Timeline, logged: Ints, values: Array) -> None:
+    """A held stream bounds no episode, so nothing else would notice that its clock is another.
+
+    A latched value may have any earlier stamp, but changes during the recording may not.
+    """
+    pace = streams.paced()
+    if held.clock == pace.clock == "log":
+        return
+    times = [topic.log_times for topic in streams.topics.values() if topic.count]
+    reach = _CLOCK_SLACK + max(map(np.max, times)) - min(map(np.min, times))
+    early = held.items[: held.stamps.searchsorted(pace.stamps[0] - reach)]
+    changes_early = (
+        len(early) and np.ptp(logged[early]) > SECOND and (values[early] != values[early[0]]).any()
+    )
+    if changes_early or held.stamps[0] > pace.stamps[-1] + reach:
+        raise DataError(
+            f"{held.span()}, but {pace.span()}. Give them one clock, or an offset.", "clock"
+        )
 
 
 def _narrowed(streams: Streams, numbers: Numbers, values: Array) -> Array:

@@ -65,18 +65,19 @@ class Streams(TopicLookup):
         stream, _ = self.resolve(spec)
         clock = spec.clock or self.mapping.clock
         is_camera = isinstance(spec, Images) or stream not in self.topics
+        is_held = isinstance(spec, Numbers) and spec.hold
         if is_camera:
             stamps = self.camera(spec).stamps(clock)
         else:
             topic = self.topics[stream]
             topic.require_messages()
             is_all = messages is None or len(messages) == topic.count
-            stamps = stamps_of(topic, clock)[slice(None) if is_all else messages]
+            stamps = self.times_of(topic, spec.clock) if is_held else stamps_of(topic, clock)
+            stamps = stamps[slice(None) if is_all else messages]
         if len(stamps) == 0 or not 0 <= stamps.min() <= stamps.max() < 2**62:
             raise DataError(
                 f"{stream} has no stamps, or impossible ones, on the {clock} clock.", "clock"
             )
-        is_held = isinstance(spec, Numbers) and spec.hold
         if not is_held:
             require_set(stream, clock, np.sort(stamps))
             if stream in self.topics:
@@ -121,7 +122,8 @@ class Streams(TopicLookup):
             return 0
         recorded = topic.recorded_order(messages)
         logged = recorded[np.argsort(topic.log_times[recorded], kind="stable")]
-        stamps = stamps_of(topic, clock)
+        is_held = isinstance(spec, Numbers) and spec.hold
+        stamps = self.times_of(topic, spec.clock) if is_held else stamps_of(topic, clock)
         return min(int(-np.diff(stamps[order]).min(initial=0)) for order in (recorded, logged))
 
     @functools.cached_property

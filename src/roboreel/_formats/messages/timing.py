@@ -165,13 +165,13 @@ def lost_to_bounds(
     ):
         if lost > SECOND:
             stream = timelines[ends.index(worst)].stream
-            yield (
-                stream,
-                (
-                    f"{stream} {how.format(f'{lost / SECOND:.2f} s')}, and the other streams are"
-                    " cut to it. If it is published only on change, give it hold: true."
-                ),
+            effect = (
+                "and the other streams are cut to it. If it is published only on change, give it"
+                " hold: true."
+                if span is None or lost - np.ptp(ends) <= SECOND
+                else "and no stream fills the episode's span. Check the span's times."
             )
+            yield stream, f"{stream} {how.format(f'{lost / SECOND:.2f} s')}, {effect}"
 
 
 def describe_gaps(stamps: Ints, steps: Ints, usual: float) -> str | None:

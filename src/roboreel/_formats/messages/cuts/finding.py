@@ -9,11 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from roboreel._core.arrays import Ints
-from roboreel._formats.messages.clocks import SECOND
+from roboreel._core.errors import DataError
+from roboreel._formats.messages.clocks import SECOND, header_path
 from roboreel._formats.messages.cuts.marks import paired, read_events
 from roboreel._formats.messages.cuts.settings import Cuts
 from roboreel._formats.messages.cuts.span import WHOLE, Span
-from roboreel._formats.messages.jumps import require_forward
+from roboreel._formats.messages.jumps import describe_steps_back, require_forward
+from roboreel._formats.messages.lookup import is_video
 from roboreel._formats.messages.streams import Streams
 
 
@@ -23,6 +25,8 @@ def find_spans(streams: Streams, cuts: Cuts) -> tuple[list[Span], list[str]]:
     if cuts.has_marks:
         return _marked(streams, cuts, runs)
     if cuts.gap is None:
+        if len(runs) == 1:
+            _refuse_reset_in_headers(streams)
         return [dataclasses.replace(run, metadata={"stop": "clock_reset"}) for run in runs[:-1]] + [
             dataclasses.replace(runs[-1], metadata={"stop": None})
         ], []
@@ -39,6 +43,19 @@ def extent(streams: Streams) -> tuple[int, int]:
     )
     first, last = streams.from_log(np.array(ends)) if ends else streams.paced().stamps[[0, -1]]
     return int(first), int(last)
+
+
+def _refuse_reset_in_headers(streams: Streams) -> None:
+    """A simulator's resets are often in the headers alone, while the recorder's clock runs on."""
+    topic = streams.topic_field(streams.leader).topic
+    if header_path(first := topic.decode(topic.first())) is None:
+        return
+    if fault := describe_steps_back(topic, "header", is_video=is_video(first)):
+        raise DataError(
+            f"the {streams.mapping.clock} clock never steps back, but {fault} Set clock: header in"
+            " the mapping to cut there.",
+            "clock-jump",
+        )
 
 
 def _marked(streams: Streams, cuts: Cuts, runs: list[Span]) -> tuple[list[Span], list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
@@ -13,6 +14,7 @@ from roboreel._core.notices import Notices
 from roboreel._formats.messages.clocks import SECOND
 from roboreel._formats.messages.cuts.span import Span
 from roboreel._formats.messages.cuts.table import Row
+from roboreel._formats.messages.episodes import EpisodeFiles
 
 _SHORTEST = SECOND // 1000
 
@@ -23,6 +25,16 @@ class Extent(NamedTuple):
     names: Sequence[str]
     first: int
     last: int
+    aliases: Sequence[str]
+    """They count where no recording has such a name."""
+
+
+def aliases_of(recording: EpisodeFiles, table: str) -> list[str]:
+    """Its bare name, and its path from the table. A bag of one file also goes by that file."""
+    paths = [recording.path, *([] if recording.files[1:] else [recording.files[0].path])]
+    below = (path.removeprefix(recording.root).lstrip("/") for path in paths)
+    relative = (os.path.relpath(path, os.path.dirname(table)) for path in paths)
+    return [*paths, *below, *relative, *map(os.path.basename, [recording.name, *paths])]
 
 
 def place_rows(
@@ -32,10 +44,13 @@ def place_rows(
 
     Without `times`, the one way to read them in which every row meets a recording is taken.
     """
-    by_name = defaultdict(set)
+    by_name, by_alias = defaultdict(set), defaultdict(set)
     for number, extent in extents.items():
         for name in extent.names:
             by_name[name].add(number)
+        for name in filter(None, extent.aliases):
+            by_alias[name].add(number)
+    by_name = by_alias | by_name
     rows = _of_known_files(rows, by_name, notices)
     named = [by_name[row.file] if row.file else {*extents} for row in rows]
     readings = {
@@ -86,7 +101,7 @@ def _meetings(
     start, end = round(row.start * unit), round(row.end * unit)
     found = {}
     for number in numbers if end - start >= _SHORTEST and end < 2**62 else ():
-        _, first, last = extents[number]
+        _, first, last, _ = extents[number]
         origin = first if way == "elapsed" else 0
         if origin + start <= last and first < origin + end < 2**62:
             found[number] = origin + start, origin + end
@@ -94,7 +109,7 @@ def _meetings(
 
 
 def _misplaced(row: Row, extents: Sequence[Extent], count: int) -> DataError:
-    names, first, last = extents[0]
+    names, first, last, _ = extents[0]
     fault = (
         f"fits both {names[0]} and {extents[1].names[0]}. Say which in a column named file."
         if count

@@ -17,6 +17,7 @@ from roboreel._storage.files import File
 
 TABLE_BYTES = 2**26
 _NUMBER = re.compile(r"\+?([0-9]{1,20}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
+_PLAIN_VALUE = re.compile(r"(?i)true|false|-?[0-9.]{1,30}(e[-+][0-9]{1,2})?")
 _KNOWN = ("start", "end", "stop", "file", "task")
 
 
@@ -31,8 +32,11 @@ class Row(NamedTuple):
 
 def read_table(file: File) -> list[Row]:
     limits.enforce(f"The size of {file.path}", file.size, TABLE_BYTES)
-    text = file.text()
-    is_json = file.path.lower().endswith(".json")
+    if file.path.lower().endswith((".xlsx", ".xls", ".ods", ".numbers")):
+        raise _bad(f'{file.path} is a spreadsheet. Save it as "CSV UTF-8", and give that file.')
+    text, is_json = file.text(), file.path.lower().endswith((".json", ".jsonl"))
+    if file.path.lower().endswith(".jsonl"):
+        text = "[" + re.sub(r"\}(?=[ \t\r]*\n\s*\{)", "},", text) + "]"
     rows = [_row(*each) for each in (_json_cells if is_json else _csv_cells)(file.path, text)]
     if not rows:
         raise _bad(f"{file.path} lists no span. Add a row for each episode.")
@@ -62,6 +66,7 @@ def _is_rows(value: Any) -> bool:
 
 
 def _csv_cells(path: str, text: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    text = re.sub(r"\Asep=[,;\t]", "", text)  # Excel's way to name the delimiter.
     head = next((line for line in text.splitlines() if re.search(r"\w", line)), "")
     delimiter = max(",;\t", key=head.count)
     lines = csv.reader(
@@ -92,7 +97,7 @@ def _typed(cells: dict[str, str], has_decimal_comma: bool) -> dict[str, Any]:
         number = cell.replace(",", ".") if has_decimal_comma else cell
         if name in ("start", _end_column(cells)):
             typed[name] = number
-        elif name not in _KNOWN and re.fullmatch(r"(?i)true|false|-?[0-9.]{1,30}", number):
+        elif name not in _KNOWN and _PLAIN_VALUE.fullmatch(number):
             with contextlib.suppress(ValueError):
                 typed[name] = json.loads(number.lower())
     return typed
