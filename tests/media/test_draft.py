@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image
 
 import roboreel
@@ -77,3 +78,36 @@ def test_datasets_keep_it_apart_from_bilinear(tmp_path):
         assert (
             np.abs(draft - roboreel.resize(full, 16, interpolation="draft").astype(int)).max() < 4
         )
+
+
+@pytest.mark.parametrize("stored", [(481, 641), (484, 644), (480, 854)])
+def test_sides_that_do_not_divide_are_not_stretched(stored):
+    ramp = np.linspace(0, 2040, stored[1]) % 510
+    image = np.broadcast_to(np.abs(ramp - 255).astype(np.uint8)[:, None], (*stored, 3))
+    expected = np.asarray(Image.fromarray(image).resize((48, 48), Image.BILINEAR))
+    for kind, options in [("JPEG", {"quality": 95}), ("PNG", {})]:
+        found = drafted(encoded(Image.fromarray(image), kind, **options), (48, 48))
+        assert np.abs(found - expected).mean() < 1.5
+
+
+@pytest.mark.parametrize("size", [48, 112, 224])
+@pytest.mark.parametrize("kind", ["444", "422", "420", "440", "411", "grey", "progressive"])
+def test_every_layout_of_colours_is_near_the_live_image(kind, size):
+    image = scene(480, 640)
+    if kind.isdecimal():
+        data = simplejpeg.encode_jpeg(np.asarray(image), colorsubsampling=kind)
+    else:
+        data = encoded(image.convert("L") if kind == "grey" else image, progressive=kind != "grey")
+    live = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+    expected = roboreel.resize(live, size, interpolation="draft")
+    assert np.abs(drafted(data, (size, size)) - expected).mean() < 1
+
+
+def test_a_frame_is_the_same_whatever_is_decoded_with_it():
+    stored = [encoded(scene(480, 640), kind) for kind in ("PNG", "JPEG")]
+    clip = EncodedClip(stored.__getitem__, dataset="", name="clip", version="")
+    decoder = ResizingDecoder(
+        FrameSpec(480, 640), "", (48, 48), "stretch", any_size=True, interpolation="draft"
+    )
+    together, alone = (dict(decoder.decode(clip, frames, {})) for frames in ([0, 1], [1]))
+    np.testing.assert_array_equal(together[1], alone[1])

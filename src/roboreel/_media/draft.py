@@ -14,6 +14,8 @@ from PIL import Image
 from roboreel._core import limits
 from roboreel._core.arrays import Array
 
+_EVEN_COLOURS, _UNEVEN_COLOURS = ("444", "420", "Gray"), ("422", "440")
+
 
 class Jpeg(NamedTuple):
     """A JPEG that has not been decoded, with the order of its colours."""
@@ -22,17 +24,21 @@ class Jpeg(NamedTuple):
     order: str
     height: int
     width: int
+    has_even_colours: bool
+    """Whether they are stored as densely down as across. If not, a scaled decoding thins them."""
 
     @staticmethod
     def of(data: bytes, *, is_bgr: bool = False) -> Jpeg | None:
         """None for other formats, and for what only a decoder that examines it may take."""
         try:
-            height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+            height, width, colours, layout = simplejpeg.decode_jpeg_header(data)
         except ValueError:
             return None
         if colours not in ("YCbCr", "Gray") or height * width > limits.IMAGE_PIXELS:
             return None
-        return Jpeg(data, "BGR" if is_bgr else "RGB", height, width)
+        if layout not in (*_EVEN_COLOURS, *_UNEVEN_COLOURS):
+            return None
+        return Jpeg(data, "BGR" if is_bgr else "RGB", height, width, layout in _EVEN_COLOURS)
 
 
 class UnusualJpegError(Exception):
@@ -40,12 +46,25 @@ class UnusualJpegError(Exception):
 
 
 def reduced(image: Array | Jpeg, height: int, width: int) -> Array:
-    """RGB, as far reduced as leaves at least this size."""
+    """RGB, as far reduced as leaves at least this size.
+
+    The blocks divide both sides, since a partial one would count as whole and stretch the image.
+    """
     rows, columns = (image.height, image.width) if isinstance(image, Jpeg) else image.shape[:2]
-    factor = next((n for n in (8, 4, 2) if rows >= n * height and columns >= n * width), 1)
+    most = min(rows // height, columns // width)
+    factor = next((n for n in (8, 4, 2) if n <= most and rows % n == columns % n == 0), 1)
     if not isinstance(image, Jpeg):
-        return image if factor == 1 else np.asarray(Image.fromarray(image).reduce(factor))
-    size = {"min_height": -(-rows // factor), "min_width": -(-columns // factor)}
+        return _averaged(image, factor)
+    first = factor if image.has_even_colours else min(factor, 2)
+    return _averaged(_decoded(image, first), factor // first)
+
+
+def _averaged(image: Array, factor: int) -> Array:
+    return image if factor == 1 else np.asarray(Image.fromarray(image).reduce(factor))
+
+
+def _decoded(image: Jpeg, factor: int) -> Array:
+    size = {"min_height": image.height // factor, "min_width": image.width // factor}
     try:
         return np.asarray(simplejpeg.decode_jpeg(image.data, image.order, **size))
     except ValueError as error:

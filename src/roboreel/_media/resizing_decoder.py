@@ -71,7 +71,8 @@ class ResizingDecoder:
         self, clip: Clip, frames: Sequence[int], targets: Mapping[int, Array]
     ) -> Iterator[tuple[int, Array]]:
         """Yield `frames`, which rise: each in its target if it has one, else in a new array."""
-        if self._interpolation == "draft" and self.format.is_colour:
+        has_stills = type(clip).encoded is not Clip.encoded
+        if self._interpolation == "draft" and self.format.is_colour and has_stills:
             return self._drafts(clip, frames, targets)
         return self._decode(clip, frames, targets)
 
@@ -85,13 +86,12 @@ class ResizingDecoder:
         self, clip: Clip, frames: Sequence[int], targets: Mapping[int, Array]
     ) -> Iterator[tuple[int, Array]]:
         """JPEGs are scaled by their decoder. The clip decodes all else, and finds any damage."""
-        for place, frame in enumerate(frames):
-            if (jpeg := _stored_jpeg(clip, frame)) is None:
-                yield from self._decode(clip, frames[place:], targets)
-                return
-            try:
-                image = self._fitted(jpeg, targets.get(frame))
-            except UnusualJpegError:
+        for frame in frames:
+            image = None
+            if (jpeg := _stored_jpeg(clip, frame)) is not None:
+                with contextlib.suppress(UnusualJpegError):
+                    image = self._fitted(jpeg, targets.get(frame))
+            if image is None:
                 ((_, image),) = self._decode(clip, [frame], targets)
             yield frame, image
 
