@@ -1,8 +1,11 @@
 import multiprocessing
 import os
+import random
 import signal
+import socket
 import subprocess
 import sys
+from multiprocessing.connection import Connection
 
 import numpy as np
 import pytest
@@ -103,3 +106,71 @@ def test_spawned_workers(source):
     run = [sys.executable, "-c", SPAWNING, source.name]
     error = subprocess.run(run, capture_output=True, text=True, check=False).stderr
     assert "UsageError: The dataset cannot be sent" in error.splitlines()[-1]
+
+
+def noisy(batch):
+    return batch | {"noise": np.random.rand(len(batch["index"])), "coin": [random.random()] * 8}
+
+
+def test_global_generators_repeat_only_with_the_seed(source):
+    def draws(processes, seed=0):
+        dataset = roboreel.Dataset(source, keys=["action"], transform=noisy)
+        loader = Loader(dataset, 8, False, seed, drop_last=True, processes=processes)
+        return [(batch["noise"][0], batch["coin"][0]) for _ in range(2) for batch in loader]
+
+    first = draws(2)
+    assert len(np.unique([first, draws(2, seed=1)])) == 2 * 18 * 2
+    assert draws(1) == first
+
+
+def test_a_masked_array_keeps_its_mask(source):
+    def masked(batch):
+        return batch | {FRONT: np.ma.masked_less(batch[FRONT], 128)}
+
+    dataset = roboreel.Dataset(source, image_size=64, transform=masked)
+    ours, theirs = (next(iter(Loader(dataset, 8, processes=n)))[FRONT] for n in (1, 0))
+    assert theirs.mask.any()
+    np.testing.assert_array_equal(ours.mask, theirs.mask)
+
+
+def test_a_default_timeout_for_sockets_does_no_harm(source):
+    socket.setdefaulttimeout(60)
+    try:
+        batches = list(Loader(roboreel.Dataset(source, image_size=64), 8, processes=1))
+    finally:
+        socket.setdefaulttimeout(None)
+    assert len(batches) == 10
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1, signal.SIGTERM])
+def test_workers_run_no_signal_handler_of_the_trainer(source, tmp_path, number):
+    def transform(batch):
+        if multiprocessing.parent_process():
+            signal.raise_signal(number)
+        return batch
+
+    loader = Loader(roboreel.Dataset(source, transform=transform), 8, processes=1)
+    before = signal.signal(number, lambda *_: (tmp_path / "checkpoint").touch())
+    try:
+        if number == signal.SIGTERM:
+            with pytest.raises(roboreel.RoboreelError, match="code -15"):
+                list(loader)
+        else:
+            assert len(list(loader)) == 10
+    finally:
+        signal.signal(number, before)
+    assert not (tmp_path / "checkpoint").exists()
+
+
+def test_a_worker_that_dies_halfway_through_its_answer(source):
+    def transform(batch):
+        def cut(pipe, data):
+            os.write(pipe.fileno(), data[:100])
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        if multiprocessing.parent_process():
+            Connection._send = cut
+        return batch
+
+    with pytest.raises(roboreel.RoboreelError, match="code -9"):
+        list(Loader(roboreel.Dataset(source, transform=transform), 8, processes=1))

@@ -50,6 +50,7 @@ class Loader(Feeder):
             with the same draws. By default they run compiled, on the CPU.
         processes: Worker processes that make the batches in place of the threads, with the same
             results. They help where many cores wait for the GIL, or your transforms hold it.
+            There, the global generators of NumPy, torch and `random` are seeded for each batch.
     """
 
     def __init__(
@@ -169,7 +170,8 @@ class Loader(Feeder):
             fed = itertools.islice(stack.enter_context(contextlib.closing(self._feed(plan))), count)
             deliver = self.dataset.deliver
             if self.processes:  # Only now, so that they get the rings that `_feed` has set up.
-                deliver = stack.enter_context(Workers.running(self.dataset, self.processes)).make
+                workers = Workers.running(self.dataset, self.processes, self.seed)
+                deliver = stack.enter_context(workers).make
             batches = map_ahead(make, fed, threads=self._makers, ahead=self._prefetch)
             for request, batch in stack.enter_context(contextlib.closing(batches)):
                 yield request, batch if self._uploader is None else self._uploader.receive(batch)

@@ -13,7 +13,9 @@ import multiprocessing
 import os
 import pickle
 import queue
+import random
 import signal
+import sys
 import traceback
 import weakref
 from collections.abc import Iterator
@@ -22,11 +24,12 @@ from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any, NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from roboreel._core.arrays import Array
 from roboreel._core.errors import RoboreelError, UsageError
 from roboreel._sampling.base import BaseDataset
-from roboreel._sampling.batches import Batch, Request, flatten, map_leaves
+from roboreel._sampling.batches import Batch, Request, map_leaves
 from roboreel._sampling.frames import Frames
 from roboreel._storage.shared import nameless_file
 
@@ -60,12 +63,12 @@ class Workers:
 
     @staticmethod
     @contextlib.contextmanager
-    def running(dataset: BaseDataset, count: int) -> Iterator[Workers]:
+    def running(dataset: BaseDataset, count: int, seed: int) -> Iterator[Workers]:
         """They start as `multiprocessing.set_start_method` says, and are killed at the end."""
         workers = Workers()
         with contextlib.ExitStack() as stack:
             for _ in range(count):
-                workers._idle.put(worker := _Worker(dataset))
+                workers._idle.put(worker := _Worker(dataset, seed))
                 stack.callback(worker.kill)
             yield workers
 
@@ -78,10 +81,10 @@ class Workers:
 
 
 class _Worker:
-    def __init__(self, dataset: BaseDataset) -> None:
+    def __init__(self, dataset: BaseDataset, seed: int) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.Process(
-            target=_serve, args=(dataset, theirs, self._pipe), name="roboreel", daemon=True
+            target=_serve, args=(dataset, seed, theirs, self._pipe), name="roboreel", daemon=True
         )
         self._owner = os.getpid()
         try:
@@ -103,7 +106,14 @@ class _Worker:
             if is_new:
                 with open(recv_handle(self._pipe), "r+b", buffering=0) as file:
                     self._blocks[number] = mmap.mmap(file.fileno(), 0)
-        except (EOFError, ConnectionError) as error:
+                os.set_blocking(self._pipe.fileno(), True)  # As in `_answer`.
+        except (EOFError, OSError) as error:
+            if (
+                isinstance(error, OSError)
+                and error.errno
+                and not isinstance(error, ConnectionError)
+            ):
+                raise  # This process lacks something. A message that is cut off has no number.
             self._process.join()
             raise RoboreelError(
                 f"A worker process of the loader ended with the code {self._process.exitcode}."
@@ -126,14 +136,17 @@ class _Worker:
             self._process.join()
 
 
-def _serve(dataset: BaseDataset, pipe: Connection, callers_end: Connection) -> None:
+def _serve(dataset: BaseDataset, seed: int, pipe: Connection, callers_end: Connection) -> None:
     """A worker's life. It ends when the caller's end of the pipe is gone."""
     callers_end.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _drop_signal_handlers()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # After a fork, OpenMP would wait for threads that are gone.
     blocks: dict[int, mmap.mmap] = {}
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request, number = pipe.recv()
+            _seed_generators(seed, request)
             try:
                 _answer(dataset.deliver(request), blocks, number, pipe)
             except Exception as error:  # The caller raises it.
@@ -141,8 +154,28 @@ def _serve(dataset: BaseDataset, pipe: Connection, callers_end: Connection) -> N
                 pipe.send((_Failure(_portable(error), traceback.format_exc()), False))
 
 
+def _drop_signal_handlers() -> None:
+    """A trainer's handler, inherited by a fork, would save a stale checkpoint from each worker."""
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if number == signal.SIGINT or callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL if number == signal.SIGCHLD else signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _seed_generators(seed: int, request: Request) -> None:
+    """For users' transforms. Forked workers would all make the same draws, in every pass."""
+    number = xxh3_64_intdigest(f"{seed} ".encode() + np.array(request, np.int64).tobytes())
+    random.seed(number)
+    np.random.seed([*divmod(number, 1 << 32), 1])  # Without the 1 it could be `random`'s stream.
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(number)
+
+
 def _answer(batch: Batch, blocks: dict[int, mmap.mmap], number: int, pipe: Connection) -> None:
-    size, offset = _CACHE_LINE + sum(map(_shared_bytes, flatten(batch).values())), 0
+    leaves: list[Any] = []
+    map_leaves(leaves.append, batch)
+    size, offset = _CACHE_LINE + sum(map(_shared_bytes, leaves)), 0
 
     def share(leaf: Any) -> Any:
         nonlocal offset
@@ -162,11 +195,12 @@ def _answer(batch: Batch, blocks: dict[int, mmap.mmap], number: int, pipe: Conne
         pipe.send((map_leaves(share, batch), is_new))
         if is_new:
             send_handle(pipe, descriptor, os.getppid())
+            os.set_blocking(pipe.fileno(), True)  # After `socket.setdefaulttimeout` it is not.
 
 
 def _shared_bytes(leaf: Any) -> int:
-    """0 for what goes through the pipe."""
-    if not isinstance(leaf, Frames | np.ndarray) or leaf.dtype.hasobject:
+    """0 for what goes through the pipe, as do subclasses of arrays, such as masked ones."""
+    if not (isinstance(leaf, Frames) or type(leaf) is np.ndarray) or leaf.dtype.hasobject:
         return 0
     size = math.prod(leaf.shape) * leaf.dtype.itemsize
     return -(-size // _CACHE_LINE) * _CACHE_LINE if size >= _WORTH_SHARING else 0
