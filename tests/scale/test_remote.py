@@ -142,6 +142,25 @@ def test_the_hub_in_place_and_downloaded_once(tmp_path):
     )
 
 
+IN_A_MODEL = """
+import roboreel
+print(len(roboreel.open("hf://team/robot/takes", mcap={mapping}).lengths))
+roboreel.open("hf://buckets/team/robot")
+"""
+
+
+def test_the_hub_lists_a_model_repository_and_refuses_a_bucket(tmp_path):
+    (takes := tmp_path / "set/takes").mkdir(parents=True)
+    for length in (5, 6):
+        write_mcap(takes / f"{length}.mcap", teleop(length))
+    with servers.serving(servers.hub_of(takes.parent)) as hub:
+        run = [sys.executable, "-c", IN_A_MODEL.format(mapping=TELEOP)]
+        settings = os.environ | servers.hub_settings(hub, tmp_path / "home")
+        result = subprocess.run(run, env=settings, capture_output=True, text=True, check=False)
+    assert result.stdout.split() == ["2"], result.stderr[-2000:]
+    assert "is a bucket" in result.stderr.splitlines()[-1]
+
+
 def test_google_storage(tmp_path):
     build(tmp_path / "set")
     with servers.serving(servers.google_storage_of(tmp_path)) as server:

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 import fsspec.asyn
 
 from roboreel._core import limits
-from roboreel._core.errors import DataError
+from roboreel._core.errors import DataError, UsageError
 from roboreel._storage.failures import ForbiddenError, MissingError
 from roboreel._storage.object_store import BLOCK, ObjectStore, Stat
 
@@ -138,10 +138,15 @@ class HubStore(ObjectStore):
 
     def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
         super().__init__(url, options)
+        if self._root.startswith("buckets/"):
+            raise UsageError(
+                f"{self.label} is a bucket, and hf:// reads only repositories. Download it, or"
+                " upload it as a dataset."
+            )
         self._request(self.label, self._pin)
 
     def _pin(self, system: Any) -> None:
-        from huggingface_hub import HfApi
+        from huggingface_hub import HfApi, constants
 
         place = system.resolve_path(self._root)
         api = HfApi(system.endpoint, system.token)
@@ -150,7 +155,8 @@ class HubStore(ObjectStore):
         ).sha
         self._repo = place.repo_id, place.repo_type, commit
         self._folder = place.path_in_repo
-        self._root = f"{place.repo_type}s/{place.repo_id}@{commit}/{self._folder}".rstrip("/")
+        prefix = constants.REPO_TYPES_URL_PREFIXES.get(place.repo_type, "")  # Models have none.
+        self._root = f"{prefix}{place.repo_id}@{commit}/{self._folder}".rstrip("/")
 
     def _read(self, system: Any, relative: str, stat: Stat, start: int, stop: int) -> bytes:
         from huggingface_hub import constants, get_session, hf_hub_url
