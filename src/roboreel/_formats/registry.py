@@ -7,6 +7,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, TypeVar
 
 from roboreel._core.errors import UsageError, suggest
+from roboreel._core.notices import warn
 from roboreel._formats.format import Format
 from roboreel._formats.misplaced import no_dataset
 from roboreel._storage.files import Folder
@@ -70,12 +71,16 @@ def _installed() -> dict[str, Format]:
     for point in [*ours, *entry_points(group=GROUP)]:
         try:
             format = _checked(point.load())
-        except (ImportError, AttributeError) as error:
+        except (ImportError, AttributeError, UsageError) as error:
             raise UsageError(
-                f"The format {point.name!r} cannot be loaded from {point.value}: {error}. Repair"
-                " or uninstall its package."
+                f"The format {point.name!r} cannot be loaded from {point.value}: "
+                f"{str(error).rstrip('.')}. Repair or uninstall its package."
             ) from error
-        formats.setdefault(format.name, format)
+        if type(first := formats.setdefault(format.name, format)) is not type(format):
+            warn(
+                f"{point.value} is not used, since {type(first).__module__} already has a format"
+                f" named {format.name!r}. Rename it, or uninstall one of the two."
+            )
     return formats
 
 
