@@ -1,4 +1,7 @@
-"""Poses from /tf, against SciPy."""
+"""Poses from /tf, against SciPy and tf2."""
+
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +23,7 @@ from tests.fixtures.long_recording import (
 from tests.fixtures.mcap import START, as_json, write_mcap
 
 TOOL = {"tf": "tool", "in": "base"}
+TF2 = json.loads((Path(__file__).parents[1] / "fixtures/tf2_answers.json").read_text())
 
 
 def poses(path, entries, pose=TOOL, **mapping):
@@ -58,6 +62,24 @@ def test_a_chain_through_a_common_ancestor_agrees_with_scipy(tmp_path):
     assert np.allclose(found[:, :3], heading.inv().apply(place - origin), atol=1e-9)
     assert (Rotation.from_quat(found[:, 3:]).inv() * heading.inv() * turn).magnitude().max() < 1e-7
     assert ((found[1:, 3:] * found[:-1, 3:]).sum(axis=1) >= 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*gap")
+@pytest.mark.parametrize("lookup", TF2["answers"])
+def test_untidy_transforms_give_the_poses_of_tf2_where_it_has_any(tmp_path, lookup):
+    """Late, doubled and broken transforms, a static one sent anew, and a change of parent."""
+    entries = arm(0, 2.1, 10)
+    for received, is_static, parent, child, stamp, pose in TF2["transforms"]:
+        edge, topic = (parent, child, at(stamp / 1000), pose), "/tf" + "_static" * is_static
+        entries.append(transforms(at(received / 1000), edge, topic=topic))
+    frame, base = lookup.split(" in ")
+    steps = {"states": ["/joint_states.position"], "anchor": "/joint_states", "fps": None}
+    episode = poses(tmp_path, entries, {"tf": frame, "in": base}, **steps)
+    known = {at(int(time) / 1000): pose for time, pose in TF2["answers"][lookup].items() if pose}
+    assert episode.stamps.tolist() == [*known]
+    found, expected = episode["pose"], np.array([*known.values()])
+    expected[:, 3:] *= np.sign((found[:, 3:] * expected[:, 3:]).sum(axis=1, keepdims=True))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_it_is_never_extrapolated(tmp_path):
