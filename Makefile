@@ -8,7 +8,7 @@ PIXEL_TESTS := tests/media/test_pixels.py tests/lerobot_format/test_frames.py te
 # Without bytecode, every start of LeRobot takes half a minute.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint interop interop-legacy test-lowest test-newest bench gpu fuzz soak record-release constraints
+.PHONY: demo test lint docs figures interop interop-legacy test-lowest test-newest bench gpu fuzz soak record-release constraints
 
 demo: .venv/ready
 	.venv/bin/roboreel demo
@@ -21,6 +21,13 @@ lint: .venv/ready
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# The manual, as a site in site/. Its examples are part of `make test` and `make interop`.
+docs: .venv/ready
+	NO_MKDOCS_2_WARNING=1 .venv/bin/mkdocs build
+
+figures: .venv/ready
+	.venv/bin/python docs/tooling/figures.py
 
 # Beside the current LeRobot. PyAV is the oldest that we support there, so the pixel tests run too.
 interop: .venv-interop/ready
@@ -55,7 +62,7 @@ record-release: .venv/ready
 	.venv/bin/python -m tests.releases.record
 
 constraints: .venv/ready
-	$(UV) pip compile -q pyproject.toml --extra test --extra test-extras --extra lint --universal --python-version 3.10 \
+	$(UV) pip compile -q pyproject.toml --extra test --extra test-extras --extra lint --extra docs --universal --python-version 3.10 \
 		--no-header --no-annotate --upgrade -o constraints.txt
 
 $(UV):
@@ -63,7 +70,7 @@ $(UV):
 	.venv/bin/pip install -q uv
 
 .venv/ready: pyproject.toml constraints.txt | $(UV)
-	$(UV) pip install -q --python .venv $(PINNED) -e '.[test,test-extras,lint]'
+	$(UV) pip install -q --python .venv $(PINNED) -e '.[test,test-extras,lint,docs]'
 	touch $@
 
 .venv-interop/ready: pyproject.toml | $(UV)

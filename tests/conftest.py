@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,3 +45,21 @@ def shared():
     if not folder.is_dir():
         pytest.skip("set ROBOREEL_TEST_DATA to run the tests on public data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    argv = [sys.executable, "-m", "roboreel", "demo", "--keep", "demo"]
+    printed = subprocess.check_output(argv, cwd=folder, text=True)
+    assert (printed.count("second epoch"), printed.count("[32, 3, 224, 224]")) == (2, 4)
+    return folder / "demo"
+
+
+@pytest.fixture
+def user_folder(demo_data, tmp_path, monkeypatch):
+    """The working folder of someone who has just run `roboreel demo --keep demo`."""
+    shutil.copytree(demo_data, tmp_path / "demo")
+    (tmp_path / "examples").symlink_to(Path(__file__).parents[1] / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

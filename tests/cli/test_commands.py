@@ -17,56 +17,26 @@ from tests.fixtures.video import shown
 PROJECT = Path(__file__).parents[2]
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("user")
-    result = command("demo", "--keep", "demo", cwd=folder)
-    assert (result.stdout.count("second epoch"), result.stdout.count("[32, 3, 224, 224]")) == (2, 4)
-    return folder
-
-
 @pytest.mark.xdist_group("demo")
-def test_the_two_robot_example(demo):
+def test_the_two_robot_example(user_folder):
     output = subprocess.check_output(
-        [sys.executable, PROJECT / "examples/two_robots/run.py"], cwd=demo, text=True
+        [sys.executable, PROJECT / "examples/two_robots/run.py"], cwd=user_folder, text=True
     )
     assert "commands: {'arm': (16, 2), 'gripper': (16, 1)}" in output
 
 
 @pytest.mark.xdist_group("demo")
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{path.name}" for path in sorted(PROJECT.glob("docs/*.md")))]
-)
-def test_the_docs_examples(demo, page):
-    """Those on the demo's data, apart from training, which the interop suite has."""
-    blocks = re.findall(r"```(python|sh)\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
-    if script := "\n".join(
-        code
-        for kind, code in blocks
-        if kind == "python" and "demo/" in code and "torch" not in code
-    ):
-        subprocess.run([sys.executable, "-c", script], cwd=demo, check=True)
-    for _, code in blocks:
-        for name, text in re.findall(r"cat > (\S+) <<END\n(.*?)END\n", code, re.DOTALL):
-            (demo / name).write_text(text)
-    for line in (line for kind, code in blocks if kind == "sh" for line in code.splitlines()):
-        if re.match(r"roboreel (?!train|view|demo).*demo/", line):
-            result = command(*line.partition("#")[0].split()[1:], cwd=demo)
-            assert result.returncode == 0, (line, result.stderr)
-
-
-@pytest.mark.xdist_group("demo")
-def test_stats_writes_the_file_that_a_config_names(demo):
+def test_stats_writes_the_file_that_a_config_names(user_folder):
     example = PROJECT / "examples/two_robots/robots.yaml"
-    (config := demo / "named.yaml").write_text(
+    (config := user_folder / "named.yaml").write_text(
         example.read_text() + "dataset_stats: dataset_stats.json\n"
     )
-    assert "dataset_stats.json" in command("sample", config, cwd=demo).stderr
-    assert command("stats", config, "--write", cwd=demo).returncode == 0
-    last = command("sample", config, "--index=-1", "--cameras", "wrist", "--json", cwd=demo)
+    assert "dataset_stats.json" in command("sample", config, cwd=user_folder).stderr
+    assert command("stats", config, "--write", cwd=user_folder).returncode == 0
+    last = command("sample", config, "--index=-1", "--cameras", "wrist", "--json", cwd=user_folder)
     assert list(json.loads(last.stdout)["camera_keys_present"].values()) == [False]
-    assert command("stats", config, "--cameras", cwd=demo).returncode == 2
-    assert command("convert", config, "out", "--trim", cwd=demo).returncode == 2
+    assert command("stats", config, "--cameras", cwd=user_folder).returncode == 2
+    assert command("convert", config, "out", "--trim", cwd=user_folder).returncode == 2
 
 
 def test_sample(tmp_path):

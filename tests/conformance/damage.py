@@ -27,7 +27,7 @@ ACCIDENTS = ("drop", "swap", "repeat", "zero")
 class Damage(NamedTuple):
     description: str
     may_change_pixels: bool = False
-    """Nothing covers an MP4 file's packets, or says whose video it is. See docs/checking.md."""
+    """Nothing covers an MP4 file's packets, or says whose video it is."""
 
 
 Unit = Callable[[Path, str, Random], Damage]

@@ -38,7 +38,7 @@ class Format:
         options: What `roboreel.open` needs beside that folder.
         records: By name, the parts below a file that can be damaged, such as rows or messages.
         lists_episodes: Whether metadata says which episodes there are, and how long each is.
-        has_checksums: Whether they cover its values. See docs/checking.md.
+        has_checksums: Whether they cover its values. See docs/reference/checking.md.
     """
 
     write: Callable[[Path], object]

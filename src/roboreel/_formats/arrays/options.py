@@ -13,7 +13,7 @@ Paths = Annotated[list[str], pydantic.Field(min_length=1)]
 
 
 class ArrayOptions(Adjustments):
-    """docs/arrays.md describes each."""
+    """docs/reference/config-keys.md describes each."""
 
     fps: Annotated[float, pydantic.Field(gt=0)] | None = None
     split: str | None = None

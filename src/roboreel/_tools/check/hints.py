@@ -10,7 +10,7 @@ from statistics import median
 
 @dataclass
 class Scores:
-    """None is what could not be measured. docs/checking.md defines each."""
+    """None is what could not be measured. docs/reference/checking.md defines each."""
 
     episode: int
     score: float = 0.0

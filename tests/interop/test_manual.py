@@ -1,0 +1,18 @@
+"""The manual's pages that need LeRobot or torch. Training is cut to two steps of a small policy."""
+
+import math
+
+import pytest
+
+from tests.docs.examples import PAGES, run_page
+from tests.fixtures.training import SMALL_ACT, run_training
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p.needs_torch], ids=lambda page: page.name)
+def test_the_examples_run(page, user_folder, monkeypatch):
+    def train(*words):
+        small = [f"--policy.{name}={'null' if v is None else v}" for name, v in SMALL_ACT.items()]
+        steps = run_training(monkeypatch, *words, "--steps=2", "--batch_size=2", *small)
+        assert [math.isfinite(loss) for _, loss in steps] == [True, True]
+
+    run_page(page, monkeypatch, train)
