@@ -108,7 +108,7 @@ class ArrayReader(Reader):
         values = values.reshape(len(values), *feature.value_shape)
         if vector.is_joined:
             values = cast(values, "float32")
-        return self._options.shifted(values) if key == ACTION else values
+        return self._options.shifted(values) if key.partition(".")[0] == ACTION else values
 
     def _stamps(self, tree: Tree, episode: Episode) -> Array:
         assert self._survey.clock is not None

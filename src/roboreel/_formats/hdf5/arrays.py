@@ -30,6 +30,12 @@ class _InFile(Stored):
             "missing-rows",
         )
 
+    def load_filters(self, plist: Any) -> None:
+        """Each process must do so for itself."""
+        filters = [plist.get_filter(number)[0] for number in range(plist.get_nfilters())]
+        if not all(map(h5py.h5z.filter_avail, filters)):
+            import_optional("hdf5plugin", f"The compression of {self.name}")
+
 
 class Hdf5Array(_InFile):
     """It lasts as long as its tree."""
@@ -52,7 +58,11 @@ class Hdf5Array(_InFile):
             # Versions of HDF5 disagree on whether offsets count the user block.
             has_user_block = h5py.h5i.get_file_id(self._id).get_create_plist().get_userblock()
             if is_bare and self.shape and not has_filters and not has_user_block:
-                if chunks and chunks[1:] == self.shape[1:]:
+                # HDF5 lists chunks under wrong indices if a later axis may grow without limit.
+                may_widen = (
+                    h5py.h5s.UNLIMITED in self._id.get_space().get_simple_extent_dims(True)[1:]
+                )
+                if chunks and chunks[1:] == self.shape[1:] and not may_widen:
                     return _ByOffset(self, self._chunk_offsets(chunks[0]), chunks[0])
                 if not chunks and self._id.get_storage_size() and (at := self._id.get_offset()):
                     return _ByOffset(self, {0: at}, len(self))
@@ -70,9 +80,7 @@ class Hdf5Array(_InFile):
             )
         if layout != h5py.h5d.CHUNKED:
             return None
-        filters = [plist.get_filter(number)[0] for number in range(plist.get_nfilters())]
-        if not all(map(h5py.h5z.filter_avail, filters)):
-            import_optional("hdf5plugin", f"The compression of {self.name}")
+        self.load_filters(plist)
         chunks: tuple[int, ...] = plist.get_chunk()
         size = math.prod(chunks) * self.dtype.itemsize
         limits.enforce(f"The size of a chunk of {self.name}", size, limits.BLOCK_BYTES)
@@ -123,8 +131,9 @@ class _Reopened(_InFile):
     def read(self, start: int, stop: int) -> Array:
         self.require_readable_size(stop - start)
         with opened(self.file) as root, reading(self.name):
-            path = self.path.encode(errors="surrogateescape")
-            return _rows(h5py.h5d.open(root, path), start, stop)
+            id = h5py.h5d.open(root, self.path.encode(errors="surrogateescape"))
+            self.load_filters(id.get_create_plist())
+            return _rows(id, start, stop)
 
 
 def _rows(id: Any, start: int, stop: int) -> Array:

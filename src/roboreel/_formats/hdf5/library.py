@@ -1,4 +1,4 @@
-"""h5py, reading through a `File`: it takes no lock, and works on remote storage too."""
+"""h5py, reading through a `File`: it locks no file, and works on remote storage too."""
 
 from __future__ import annotations
 
@@ -13,12 +13,16 @@ h5py = import_optional("h5py", "Reading HDF5", "'roboreel[hdf5]'")
 
 @contextlib.contextmanager
 def opened(file: File) -> Iterator[Any]:
-    """The root group, as h5py's low-level identifier, which is several times faster to use."""
+    """The root group, as h5py's low-level identifier, which is several times faster to use.
+
+    It holds h5py's lock throughout: threads that trade it at every call are slower than one alone.
+    """
     file.require_content()
-    with reading(file.path):
-        handle = h5py.File(file.open(), "r")
-    with handle:
-        yield handle.id
+    with h5py._objects.phil:
+        with reading(file.path):
+            handle = h5py.File(file.open(), "r")
+        with handle:
+            yield handle.id
 
 
 @contextlib.contextmanager

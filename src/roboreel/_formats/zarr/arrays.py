@@ -12,6 +12,7 @@ import itertools
 import lzma
 import math
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,11 @@ class ZarrArray(Stored):
                 return None
             for codec in self._codecs:
                 data = codec.decode(data)
+            shape = [chunks[axis] for axis in axes]
+            if self._codecs and self._codecs[-1].is_image:
+                _require_sides(data.shape, shape)
             values = np.asarray(data, object) if self.dtype.hasobject else _viewed(data, self.dtype)
-            return values.reshape([chunks[axis] for axis in axes]).transpose(np.argsort(axes))
+            return values.reshape(shape).transpose(np.argsort(axes))
         except UsageError:
             raise
         except _DAMAGE as error:
@@ -139,6 +143,12 @@ def _overlap(number: int, side: int, low: int, high: int) -> tuple[int, slice, s
     origin = number * side
     first, last = max(low, origin), min(high, origin + side)
     return number, slice(first - origin, last - origin), slice(first - low, last - low)
+
+
+def _require_sides(image: Sequence[int], chunk: Sequence[int]) -> None:
+    """An image with its axes in another order would fill the chunk too, scrambled."""
+    if [side for side in image if side != 1] != [side for side in chunk if side != 1]:
+        raise ValueError(f"expected an image of {list(chunk)}, found {list(image)}")
 
 
 def _viewed(data: Any, dtype: np.dtype[Any]) -> Array:

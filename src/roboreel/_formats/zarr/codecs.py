@@ -15,7 +15,14 @@ _NUMCODECS = (
     *("adler32", "crc32", "fletcher32", "vlen-bytes", "vlen-utf8"),
     *("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize", "shuffle"),
 )
-_IMAGECODECS = ("jpeg", "jpeg2k", "jpegxl", "png", "webp")
+_IMAGECODECS = {
+    "jpeg": {"colorspace_jpeg": "colorspace", "colorspace_data": "outcolorspace"},
+    "jpeg2k": {"planar": "planar"},
+    "jpegxl": {"keeporientation": "keeporientation"},
+    "png": {},
+    "webp": {"hasalpha": "hasalpha"},
+}
+"""The settings that change what each decodes, with its decoder's names for them."""
 
 numcodecs = import_optional("numcodecs", "Reading Zarr", _EXTRA)
 
@@ -26,11 +33,15 @@ class Codec:
     def __init__(self, name: str, settings: Mapping[str, Any], place: str) -> None:
         self.name, self._codec = name.removeprefix("numcodecs."), None
         self._image = self.name.removeprefix("imagecodecs_")
+        self.is_image = self._image in _IMAGECODECS
         if self.name in ("blosc", "zstd", "gzip"):  # Their settings only matter for writing.
             self._codec = numcodecs.get_codec({"id": self.name})
         elif self.name in _NUMCODECS:
             self._codec = numcodecs.get_codec({**settings, "id": self.name})
-        elif self.name != "crc32c" and self._image not in _IMAGECODECS:
+        elif self.is_image:
+            names = _IMAGECODECS[self._image].items()
+            self._options = {option: settings[key] for key, option in names if key in settings}
+        elif self.name != "crc32c":
             risk = " Unpickling could run any code." if self.name == "pickle" else ""
             raise DataError(
                 f"{place} is stored with the codec {name!r}, which roboreel does not run.{risk}"
@@ -44,7 +55,11 @@ class Codec:
             return _checked(bytes(data))
         if self._codec is None:
             imagecodecs = import_optional("imagecodecs", f"The codec {self.name}", _EXTRA)
-            return getattr(imagecodecs, f"{self._image}_decode")(data)
+            if self._image == "jpeg" and not bytes(data).endswith(b"\xff\xd9"):
+                raise ValueError(
+                    "the JPEG is cut off"
+                )  # Its decoder would fill the rest with grey.
+            return getattr(imagecodecs, f"{self._image}_decode")(data, **self._options)
         if self.name == "blosc":
             _require_whole_blosc(data)
         return self._codec.decode(data)
