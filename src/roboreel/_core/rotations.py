@@ -29,13 +29,24 @@ def convert_rotation(
     layout_6d: Layout = "rows",
     layout_9d: Layout = "columns",
 ) -> Array:
-    """Rotations [..., width] in another form. Quaternions come out with w >= 0.
+    """Rotations in another form. Quaternions come out with w >= 0.
 
     Args:
-        euler_convention: Three distinct axes. In capitals they move with the body, so that "XYZ"
-            is Rx·Ry·Rz; in lower case they stay fixed, so that "xyz" is ROS's roll, pitch, yaw.
+        values: [..., width], where a width is 4, 3, 6 or 9. Angles are in radians.
+        source: Their form: "quaternion", "euler", "rotation_6d" or "rotation_9d".
+        target: The form to give, which is one of the same four.
+        quaternion_order: "xyzw" or "wxyz".
+        euler_convention: Three distinct axes. In capitals they move with the body, so that "XYZ" is
+            Rx·Ry·Rz; in lower case they stay fixed, so that "xyz" is ROS's roll, pitch, yaw.
         layout_6d: Whether 6D is the matrix's first two rows or first two columns.
         layout_9d: Whether 9D is the matrix row by row or column by column.
+
+    Raises:
+        DataError: A quaternion or a matrix is zero, which is no rotation.
+
+    Examples:
+        >>> T.convert_rotation([0, 0, np.pi / 2], "euler", "quaternion").round(3).tolist()
+        [0.0, 0.0, 0.707, 0.707]
     """
     for name, form in (("source", source), ("target", target)):
         require_choice(name, form, WIDTHS)
@@ -65,6 +76,16 @@ def relative_pose(
     """Poses [..., 7], a position and a quaternion, as seen from `base`. No sign is changed.
 
     In the "local" frame that is Rᵀ(p - p₀) and q₀⁻¹ ⊗ q; in the "world" frame, p - p₀ and q ⊗ q₀⁻¹.
+
+    Args:
+        pose: The poses p and q, [..., 7].
+        base: The pose p₀ and q₀ to see them from. It is broadcast against them.
+        frame: "local" for the axes of `base`, or "world".
+        quaternion_order: "xyzw" or "wxyz".
+
+    Examples:
+        >>> T.relative_pose([3, 2, 1, 0, 0, 0, 1], base=[1, 1, 1, 0, 0, 0, 1])[:3].tolist()
+        [2.0, 1.0, 0.0]
     """
     (position, turn), (origin, heading) = (
         _split(each, quaternion_order, frame) for each in (pose, base)
@@ -78,7 +99,14 @@ def relative_pose(
 def absolute_pose(
     pose: ArrayLike, base: ArrayLike, *, frame: Frame = "local", quaternion_order: Order = "xyzw"
 ) -> Array:
-    """The inverse of `relative_pose`."""
+    """The inverse of `relative_pose`.
+
+    Args:
+        pose: Relative poses, [..., 7].
+        base: The pose that they were seen from.
+        frame: "local" or "world", as it was given to `relative_pose`.
+        quaternion_order: "xyzw" or "wxyz".
+    """
     (shift, turn), (origin, heading) = (
         _split(each, quaternion_order, frame) for each in (pose, base)
     )

@@ -21,10 +21,15 @@ _Fill = Annotated[
 
 
 class RandomRotation(ImageTransform):
-    """Anticlockwise, by an angle within ±`degrees` or within (least, most).
+    """An anticlockwise turn by a random angle.
 
-    `center` is (x, y) from the top left corner. `fill` is the colour of the corners that open up:
-    in levels of 255, or in 0..1 after `ToTensor`.
+    Args:
+        degrees: The angle's range: (least, most), or one number for as much either way.
+        interpolation: "nearest" or "bilinear".
+        expand: Only False, since the samples of a batch share one size.
+        center: The point to turn about, as (x, y) from the top left corner. The middle by default.
+        fill: The colour of the corners that open up, as one number or (red, green, blue). It is in
+            levels of 255, or in 0..1 after `ToTensor`.
     """
 
     is_random: ClassVar[bool] = True
@@ -49,9 +54,16 @@ def _shear(given: Any) -> Any:
 class RandomAffine(ImageTransform):
     """A clockwise turn, a shift, a zoom and a shear in one resampling.
 
-    `translate` is the most to shift by, as fractions of (width, height). `shear` is in degrees:
-    ± one number or (least, most) along x, or four numbers for x and y. The other arguments are
-    those of `RandomRotation`.
+    Args:
+        degrees: The angle's range: (least, most), or one number for as much either way.
+        translate: The most to shift by, as fractions of (width, height).
+        scale: The zoom's range, (least, most).
+        shear: In degrees: along x, one number for as much either way or (least, most); or four
+            numbers, the ranges along x and y.
+        interpolation: "nearest" or "bilinear".
+        fill: The colour of the corners that open up, as one number or (red, green, blue). It is in
+            levels of 255, or in 0..1 after `ToTensor`.
+        center: The point to turn about, as (x, y) from the top left corner. The middle by default.
     """
 
     is_random: ClassVar[bool] = True

@@ -30,6 +30,8 @@ class Parts:
     """A robot's named parts, each [..., steps, width]. A live observation has no actions.
 
     Attributes:
+        action: By part, a chunk of actions.
+        state: By part, the observed states. The last step is the present.
         mask: For each action part, which dimensions are in use: [..., width].
         names: By kind and part, the name of each value or "": [width].
     """
@@ -40,9 +42,20 @@ class Parts:
     names: Mapping[Kind, Mapping[str, Array]] = field(default_factory=dict)
 
     def of(self, kind: Kind) -> Mapping[str, Array]:
+        """The actions or the states, by part.
+
+        Args:
+            kind: "action" or "state".
+        """
         return self.action if kind == "action" else self.state
 
     def get(self, kind: Kind, key: str) -> Array:
+        """One part's values, or a `UsageError` that offers the nearest names.
+
+        Args:
+            kind: "action" or "state".
+            key: The part's name.
+        """
         if key not in (parts := self.of(kind)):
             raise UsageError(f"there is no {kind} part {key!r}. {suggest(key, parts)}")
         return parts[key]
@@ -50,7 +63,13 @@ class Parts:
     def changed(
         self, kind: Kind, keys: Iterable[str], change: Callable[[str, Array], Array]
     ) -> Parts:
-        """These parts with `change(key, values)` in place of each of `keys`."""
+        """A copy in which some parts have new values. Without actions, no action is changed.
+
+        Args:
+            kind: "action" or "state".
+            keys: The parts to change.
+            change: Takes a part's name and values, and gives its new values.
+        """
         if kind == "action" and not self.action:
             return self
         changed = {**self.of(kind), **{key: change(key, self.get(kind, key)) for key in keys}}
@@ -72,7 +91,11 @@ class Configured(Settings):
 
 
 class Transform(Configured):
-    """A step from a robot's parts towards a policy's. Subclass it to add your own."""
+    """A step from a robot's parts towards a policy's, for a config's `action_state_transforms`.
+
+    To add your own, subclass it: declare its arguments as fields, and write `__call__`, which takes
+    `Parts` and gives new ones.
+    """
 
     regroups: ClassVar[bool] = False
     """Whether it only moves values between parts, so that `gt_action` must follow it too."""
@@ -81,5 +104,9 @@ class Transform(Configured):
         raise NotImplementedError
 
     def inverse(self, parts: Parts) -> Parts:
-        """The parts as they were before. A transform that loses information leaves them."""
+        """The parts as they were before. A transform that loses information leaves them.
+
+        Args:
+            parts: What this transform gave, or a policy's prediction of that.
+        """
         return parts

@@ -26,6 +26,18 @@ class BatchTransform(Configured):
     """A function from a batch to a batch that can be undone, and saved in a `Processor`.
 
     Subclass it to add your own. Return a new dict, and keep the keys that you do not change.
+
+    Examples:
+        >>> class Scale(T.BatchTransform):
+        ...     factor: float
+        ...
+        ...     def __call__(self, batch):
+        ...         return {**batch, "action": batch["action"] * self.factor}
+        ...
+        ...     def inverse(self, batch):
+        ...         return {**batch, "action": batch["action"] / self.factor}
+        >>> Scale(factor=2)({"action": np.ones((1, 3))})
+        {'action': array([[2., 2., 2.]])}
     """
 
     is_random: ClassVar[bool] = False
@@ -37,11 +49,20 @@ class BatchTransform(Configured):
         raise NotImplementedError
 
     def inverse(self, batch: Batch) -> Batch:
-        """The batch as it was before. A transform that loses information leaves it."""
+        """The batch as it was before. A transform that loses information leaves it.
+
+        Args:
+            batch: What this transform gave, or that with a policy's prediction as its actions.
+        """
         return batch
 
     def bind(self, features: Mapping[str, Feature], windows: Mapping[str, Ints]) -> BatchTransform:
-        """This transform for a dataset with these features, which it may refuse."""
+        """This transform for one dataset, which calls it once. It may refuse with a `UsageError`.
+
+        Args:
+            features: The dataset's features, by key.
+            windows: The offsets in frames, for each key that has a window.
+        """
         return self
 
 
@@ -80,9 +101,22 @@ class _Pairing(NamedTuple):
 class RelativeActions(BatchTransform):
     """Each action of a chunk minus the state at the sample's own step.
 
-    Values are paired by name where the dataset names them, and else by position. `exclude` lists
-    those that stay absolute, such as a gripper, by name or by number. It learns the names from the
-    dataset whose `transform` lists it, so list it there rather than calling it in a function.
+    Values are paired by name where the dataset names them, and else by position. It learns the
+    names from the dataset whose `transform` lists it, so list it there rather than calling it in a
+    function.
+
+    Args:
+        exclude: The values that stay absolute, such as a gripper, by name or by number.
+        action: The key of the actions.
+        state: The key of the state.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> keys, windows = ["observation.state", "action"], {"action": range(16)}
+        >>> relative = T.RelativeActions(exclude=["gripper"])
+        >>> dataset = roboreel.Dataset(source, keys, windows, transform=relative)
+        >>> print(dataset[0]["action"][15].round(2))
+        [ 0.47 -0.56  0.99]
     """
 
     uses_cameras: ClassVar[bool] = False
@@ -187,6 +221,13 @@ class NormalizeFeatures(BatchTransform):
         statistics: From `roboreel.statistics`, of the dataset with the transforms before this one.
         mode: One of `Normalizer`'s for the action and the state, or a dict of modes by key.
         clip: If given, results are clamped to ± this.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> normalize = T.NormalizeFeatures(roboreel.statistics(source), mode="min/max")
+        >>> dataset = roboreel.Dataset(source, ["action"], transform=normalize)
+        >>> roboreel.statistics(dataset)["action"]["min"].round(3).tolist()
+        [-1.0, -1.0, -1.0]
     """
 
     uses_cameras: ClassVar[bool] = False
@@ -254,7 +295,12 @@ class NormalizeFeatures(BatchTransform):
 
 
 class StateDropout(BatchTransform):
-    """With probability `p`, a sample's state is all zeros. Put it after whatever reads that."""
+    """Sometimes set a sample's state to zeros. Put it after whatever reads the state.
+
+    Args:
+        p: The probability, for each sample.
+        key: The key of the state.
+    """
 
     is_random: ClassVar[bool] = True
     uses_cameras: ClassVar[bool] = False

@@ -39,10 +39,24 @@ def _require_range(name: str, amount: float | tuple[float, float]) -> None:
 
 
 class ColorJitter(ImageTransform):
-    """Four adjustments in a random order. Each is a (least, most), or how far to stray.
+    """Random brightness, contrast, saturation and hue, in a random order.
 
     For a fixed order, use one `ColorJitter` for each. Called on its own it gives float32 in 0..1,
     while a dataset's frames keep their type.
+
+    Args:
+        brightness: The factor's range: (least, most), or how far it may stray from 1.
+        contrast: The same for contrast.
+        saturation: The same for saturation.
+        hue: The shift's range, in turns of the colour wheel: (least, most), or how far it may stray
+            from 0. At most 0.5 either way.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> jitter = T.ColorJitter(brightness=0.2, hue=0.05)
+        >>> dataset = roboreel.Dataset(source, image_size=96, image_transforms=[jitter])
+        >>> dataset[0]["observation.images.front"].dtype
+        dtype('uint8')
     """
 
     is_random: ClassVar[bool] = True
@@ -73,7 +87,11 @@ class ColorJitter(ImageTransform):
 
 
 class AdditiveBrightness(ImageTransform):
-    """Add an amount within ±`max_delta`, on the scale of 0..1, as TensorFlow's recipes do."""
+    """Add one random amount to every pixel, as TensorFlow's recipes do.
+
+    Args:
+        max_delta: The most to add or take away, on the scale of 0..1.
+    """
 
     is_random: ClassVar[bool] = True
     max_delta: Probability
@@ -83,7 +101,12 @@ class AdditiveBrightness(ImageTransform):
 
 
 class RandomAdjustSharpness(ImageTransform):
-    """With probability `p`, sharpen by a factor: 0 blurs, 1 changes nothing, 2 sharpens."""
+    """Sometimes sharpen, by a fixed factor.
+
+    Args:
+        sharpness_factor: 0 blurs, 1 changes nothing, and 2 sharpens.
+        p: The probability.
+    """
 
     is_random: ClassVar[bool] = True
     sharpness_factor: _Factor
@@ -95,7 +118,11 @@ class RandomAdjustSharpness(ImageTransform):
 
 
 class SharpnessJitter(ImageTransform):
-    """Sharpen by a factor within (least, most), or within 1 ± `sharpness`, as LeRobot does."""
+    """Sharpen by a random factor, as LeRobot does. Below 1 it blurs.
+
+    Args:
+        sharpness: The factor's range: (least, most), or how far it may stray from 1.
+    """
 
     is_random: ClassVar[bool] = True
     sharpness: _Amount

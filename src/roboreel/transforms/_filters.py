@@ -26,13 +26,27 @@ class ActionFilter(Transform):
         )
 
     def in_use(self, key: str, actions: Array) -> Array:
+        """Which dimensions of one part are in use, as booleans [..., width]. Override it.
+
+        Args:
+            key: The part's name.
+            actions: Its chunk, [..., steps, width].
+        """
         return np.ones((*actions.shape[:-2], actions.shape[-1]), bool)
 
 
 class MovingActions(ActionFilter):
     """A dimension is in use if it moves by its threshold in the first half of the chunk.
 
-    A part is taken by its name: "torso" and "chassis" are velocities; a "hand" is always in use.
+    A part's kind is told from its name, and one with "hand" in it is always in use. With a
+    threshold of None, every dimension is in use.
+
+    Args:
+        joint_threshold: For parts of no other kind, the distance from the chunk's first action.
+        gripper_threshold: For those with "gripper" in their name.
+        velocity_threshold: For those with "torso" or "chassis", the distance from 0.
+        eef_threshold: For those with "eef" or "ee_pose".
+        dim_thresholds: By part, one threshold or one for each dimension, in place of its kind's.
     """
 
     joint_threshold: float | None = None

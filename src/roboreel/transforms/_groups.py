@@ -68,7 +68,11 @@ class Group(ImageTransform):
     transforms: Annotated[list[Annotated[Any, AfterValidator(require_step)]], Field(min_length=1)]
 
     def choose(self, rng: Generator) -> Sequence[Any]:
-        """The transforms to apply this time, in their order."""
+        """The transforms to apply this time, in their order.
+
+        Args:
+            rng: The generator to draw from.
+        """
         return self.transforms
 
     def draw(self, shape: Shape, rng: Generator) -> Program:
@@ -84,9 +88,12 @@ class Group(ImageTransform):
 
 
 class SharedDraw(Group):
-    """`transforms` with one draw for all of a sample's cameras, depth included.
+    """Transforms with one draw for all of a sample's cameras, depth included.
 
     Cameras of one size get the same crop. Put it at the top of the list, not in another transform.
+
+    Args:
+        transforms: The image transforms, in order.
     """
 
     def for_evaluation(self) -> list[ImageTransform]:
@@ -105,7 +112,18 @@ class Choice(Group):
 
 
 class RandomApply(Choice):
-    """With probability `p`, all of `transforms`."""
+    """All of some transforms, or none of them.
+
+    Args:
+        transforms: The image transforms, in order. They may not change an image's size or type.
+        p: The probability that they run.
+
+    Examples:
+        >>> images = np.zeros((2, 3, 240, 320), np.uint8)
+        >>> sometimes = T.RandomApply([T.RandomRotation(5), T.SharpnessJitter(0.5)], p=0.3)
+        >>> sometimes(images, np.random.default_rng(0)).shape
+        (2, 3, 240, 320)
+    """
 
     p: Probability = 0.5
 
@@ -117,9 +135,13 @@ class RandomApply(Choice):
 
 
 class RandomSubsetApply(Choice):
-    """`n_subset` of `transforms`, drawn by the weights `p` without replacement, as LeRobot does.
+    """A few of some transforms, drawn without replacement, as LeRobot does.
 
-    They run in the order listed, or with `random_order` in the order drawn.
+    Args:
+        transforms: The image transforms to draw from. They may not change an image's size or type.
+        p: A weight for each. They are equal by default.
+        n_subset: How many to draw. By default all whose weight is not 0.
+        random_order: Whether they run in the order drawn, and not in the order listed.
     """
 
     p: list[Annotated[float, Field(ge=0)]] | None = None

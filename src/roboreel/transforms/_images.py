@@ -23,6 +23,19 @@ class ImageTransform(Configured):
 
     All the images of one call, such as a camera's history, get the same draw. To add your own,
     override `draw` and `apply`, or `__call__`. Set `is_random` if deployment should leave it out.
+
+    Examples:
+        >>> class RandomMirror(T.ImageTransform):
+        ...     is_random = True
+        ...     p: float = 0.5
+        ...
+        ...     def draw(self, shape, rng):
+        ...         return rng.random() < self.p
+        ...
+        ...     def apply(self, images, params):
+        ...         return images[..., ::-1] if params else images
+        >>> RandomMirror(p=1)(np.uint8([[[1, 2, 3]]]), np.random.default_rng(0)).tolist()
+        [[[3, 2, 1]]]
     """
 
     is_random: ClassVar[bool] = False
@@ -35,11 +48,21 @@ class ImageTransform(Configured):
         return self.apply(pictures, self.draw(pictures.shape[-3:], self._generator(rng)))
 
     def draw(self, shape: Shape, rng: Generator) -> Any:
-        """Every random choice for images of `shape`, as `apply` takes them."""
+        """Every random choice for one call, as `apply` takes them.
+
+        Args:
+            shape: That of one image, (channels, height, width).
+            rng: The only source of randomness to use, so that a seed repeats.
+        """
         return []
 
     def apply(self, images: Array, params: Any) -> Array:
-        """The changed images. It draws nothing, and leaves `images` as they are."""
+        """The changed images. It draws nothing, and leaves `images` as they are.
+
+        Args:
+            images: [..., channels, height, width].
+            params: What `draw` gave.
+        """
         return reference.run(params, images)
 
     def for_evaluation(self) -> list[ImageTransform]:
@@ -80,7 +103,17 @@ class ToTensor(ImageTransform):
 
 
 class Normalize(ImageTransform):
-    """float32 (x - mean) / std, by channel, on the scale of 0..1. It is quickest as the last."""
+    """float32 (x - mean) / std, by channel, on the scale of 0..1. It is quickest as the last.
+
+    Args:
+        mean: One number, or one for each channel.
+        std: The same, above 0.
+        inplace: Accepted as torchvision's argument. The input is never changed.
+
+    Examples:
+        >>> T.Normalize(mean=0.5, std=0.5)(np.uint8([[[0, 255]]])).tolist()
+        [[[-1.0, 1.0]]]
+    """
 
     mean: float | list[float]
     std: Annotated[float, Field(gt=0)] | list[Annotated[float, Field(gt=0)]]
@@ -90,6 +123,11 @@ class Normalize(ImageTransform):
         return [Operation(Kind.NORMALIZE, self._by_channel(shape[0]))]
 
     def inverse(self, pictures: Array) -> Array:
+        """The images on the scale of 0..1 again.
+
+        Args:
+            pictures: Normalised images, [..., channels, height, width].
+        """
         mean, std = np.array(self._by_channel(pictures.shape[-3]), np.float32).reshape(2, -1, 1, 1)
         return np.asarray(pictures * std + mean)
 
@@ -113,7 +151,11 @@ class FlipChannels(ImageTransform):
 
 
 class CameraDropout(ImageTransform):
-    """With probability `p`, all zeros. Before `Normalize`, that is a black image."""
+    """Sometimes set a camera's images to zeros. Before `Normalize`, that is black.
+
+    Args:
+        p: The probability, for each camera of each sample.
+    """
 
     is_random: ClassVar[bool] = True
     p: Probability

@@ -81,10 +81,15 @@ class Arrangement(NamedTuple):
 
 
 class Merger(Configured):
-    """Subclass it to add your own."""
+    """Lays a robot's parts out in a policy's vector. Subclass it to add your own."""
 
     def arrange(self, kind: Kind, widths: Widths) -> Arrangement:
-        """The slots for parts of these widths. A part that has none is an error."""
+        """The slots for a robot's parts. A part that has none is an error.
+
+        Args:
+            kind: "action" or "state".
+            widths: The number of values in each part, in the config's order.
+        """
         raise NotImplementedError
 
 
@@ -100,7 +105,12 @@ class KeepParts(Merger):
 
 
 class ConcatMerger(Merger):
-    """The parts in order, and then padding up to a target."""
+    """The parts in order, and then padding up to a target.
+
+    Args:
+        action_target_dim: The width of the padded actions. By default there is no padding.
+        state_target_dim: The same for the state.
+    """
 
     action_target_dim: _Width | None = None
     state_target_dim: _Width | None = None
@@ -123,7 +133,11 @@ def _end_to_end(kind: Kind, widths: Widths, target: int | None, setting: str) ->
 class PaddingMerger(Merger):
     """One slot for each listed part, in the order listed. An absent part is all padding.
 
-    A number in place of the list is the whole width: the parts in order, and then padding.
+    Args:
+        max_action_shape_meta: The width of each action part's slot. One number is the whole width:
+            the parts in order, and then padding. By default each part has a slot of its own width.
+        max_state_shape_meta: The same for the state.
+        merge: Whether the slots make one array. If not, they stay a dict.
     """
 
     max_action_shape_meta: _Listed | _Width = None
@@ -141,11 +155,19 @@ class PaddingMerger(Merger):
 
 
 class GroupedMerger(PaddingMerger):
-    """Also slots that take whichever one of several parts a robot has. It always concatenates."""
+    """Also slots that take whichever one of several parts a robot has. It always concatenates.
+
+    Args:
+        max_action_shape_meta: The width of each action part's slot, as `PaddingMerger` takes it.
+        max_state_shape_meta: The same for the state.
+        merge: It has no effect.
+        merge_spec: For each shared slot, the parts that may fill it. These slots come first, each
+            as wide as its widest part.
+        parts_meta: Stands in for either `max_*_shape_meta` that is not given.
+    """
 
     merge_spec: dict[str, list[str]] | None = None
     parts_meta: _Listed = None
-    """Stands in for either `max_*_shape_meta`."""
 
     def arrange(self, kind: Kind, widths: Widths) -> Arrangement:
         setting = f"max_{kind}_shape_meta"

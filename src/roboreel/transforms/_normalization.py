@@ -78,6 +78,17 @@ class Normalizer:
         mode: "z-score", "min/max", a pair of quantiles such as "q01/q99", a range such as "-2/2",
             "tanh", "z-score-tail", "q01/q99-tail", "dummy" (clamps to `clip`) or "none".
         statistics: By name, each [width]; or [steps, width] to scale every step by its own.
+        clip: The (least, most) of "dummy".
+        tail_scale: For the "-tail" modes, where the logarithm beyond q01 and q99 starts to bend, as
+            a fraction of their distance from the mean.
+        limit: The largest magnitude of a result, or None for any.
+
+    Examples:
+        >>> normalizer = T.Normalizer("min/max", {"min": [0.0], "max": [4.0]})
+        >>> normalizer([[1.0], [4.0]]).tolist()
+        [[-0.5], [1.0]]
+        >>> normalizer.inverse([[-0.5]]).tolist()
+        [[1.0]]
     """
 
     def __init__(
@@ -111,7 +122,11 @@ class Normalizer:
         return scaled.clip(-self._limit, self._limit, out=scaled)
 
     def clamps(self, values: Array) -> Array:
-        """Which of these values the clamp changes, so that `inverse` cannot give them back."""
+        """Which of these values the clamp changes, so that `inverse` cannot give them back.
+
+        Args:
+            values: Before scaling, [..., steps, width].
+        """
         if self.mode in ("dummy", "none"):
             return np.zeros(values.shape, bool)
         return np.asarray(np.abs(self._scaled(values)) > self._limit)
@@ -130,6 +145,11 @@ class Normalizer:
         return np.asarray(scaled)
 
     def inverse(self, values: ArrayLike) -> Array:
+        """The values in their own units again, as float32. What was clamped stays so.
+
+        Args:
+            values: Scaled ones, [..., steps, width].
+        """
         values = np.asarray(values, np.float64)
         if self.mode == "tanh":
             values = np.arctanh(values.clip(-1 + 1e-7, 1 - 1e-7))

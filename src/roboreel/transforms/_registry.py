@@ -75,9 +75,17 @@ _registered: dict[str, Factory] = {}
 
 
 def register(name: str, factory: F) -> F:
-    """Let configs use `name` as a `_target_`, with its other keys as the factory's arguments.
+    """Let configs and saved processors use a transform of your own.
 
     A package can do the same with an entry point in the group "roboreel.transforms".
+
+    Args:
+        name: What a config writes as `_target_`.
+        factory: The transform's class, or a function that makes one. The entry's other keys are its
+            arguments.
+
+    Returns:
+        The factory, unchanged.
     """
     _registered[name] = factory
     return factory

@@ -62,7 +62,17 @@ def _in_action_order(
 
 
 class RelativeJoints(Transform):
-    """Each action minus the last observed state, whose values are found by name."""
+    """Each action minus the last observed state, whose values are found by name.
+
+    Args:
+        keys: The action parts to change. Each needs a state part of its name and width.
+
+    Examples:
+        >>> chunk, state = np.array([[1.5], [2.0]]), np.array([[1.0]])
+        >>> parts = T.Parts(action={"arm": chunk}, state={"arm": state})
+        >>> T.RelativeJoints(keys=["arm"])(parts).action["arm"].tolist()
+        [[0.5], [1.0]]
+    """
 
     keys: list[str]
 
@@ -74,7 +84,12 @@ class RelativeJoints(Transform):
 
 
 class PartlyRelative(Transform):
-    """`RelativeJoints` on some dimensions of one part."""
+    """`RelativeJoints` on some dimensions of one part.
+
+    Args:
+        key: The action part. It needs a state part of its name and width.
+        relative_dims: The numbers of the dimensions to change. The others stay absolute.
+    """
 
     key: str
     relative_dims: list[int]
@@ -104,7 +119,11 @@ class PartlyRelative(Transform):
 
 
 class DeltaActions(Transform):
-    """Each action minus the one before, and the first minus the state. Angles are not wrapped."""
+    """Each action minus the one before, and the first minus the state. Angles are not wrapped.
+
+    Args:
+        keys: The action parts to change. Each needs a state part of its name and width.
+    """
 
     keys: list[str]
 
@@ -144,9 +163,18 @@ class _OnPoses(Transform):
 
 
 class RelativePoses(_OnPoses):
-    """Each action as seen from the last observed pose, in that pose's frame or the world's.
+    """Each action as seen from the last observed pose. A pose is a position and then a rotation.
 
-    With `fast_forward` a quaternion keeps the sign that the product gives it; without, w >= 0.
+    Args:
+        input_rotation_type: The form of the rotations, which the result keeps: "quaternion",
+            "euler", "rotation_6d" or "rotation_9d".
+        quaternion_order: "xyzw" or "wxyz".
+        euler_convention: The axes of Euler angles, as `convert_rotation` takes them.
+        layout_6d: Whether 6D is the matrix's first two "rows" or "columns".
+        layout_9d: Whether 9D is the matrix by "rows" or by "columns".
+        keys: The action parts to change. Each needs a state part of its name and width.
+        frame: "local" for the axes of the observed pose, or "world".
+        fast_forward: Whether a quaternion keeps the sign that the product gives it. If not, w >= 0.
     """
 
     keys: list[str]
@@ -175,7 +203,18 @@ class RelativePoses(_OnPoses):
 
 
 class PoseRotation(_OnPoses):
-    """Poses, or bare rotations, in another form of rotation."""
+    """Poses, or bare rotations, in another form of rotation.
+
+    Args:
+        input_rotation_type: The recorded form: "quaternion", "euler", "rotation_6d" or
+            "rotation_9d".
+        quaternion_order: "xyzw" or "wxyz".
+        euler_convention: The axes of Euler angles, as `convert_rotation` takes them.
+        layout_6d: Whether 6D is the matrix's first two "rows" or "columns".
+        layout_9d: Whether 9D is the matrix by "rows" or by "columns".
+        rotation_type: The form to give, which is one of the same four.
+        category_keys: The parts to change, such as `{"action": ["eef"], "state": ["eef"]}`.
+    """
 
     rotation_type: Rotation
     category_keys: dict[Literal["action", "state"], list[str]]

@@ -65,9 +65,19 @@ def _zoomed(shape: Shape, scale: float, rng: Generator | None) -> Program:
 
 
 class Resize(ImageTransform):
-    """To (height, width); one number is the shorter side, unless the longer passes `max_size`.
+    """Images at another size. `Dataset(image_size=)` is quicker, since its result is cached.
 
-    `interpolation` is one of torchvision's, or "area" as OpenCV shrinks images.
+    Args:
+        size: (height, width); or one number for the shorter side, which keeps the proportions.
+        interpolation: "nearest", "nearest-exact", "bilinear", "bicubic" or "lanczos"; or "area", as
+            OpenCV shrinks images. torchvision's `InterpolationMode` works too.
+        max_size: With one number as `size`, the most that the longer side may be.
+        antialias: Whether a shrinking filter takes in every pixel. "bicubic" and "lanczos" need it.
+
+    Examples:
+        >>> images = np.zeros((2, 3, 240, 320), np.uint8)
+        >>> T.Resize(120)(images).shape
+        (2, 3, 120, 160)
     """
 
     size: Annotated[Side | tuple[Side, Side], BeforeValidator(unwrapped)]
@@ -76,6 +86,12 @@ class Resize(ImageTransform):
     antialias: bool = True
 
     def size_for(self, height: int, width: int) -> tuple[int, int]:
+        """The (height, width) that an image gets.
+
+        Args:
+            height: The image's own height.
+            width: Its own width.
+        """
         if isinstance(self.size, tuple):
             return self.size
         short, long = self.size, self.size * max(height, width) // min(height, width)
@@ -95,7 +111,19 @@ class Resize(ImageTransform):
 
 
 class ResizeWithPad(ImageTransform):
-    """A letterbox of (height, width): black on both sides, or only at the "top_left"."""
+    """A letterbox: the whole image in its own proportions, and black in the rest.
+
+    Args:
+        size: (height, width), or the side of a square.
+        padding: "center" puts the black on both sides, and "top_left" only above or to the left.
+        interpolation: The filter, as `Resize` takes it.
+        antialias: Whether a shrinking filter takes in every pixel, as in `Resize`.
+
+    Examples:
+        >>> images = np.zeros((2, 3, 240, 320), np.uint8)
+        >>> T.ResizeWithPad(224)(images).shape
+        (2, 3, 224, 224)
+    """
 
     size: Size
     padding: Literal["center", "top_left"] = "center"
@@ -110,7 +138,11 @@ class ResizeWithPad(ImageTransform):
 
 
 class CenterCrop(ImageTransform):
-    """The middle (height, width)."""
+    """The middle of each image.
+
+    Args:
+        size: (height, width), or the side of a square. It must fit in the image.
+    """
 
     size: Size
 
@@ -119,7 +151,17 @@ class CenterCrop(ImageTransform):
 
 
 class RandomCrop(CenterCrop):
-    """A (height, width) from anywhere, after black `padding` as `Pad` takes it."""
+    """A crop from anywhere. In validation and deployment it is the middle.
+
+    Args:
+        size: (height, width), or the side of a square. It must fit in the padded image.
+        padding: Black borders to add first, as `Pad` takes them.
+
+    Examples:
+        >>> images = np.zeros((2, 3, 240, 320), np.uint8)
+        >>> T.RandomCrop(224)(images, np.random.default_rng(0)).shape
+        (2, 3, 224, 224)
+    """
 
     is_random: ClassVar[bool] = True
     padding: Borders | None = None
@@ -136,7 +178,11 @@ class RandomCrop(CenterCrop):
 
 
 class CenterScaleCrop(ImageTransform):
-    """The middle `scale` of each side, resized back."""
+    """The middle of each image, resized back to the image's size.
+
+    Args:
+        scale: The fraction of each side to keep.
+    """
 
     scale: Annotated[float, Field(gt=0, le=1)] = 0.95
 
@@ -145,7 +191,11 @@ class CenterScaleCrop(ImageTransform):
 
 
 class RandomScaleCrop(CenterScaleCrop):
-    """Anywhere, a fraction of each side that is uniform from `scale` to 1, resized back."""
+    """A crop from anywhere in the image's proportions, resized back to the image's size.
+
+    Args:
+        scale: The least fraction of each side to keep. The fraction is uniform from this to 1.
+    """
 
     is_random: ClassVar[bool] = True
 
@@ -189,7 +239,22 @@ class _CenterResizedCrop(ImageTransform):
 
 
 class RandomResizedCrop(_CenterResizedCrop):
-    """Anywhere, `scale` of the area with a width over height of `ratio`, resized to `size`."""
+    """A crop of random place, area and proportions, resized.
+
+    In validation and deployment it is the middle, at the mean of each range.
+
+    Args:
+        size: The result's (height, width), or the side of a square.
+        scale: The crop's share of the image's area, (least, most).
+        ratio: Its width over its height, (least, most).
+        interpolation: The filter, as `Resize` takes it.
+        antialias: Whether a shrinking filter takes in every pixel, as in `Resize`.
+
+    Examples:
+        >>> images = np.zeros((2, 3, 240, 320), np.uint8)
+        >>> T.RandomResizedCrop(224, scale=(0.8, 1.0))(images, np.random.default_rng(0)).shape
+        (2, 3, 224, 224)
+    """
 
     is_random: ClassVar[bool] = True
 
@@ -206,7 +271,13 @@ class RandomResizedCrop(_CenterResizedCrop):
 
 
 class Pad(ImageTransform):
-    """Black borders: one width, (sides, top and bottom), or (left, top, right, bottom)."""
+    """Black borders.
+
+    Args:
+        padding: In pixels: one width, (sides, top and bottom), or (left, top, right, bottom).
+        fill: Only 0.
+        padding_mode: Only "constant".
+    """
 
     padding: Borders
     fill: Literal[0] = 0

@@ -35,7 +35,15 @@ def _kinds(given: Any) -> Any:
 class Binarize(Transform):
     """`max` above the threshold and `min` elsewhere. It is not undone.
 
-    Each setting is one number, a list with one for each key, or a mapping by key.
+    Each of `thresholds`, `max` and `min` is one number, a list with one for each key, or a mapping
+    by key.
+
+    Args:
+        keys: The parts to change.
+        thresholds: The highest value that becomes `min`.
+        max: What a value above the threshold becomes.
+        min: What any other becomes. NaN stays NaN.
+        fields: Where to change these parts: "action", "state" or "both".
     """
 
     keys: list[str]
@@ -77,7 +85,11 @@ class Binarize(Transform):
 
 
 class WrapAngles(Transform):
-    """States into -π..π. It is not undone."""
+    """States into -π..π. It is not undone.
+
+    Args:
+        keys: The state parts, in radians.
+    """
 
     keys: list[str]
 
@@ -88,7 +100,11 @@ class WrapAngles(Transform):
 
 
 class ArcSinh(Transform):
-    """Actions as asinh(x / (1.5 bound))."""
+    """Actions as asinh(x / (1.5 bound)).
+
+    Args:
+        bounds: For each action part to change, one bound above 0, or one for each dimension.
+    """
 
     bounds: dict[str, Annotated[float, Field(gt=0)] | list[Annotated[float, Field(gt=0)]]]
 
@@ -107,7 +123,15 @@ class ArcSinh(Transform):
 
 
 class LinearTail(Transform):
-    """Actions as they are between q01 and q99, and compressed by a logarithm beyond."""
+    """Actions as they are between q01 and q99, and compressed by a logarithm beyond.
+
+    Args:
+        mean: For each action part to change, its mean: one number, or one for each dimension.
+        q01: For the same parts, the 1% quantile.
+        q99: For the same parts, the 99% quantile.
+        tail_scale: Where the logarithm starts to bend, as a fraction of the quantile's distance
+            from the mean.
+    """
 
     mean: dict[str, _Values]
     q01: dict[str, _Values]
@@ -145,7 +169,13 @@ def _in_each_group(parts: Parts, key: str, change: Callable[[_Group], _Group]) -
 
 
 class Concatenate(Transform):
-    """Several parts as one, in the place of the first."""
+    """Several parts as one, in the place of the first.
+
+    Args:
+        input_keys: The parts to join, in order.
+        input_sizes: The width of each, by which the inverse divides them again.
+        output_key: The name of the joined part.
+    """
 
     regroups: ClassVar[bool] = True
     input_keys: Annotated[list[str], Field(min_length=1)]
@@ -180,7 +210,13 @@ class Concatenate(Transform):
 
 
 class SwapHalves(Transform):
-    """A part that is [base, trunk] as [trunk, base]."""
+    """A part that is [base, trunk] as [trunk, base].
+
+    Args:
+        key: The part.
+        trunk_dim: The number of values that are recorded last, and come out first.
+        base_dim: The number of values that are recorded first.
+    """
 
     regroups: ClassVar[bool] = True
     key: str
