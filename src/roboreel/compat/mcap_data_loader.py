@@ -27,13 +27,31 @@ __all__ = [
 
 
 class DecodeConfig(pydantic.BaseModel, frozen=True):
-    """Only `frame_format` matters here; the peer's other settings are accepted."""
+    """How video is decoded. mcap-data-loader's other settings are accepted, with no effect.
+
+    Args:
+        frame_format: "bgr24" or "rgb24".
+    """
 
     frame_format: str = pydantic.Field("bgr24", pattern="^(bgr|rgb)24$")
 
 
 class McapFlatBuffersSampleDatasetConfig(pydantic.BaseModel, frozen=True, extra="forbid"):
-    """`topics` or `attachments` of None mean all. `strict` and `cache_stream` have no effect."""
+    """What to read of one file.
+
+    Args:
+        data_root: The file.
+        keys: Topics and attachments to read, by name.
+        topics: Further topics, or None for all that have messages.
+        attachments: Further attachments, or None for all videos and `log_stamps`.
+        extra_keys: Whether names that the file lacks are skipped, and not refused.
+        strict: Accepted, with no effect.
+        with_timestamp: Whether each value comes as `{"data": value, "t": stamp}`.
+        with_step: Whether a sample has its number as "step".
+        with_file: Whether it has the file's path as "file".
+        media_configs: How video is decoded. It is BGR by default.
+        cache_stream: Accepted, with no effect.
+    """
 
     data_root: Path
     keys: tuple[str, ...] = ()
@@ -49,7 +67,7 @@ class McapFlatBuffersSampleDatasetConfig(pydantic.BaseModel, frozen=True, extra=
 
 
 class McapFlatBuffersEpisodeDatasetConfig(McapFlatBuffersSampleDatasetConfig, frozen=True):
-    """The same, for a folder."""
+    """The settings of `McapFlatBuffersSampleDatasetConfig`, where `data_root` is a folder."""
 
 
 class _Reader:
@@ -64,7 +82,11 @@ class _Reader:
 
 
 class McapFlatBuffersSampleDataset(Sequence[dict[str, Any]]):
-    """The steps of one file."""
+    """The steps of one file.
+
+    Args:
+        config: The file, and what to read of it.
+    """
 
     def __init__(self, config: McapFlatBuffersSampleDatasetConfig) -> None:
         self._recording, *others = _episodes(config.data_root)
@@ -139,7 +161,11 @@ class McapFlatBuffersSampleDataset(Sequence[dict[str, Any]]):
 
 
 class McapFlatBuffersEpisodeDataset(Sequence[McapFlatBuffersSampleDataset]):
-    """The episodes of a folder, in natural order."""
+    """The episodes of a folder, in natural order.
+
+    Args:
+        config: The folder, and what to read of each file.
+    """
 
     def __init__(self, config: McapFlatBuffersEpisodeDatasetConfig) -> None:
         self.config = config

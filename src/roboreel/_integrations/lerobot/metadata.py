@@ -39,7 +39,20 @@ def open_metadata(path: str, storage_options: Mapping[str, Any] | None = None) -
 
 
 class LeRobotDatasetMetadata:
-    """LeRobot's attributes for reading. Making one fetches meta/ and nothing else."""
+    """LeRobot's attributes for reading. Making one fetches meta/ and nothing else.
+
+    Args:
+        repo_id: Its name on the Hub, such as "user/dataset".
+        root: The dataset's folder or URL. By default LeRobot's copy, which is downloaded if need
+            be.
+        revision: The branch, tag or commit to download. By default the tag of the newest format
+            version that it has, or else "main".
+        force_cache_sync: Whether to download even though the files are here.
+        metadata_buffer_size: For recording, so it has no effect.
+        repo_type: "dataset", or "bucket" for a bucket on the Hub, which is read in place.
+        token: For a private repository, as `huggingface_hub` takes it.
+        subfolder: The dataset's folder within a repository that holds several.
+    """
 
     def __init__(
         self,
@@ -63,6 +76,14 @@ class LeRobotDatasetMetadata:
     def of(
         cls, copy: LocalCopy, source: Source, repo_type: RepoType, subfolder: str | None
     ) -> LeRobotDatasetMetadata:
+        """The metadata of a dataset that is open already, as `LeRobotDataset` makes it.
+
+        Args:
+            copy: Where the dataset was found.
+            source: The dataset, opened.
+            repo_type: "dataset" or "bucket".
+            subfolder: Its folder within the repository, if any.
+        """
         meta = cls.__new__(cls)
         meta._adopt(copy, source, repo_type, subfolder)
         return meta
@@ -144,6 +165,11 @@ class LeRobotDatasetMetadata:
         return meta_statistics.episodes_stats(self._reader)
 
     def rescale_depth_stats(self, output_unit: str) -> None:
+        """Change the depth cameras' entries of `stats` to another unit.
+
+        Args:
+            output_unit: "mm" or "m".
+        """
         require_choice("output_unit", output_unit, ("mm", "m"))
         for key in self._depth_units.keys() & self.stats.keys():
             self.stats[key] = in_unit(self.stats[key], self._depth_units[key], output_unit)
@@ -161,6 +187,11 @@ class LeRobotDatasetMetadata:
         return dict(zip(tasks.index[::-1], tasks["task_index"].tolist()[::-1], strict=True))
 
     def get_task_index(self, task: str) -> int | None:
+        """A task's `task_index`, or None if the dataset lacks it.
+
+        Args:
+            task: Its text.
+        """
         return self.task_to_task_index.get(task)
 
     @functools.cached_property
@@ -186,21 +217,44 @@ class LeRobotDatasetMetadata:
     def filter_episodes(
         self, predicate: Callable[[Row], bool], candidates: Iterable[int] | None = None
     ) -> list[int]:
+        """The `episode_index` of each episode that passes a test.
+
+        Args:
+            predicate: Takes a row of `episodes`, and says whether to keep it.
+            candidates: The episodes to test; all by default.
+        """
         rows = self.episodes if candidates is None else self.episodes.select(sorted({*candidates}))
         return [row["episode_index"] for row in rows if predicate(row)]
 
     def get_data_file_path(self, ep_index: int) -> Path:
+        """The file that holds an episode's rows, relative to `root`.
+
+        Args:
+            ep_index: Its `episode_index`.
+        """
         return Path(self._inventory.layouts[None][self.episodes.position(ep_index)])
 
     def get_video_file_path(self, ep_index: int, vid_key: str) -> Path:
+        """The file that holds an episode's video, relative to `root`.
+
+        Args:
+            ep_index: Its `episode_index`.
+            vid_key: The camera.
+        """
         if vid_key not in self.video_keys:
             raise UsageError(f"{vid_key!r} is no video key. {suggest(vid_key, self.video_keys)}")
         return Path(self._inventory.layouts[vid_key][self.episodes.position(ep_index)])
 
     def get_episode_chunk(self, ep_index: int) -> int:
+        """The number of the chunk folder that holds an episode of a v2 dataset.
+
+        Args:
+            ep_index: Its `episode_index`.
+        """
         return ep_index // self.chunks_size
 
     def get_chunk_settings(self) -> dict[str, int]:
+        """The sizes at which folders and files roll over."""
         names = ("chunks_size", "data_files_size_in_mb", "video_files_size_in_mb")
         return {name: getattr(self, name) for name in names}
 

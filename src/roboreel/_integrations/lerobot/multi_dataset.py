@@ -24,7 +24,18 @@ from roboreel._storage.files import PathLike
 class MultiLeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
     """The datasets in `root/<repo_id>`, one after another, with the features that all have.
 
-    Further keyword arguments go to each `LeRobotDataset`.
+    Args:
+        repo_ids: Their names. A sample's `dataset_index` is a position in this list.
+        root: The folder that holds them; LeRobot's own by default.
+        episodes: By name, the `episode_index` values to keep; all by default.
+        image_transforms: A function of an image tensor, or a list from `roboreel.transforms`, which
+            runs compiled.
+        delta_timestamps: For a key, offsets in seconds. They add a time axis and `<key>_is_pad`.
+        tolerances_s: By name, the `tolerance_s` of `LeRobotDataset`.
+        download_videos: Whether missing videos are downloaded too.
+        video_backend: Accepted, with no effect.
+        token: For a private repository, as `huggingface_hub` takes it.
+        **options: For each `LeRobotDataset`, such as `image_size`.
     """
 
     def __init__(
@@ -85,11 +96,17 @@ class MultiLeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return aggregate(parts)
 
     def set_image_transforms(self, image_transforms: Any) -> None:
+        """Change the image transforms of every dataset's later samples.
+
+        Args:
+            image_transforms: As the constructor takes them.
+        """
         self.image_transforms = image_transforms
         for dataset in self._datasets:
             dataset.set_image_transforms(image_transforms)
 
     def clear_image_transforms(self) -> None:
+        """Give later samples no image transforms."""
         self.set_image_transforms(None)
 
     def __len__(self) -> int:
