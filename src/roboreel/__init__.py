@@ -1,4 +1,8 @@
-"""Robot recordings to training batches: read in place, exactly shuffled, never silently wrong."""
+"""Robot recordings to training batches: read in place, exactly shuffled, never silently wrong.
+
+The examples in docstrings read the data that `roboreel demo --keep demo` records. They assume
+`import numpy as np`, `import roboreel` and `from roboreel import transforms as T`.
+"""
 
 from __future__ import annotations
 

@@ -1,8 +1,4 @@
-"""MCAP files and ROS bags as they were written, with no mapping and no alignment.
-
-for episode in roboreel.mcap.episodes("bags/"):
-    stamps, values, names = episode.column("/joint_states.position")
-"""
+"""MCAP files and ROS bags as they were written, with no mapping and no alignment."""
 
 from __future__ import annotations
 
@@ -33,6 +29,11 @@ def episodes(
         join: Folders that add topics to the episodes of the same name.
         storage_options: For fsspec, where a path is a URL.
         definitions: Folders of .msg files, for the types that a bag does not define.
+
+    Examples:
+        >>> recording = roboreel.mcap.episodes("demo/mcap")[0]
+        >>> recording.name, recording.topics["/joint_states"].type
+        ('episode_0', 'sensor_msgs/msg/JointState')
     """
     found = list_episodes(
         folders_of(path, storage_options),
@@ -45,7 +46,12 @@ def episodes(
 
 
 def files(path: Paths, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
-    """The paths of all their files, in the same order."""
+    """The paths of all the files that `episodes` reads, in the same order.
+
+    Args:
+        path: A file, a rosbag2 folder or a folder of them.
+        storage_options: For fsspec, where a path is a URL.
+    """
     return [
         file
         for episode in episodes(path, storage_options=storage_options)

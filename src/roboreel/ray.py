@@ -30,9 +30,14 @@ def dataset(
     Args:
         samples: A `Dataset`, a `Mixture`, or the result of `from_config`. Every node must see its
             files at the same path.
-        shuffle: Whether rows follow the exact shuffle of `Loader` for this `seed` and `epoch`.
-            Ray keeps that order only if its `preserve_order` option is set.
+        shuffle: Whether rows follow the exact shuffle of `Loader` for this `seed` and `epoch`. Ray
+            keeps that order only if its `preserve_order` option is set.
+        seed: Names the order of the shuffle.
+        epoch: It decides the shuffle, and the draws of random transforms.
         block_size: Samples in each of Ray's blocks.
+
+    Returns:
+        A `ray.data.Dataset`. Ray is started if it is not running.
     """
     shuffle = require_flag("shuffle", shuffle)
     seed, epoch = require_whole("seed", seed, -(2**63)), require_whole("epoch", epoch, 0)

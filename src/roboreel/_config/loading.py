@@ -44,7 +44,7 @@ from roboreel._storage.files import PathLike
 
 
 class ConfigDataset(Mixture):
-    """The samples that a `shape_meta` config describes.
+    """The samples that a `shape_meta` config describes. Get it from `from_config`.
 
     Attributes:
         processors: The fitted processor of each embodiment type.
@@ -96,7 +96,12 @@ class ConfigDataset(Mixture):
         return next(iter(self.processors.values()))
 
     def save_statistics(self, path: PathLike, progress: Progress | None = no_progress) -> None:
-        """Write the training split's statistics as a dataset_stats.json."""
+        """Write the training split's statistics as a dataset_stats.json.
+
+        Args:
+            path: The file to write. A config's `dataset_stats` can then name it.
+            progress: Called with the work done and its total.
+        """
         if not self.processors:
             raise UsageError(f"{self.config.path} has no processor, so there is nothing to fit.")
         target, progress = Path(require_path("path", path)), require_progress(progress)
@@ -181,6 +186,7 @@ def from_config(
     """The dataset that a `shape_meta` config describes, checked and with its processors fitted.
 
     Args:
+        path: The config's YAML file.
         split: "val" has `val_dirs` and the episodes that `val_set_proportion` holds out, with
             `val_transforms` and the training split's statistics.
         overrides: Such as `["my_robot.action_size=16"]`, or a dict by dotted key.
@@ -189,6 +195,16 @@ def from_config(
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
         progress: Called with the work done and its total, while indexing and measuring.
         transform: As `Dataset` takes it. It runs after the processor, which does not save it.
+
+    Raises:
+        UsageError: The config is wrong. The message has the key's path.
+        DataError: One of its datasets is damaged.
+
+    Examples:
+        >>> path = "examples/two_robots/robots.yaml"
+        >>> dataset = roboreel.from_config(path, overrides=["action_size=8"])
+        >>> dataset[0]["action"].shape, sorted(dataset.processors)
+        ((8, 4), ['desk', 'mobile'])
     """
     require_choice("split", split, SPLITS)
     require_output(output)

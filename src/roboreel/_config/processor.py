@@ -26,6 +26,20 @@ class Processor:
     """What training did to observations and actions, to be done and undone on a robot.
 
     Get it from `Processor.from_dataset`, `from_config(...).processor` or `Processor.load`.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> keys, windows = ["observation.state", "action"], {"action": range(4)}
+        >>> dataset = roboreel.Dataset(source, keys, windows, transform=T.RelativeActions())
+        >>> roboreel.Processor.from_dataset(dataset).save("processor.json")
+
+        On the robot, a policy that predicts no change gives the present state:
+
+        >>> processor = roboreel.Processor.load("processor.json")
+        >>> observation = {"observation.state": np.float32([1.0, 0.5, 0.0])}
+        >>> inputs = processor.prepare(observation)
+        >>> processor.restore(np.zeros((4, 3)), observation)["action"][0].tolist()
+        [1.0, 0.5, 0.0]
     """
 
     def __init__(self, pipeline: EmbodimentPipeline | DatasetPipeline) -> None:
@@ -33,7 +47,14 @@ class Processor:
 
     @staticmethod
     def from_dataset(dataset: BaseDataset) -> Processor:
-        """A dataset's resizing, image transforms and `transform`, without their randomness."""
+        """A dataset's resizing, image transforms and `transform`, without their randomness.
+
+        Args:
+            dataset: A `Dataset`, or the result of `from_config` for one kind of robot.
+
+        Raises:
+            UsageError: It is a `Mixture`, or a subclass with its own `__getitem__`.
+        """
         if isinstance(own := getattr(dataset, "processor", None), Processor):
             return own
         if not isinstance(dataset, Dataset) or dataset.is_overridden:
@@ -59,13 +80,25 @@ class Processor:
         return dict(self._pipeline.definition.names)
 
     def save(self, path: PathLike) -> None:
-        """Write one JSON file, which `load` reads without the dataset or the config."""
+        """Write one JSON file, which `load` reads without the dataset or the config.
+
+        Args:
+            path: The file. It replaces one that is there.
+        """
         saved = self._pipeline.definition.model_dump() | {"version": FILE_VERSION}
         with writing(path), replacing(Path(require_path("path", path))) as staged:
             staged.write_text(json.dumps(saved, indent=1))
 
     @staticmethod
     def load(path: PathLike) -> Processor:
+        """The processor that `save` wrote.
+
+        Args:
+            path: Its JSON file.
+
+        Raises:
+            UsageError: A later roboreel wrote it, or it names a transform that is not registered.
+        """
         saved = read_json(File.at(require_path("path", path)))
         if saved.get("version") not in range(1, FILE_VERSION + 1):
             raise UsageError(
@@ -107,12 +140,21 @@ class Processor:
         *,
         batched: bool | None = None,
     ) -> dict[str, Array]:
-        """A policy's output [..., steps, width] as the robot's commands: by part, or as "action".
+        """A policy's output as the robot's commands.
 
         Args:
+            action: [..., steps, width] as an array or a tensor, or a dict of those by part.
             observation: The one that the policy was given, as `prepare` takes it. Only its states
                 are read. With a batch, the first axis of `action` is that batch.
             op_mask: With it, dimensions that are not in use come out as 0.
+            batched: Whether the observation is a batch, as `prepare` takes it.
+
+        Returns:
+            The commands in the recorded units. A config's come by part, and a dataset's as
+                "action".
+
+        Raises:
+            UsageError: The action holds NaN or infinity, or its shape does not fit.
         """
         action = _each(action, "action")
         op_mask = None if op_mask is None else _each(op_mask, "op_mask")

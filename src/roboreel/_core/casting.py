@@ -9,7 +9,15 @@ from roboreel._core.errors import DataError
 
 
 def cast(values: Array, dtype: str) -> Array:
-    """`values` as `dtype`. Floats may round; nothing else may change."""
+    """Numbers as another type. Floats may round; nothing else may change.
+
+    Args:
+        values: They are returned as they are if they have that type.
+        dtype: The name of a NumPy type.
+
+    Raises:
+        DataError: A value does not fit the type.
+    """
     if values.dtype == dtype:
         return values
     with np.errstate(invalid="ignore", over="ignore"):

@@ -17,7 +17,14 @@ Workspace = dict[Any, Any]
 
 
 class FrameSpec(NamedTuple):
-    """The size and type of a camera's images."""
+    """The size and type of a camera's images.
+
+    Attributes:
+        height: In pixels.
+        width: In pixels.
+        channels: 3 for colour, and 1 for depth.
+        dtype: "uint8" for colour, and "float32" for depth.
+    """
 
     height: int
     width: int
@@ -26,6 +33,11 @@ class FrameSpec(NamedTuple):
 
     @staticmethod
     def of(image: NDArray[Any]) -> FrameSpec:
+        """The size and type of one image.
+
+        Args:
+            image: [height, width, channels].
+        """
         height, width, channels = image.shape
         return FrameSpec(height, width, channels, image.dtype.name)
 
@@ -61,11 +73,27 @@ class Clip(ABC):
 
     @abstractmethod
     def group(self, frame: int) -> range:
-        """The frames that are cheapest to decode together with `frame`, itself included."""
+        """The frames that are cheapest to decode together with `frame`, itself included.
+
+        Args:
+            frame: Its number in the clip, from 0.
+        """
 
     @abstractmethod
     def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:
-        """Decode `frames`, which rise, and yield each with its number. Raises `DataError`."""
+        """Decode some frames.
+
+        Args:
+            frames: Their numbers, rising.
+            workspace: A dict in which to keep decoders between calls. It belongs to one thread and
+                camera.
+
+        Yields:
+            Each frame's number and its image, an array [height, width, channels] or a PyAV frame.
+
+        Raises:
+            DataError: A frame is missing or damaged.
+        """
 
     def cost(self) -> float:
         """About how many images must be decoded to get one at random."""
@@ -76,14 +104,26 @@ class Clip(ABC):
         return None
 
     def prefetch(self, group: range) -> None:  # noqa: B027
-        """Say that a group will be decoded soon, so that remote bytes can be on their way."""
+        """Say that a group will be decoded soon, so that remote bytes can be on their way.
+
+        Args:
+            group: As the method `group` gave it.
+        """
 
     def encoded(self, frame: int) -> bytes | None:
-        """A frame as the PNG, JPEG or TIFF that it is stored as, if that is all there is to it."""
+        """A frame as the PNG, JPEG or TIFF that it is stored as, if that is all there is to it.
+
+        Args:
+            frame: Its number.
+        """
         return None
 
     def companions(self, group: range) -> Iterator[tuple[str, Clip, int]]:
-        """Images of other cameras that were unpacked along with `group`: (key, clip, frame)."""
+        """Images of other cameras that were unpacked along with `group`: (key, clip, frame).
+
+        Args:
+            group: The frames that were just decoded.
+        """
         return iter(())
 
 

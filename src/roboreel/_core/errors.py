@@ -27,6 +27,11 @@ class RoboreelError(Exception):
 class DataError(RoboreelError):
     """The data is damaged, incomplete or at odds with itself.
 
+    Args:
+        message: Where the fault lies, what was expected and what was found.
+        code: A stable name for the kind of fault, such as "frame-count".
+        remedy: What to do about it, where that depends on the caller.
+
     Attributes:
         code: A stable name for the kind of fault.
         problem: The message up to the remedy.
@@ -38,7 +43,12 @@ class DataError(RoboreelError):
         self.code, self.problem, self.remedy = code, message, remedy
 
     def at(self, place: str, remedy: str = "") -> DataError:
-        """The same fault, with the place that a lower layer could not know put first."""
+        """The same fault, with the place that a lower layer could not know put first.
+
+        Args:
+            place: Such as "episode 3, action".
+            remedy: The one to end the message with, if not this error's own.
+        """
         problem = self.problem if remedy in ("", self.remedy) else str(self)
         return type(self)(f"{place}: {problem}", self.code, remedy or self.remedy)
 
@@ -56,7 +66,16 @@ class WriteError(RoboreelError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the real names nearest to a wrong one."""
+    """A sentence that offers the real names nearest to a wrong one.
+
+    Args:
+        name: The one that was not found.
+        known: Those that exist.
+
+    Examples:
+        >>> roboreel.formats.suggest("acton", ["action", "reward"])
+        "Did you mean 'action'?"
+    """
     names = list(known)
     if near := difflib.get_close_matches(name, names, n=3, cutoff=0.6):
         return f"Did you mean {' or '.join(map(repr, near))}?"
@@ -127,7 +146,11 @@ def require_utf8(path: str) -> None:
 
 @contextlib.contextmanager
 def located(place: str) -> Iterator[None]:
-    """Put `place` before the message of a fault or a wrong call within."""
+    """Put a place before the message of any `DataError` or `UsageError` raised within.
+
+    Args:
+        place: Such as a file's path, or "episode 3".
+    """
     try:
         yield
     except DataError as error:

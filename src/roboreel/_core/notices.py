@@ -37,16 +37,29 @@ class Notices:
     def add(
         self, code: str, message: str, *, episode: int | None = None, feature: str | None = None
     ) -> None:
+        """Report something that was tolerated or corrected. `roboreel check` lists it.
+
+        Args:
+            code: A stable name for its kind.
+            message: What was found, and how it was read.
+            episode: The `episode_index` that it concerns, if one.
+            feature: The key that it concerns, if one.
+        """
         notice = Notice(code, message, episode, feature)
         self._seen.setdefault(episode, {})[notice] = None
         if self._warned.setdefault((code, feature), notice) is notice:
             warn(message)
 
     def about(self, episode: int | None) -> list[Notice]:
-        """With None, those about no one episode."""
+        """The notices about one episode.
+
+        Args:
+            episode: Its `episode_index`, or None for those about no one episode.
+        """
         return list(self._seen.get(episode, ()))
 
     def everything(self) -> list[Notice]:
+        """All notices, episode by episode."""
         return [notice for episode in list(self._seen) for notice in self.about(episode)]
 
 

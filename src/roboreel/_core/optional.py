@@ -9,7 +9,13 @@ from roboreel._core.errors import UsageError
 
 
 def import_optional(module: str, purpose: str, requirement: str | None = None) -> Any:
-    """The module, or an error that says what to install. `purpose` starts its sentence."""
+    """A module that may not be installed, or a `UsageError` that says what to install.
+
+    Args:
+        module: The name to import.
+        purpose: It starts the error's sentence, such as "Reading HDF5".
+        requirement: What to give to pip, if not the module's name.
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:

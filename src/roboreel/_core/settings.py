@@ -43,7 +43,12 @@ class Settings(pydantic.BaseModel):
 
     @classmethod
     def parse(cls: type[S], given: Any, where: str) -> S:
-        """`where` is the file and key path of `given`."""
+        """These settings, or a `UsageError` with the key's path and the remedy.
+
+        Args:
+            given: A mapping, as it was read from YAML or JSON.
+            where: Its file and key path, to start the message with.
+        """
         try:
             return cls.model_validate(given)
         except pydantic.ValidationError as error:

@@ -22,6 +22,7 @@ class Options(Mapping[str, Any]):
     """A mapping of the format's own options. Its attributes are those that all formats share.
 
     Attributes:
+        given: The format's own options, as the caller gave them.
         file: The YAML file that the options came from, if any.
         join: Folders that add streams to the episodes of the same name.
         on_mismatch: "trim" asks for the common prefix where rows and frames differ in number.
@@ -39,7 +40,11 @@ class Options(Mapping[str, Any]):
     progress: Progress = no_progress
 
     def parse(self, settings: type[S]) -> S:
-        """The options as `settings`, or an error that names the file, the key and the remedy."""
+        """The options as `settings`, or an error that names the file, the key and the remedy.
+
+        Args:
+            settings: A subclass of `Settings` with a field for each option.
+        """
         return settings.parse(dict(self), f"{self.file}: options" if self.file else "options")
 
     def __getitem__(self, key: str) -> Any:
@@ -80,27 +85,53 @@ class Overview:
 
 
 class Format(Protocol):
-    """Recognises a kind of dataset and opens it. `overview` is optional."""
+    """Recognises a kind of dataset and opens it. `overview` is optional.
+
+    Attributes:
+        name: What `format=` calls it.
+    """
 
     name: str
 
     def detect(self, root: Folder) -> bool:
-        """Whether `root`, a folder or one file, is in this format. It is asked of every path."""
+        """Whether a dataset is in this format. It is asked of every path that is opened.
+
+        Args:
+            root: A folder, or one file.
+        """
 
     def open(self, roots: list[Folder], options: Options) -> Sequence[Reader]:
-        """Readers whose episodes follow one another, usually one for each root."""
+        """Readers whose episodes follow one another, usually one for each root.
+
+        Args:
+            roots: The folders or files that the caller named.
+            options: The format's own options, and those that all formats share.
+        """
 
     def overview(
         self, root: Folder, options: Options, episodes: Sequence[int | str] | None
     ) -> Overview | None:
-        """None if `open` would work with these options, be it without a rate."""
+        """What `roboreel inspect` shows of files that need options before they open.
+
+        Args:
+            root: A folder, or one file.
+            options: Those that were given so far.
+            episodes: The numbers or names of those that were chosen, or None for all.
+
+        Returns:
+            None if `open` would work with these options, be it without a rate.
+        """
         return None
 
 
 def find_files(root: Folder, *suffixes: str) -> list[File]:
-    """The files at or below `root` whose names end so, in any case, in natural order.
+    """The files of some kinds, in natural order.
 
     Whatever lies within a LeRobot dataset belongs to that, and is not found.
+
+    Args:
+        root: A folder to search at every depth, or one file.
+        *suffixes: In lower case, such as ".npz". Names match in any case.
     """
     if root.is_file():
         return [root.file(".")] if root.path.lower().endswith(suffixes) else []

@@ -28,22 +28,37 @@ def open(
     """Open a dataset where it lies. Nothing is ever written into it.
 
     Args:
-        path: A LeRobot dataset (v2.0, v2.1 or v3.0), or MCAP or ROS bags: a file, a rosbag2
-            folder, or a folder of them; or data in a further format. A list concatenates episodes.
-        episodes: The `episode_index` values to keep, or names of MCAP episodes, such as
-            "pick_3" for pick_3.mcap. They stay in the dataset's order.
+        path: A LeRobot dataset (v2.0, v2.1 or v3.0), or MCAP or ROS bags: a file, a rosbag2 folder,
+            or a folder of them; or data in a further format. A list concatenates episodes.
+        episodes: The `episode_index` values to keep, or names of MCAP episodes, such as "pick_3"
+            for pick_3.mcap. They stay in the dataset's order.
         exclude_episodes: The values or names to leave out.
         format: The name of the format, such as "lerobot". By default the files tell.
-        options: The format's own options, or the path of a YAML file that holds them. Beside
-            them, `edits` may list views to apply.
+        options: The format's own options, or the path of a YAML file that holds them. Beside them,
+            `edits` may list views to apply.
         mcap: Which topics become which features, or the path of a YAML file that says so.
         join: MCAP folders that add topics to the episodes of the same name.
         on_mismatch: "trim" keeps the common prefix of a LeRobot episode whose rows and frames
             differ in number. It reads every video's index on opening.
-        depth_unit: The unit of depth images. By default LeRobot's is millimetres, and MCAP's
-            is as recorded.
+        depth_unit: The unit of depth images. By default LeRobot's is millimetres, and MCAP's is as
+            recorded.
         storage_options: For fsspec, where `path` is a URL: s3://, gs://, https:// or hf://.
         progress: Called with the work done and its total, while MCAP files are indexed.
+
+    Returns:
+        The episodes, ready for `Dataset`.
+
+    Raises:
+        DataError: The files are damaged, or at odds with each other.
+        UsageError: An option is wrong, or the format needs one that is missing.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> len(source.episodes), source.num_frames, source.features["action"].names
+        (4, 360, ['shoulder', 'elbow', 'gripper'])
+        >>> bags = roboreel.open("demo/mcap", mcap={"states": ["/joint_states.position"]})
+        >>> bags.features["observation.state"].shape
+        (3,)
     """
     spec = SourceSpec(
         path,

@@ -28,9 +28,15 @@ _registered: dict[str, Format] = {}
 
 
 def register(format: F) -> F:
-    """Make a format, or a class of one, known in this process. It also works as a decorator.
+    """Make a format known in this process. It also works as a decorator.
 
     A package does the same for every process with an entry point in the group "roboreel.formats".
+
+    Args:
+        format: A `Format`, or a class of one that takes no arguments.
+
+    Raises:
+        UsageError: It has the name of a built-in format, or lacks a member of `Format`.
     """
     made = _checked(format)
     if made.name in _BUILT_IN:

@@ -21,10 +21,12 @@ class ArrayClip(Clip):
 
     Args:
         array: Anything with a length that gives NumPy arrays for slices, such as a memory map.
-        dataset, name, version: As `Clip` describes them.
+        dataset: The `DatasetInfo.name` of the dataset that it belongs to.
+        name: Tells this clip from every other on the machine, and outlasts changes to its file.
+        version: Changes whenever the images may have, as `File.version` does.
         chunk: How many frames are stored together, and so are read and cached together.
-        correct: Turns a stored frame into uint8 RGB or float32 depth, upright. `name` must tell
-            one such function from another.
+        correct: Turns a stored frame into uint8 RGB or float32 depth, upright. `name` must tell one
+            such function from another.
     """
 
     def __init__(
@@ -66,7 +68,9 @@ class EncodedClip(Clip):
 
     Args:
         read: Gives the bytes of a frame, by its number.
-        dataset, name, version: As `Clip` describes them.
+        dataset: The `DatasetInfo.name` of the dataset that it belongs to.
+        name: Tells this clip from every other on the machine, and outlasts changes to its file.
+        version: Changes whenever the images may have, as `File.version` does.
         correct: Turns a decoded frame into uint8 RGB or float32 depth, upright. `name` must tell
             one such function from another. Without it, `convert` copies the bytes.
         is_bgr: Whether the images were encoded with red and blue in each other's place.
@@ -92,7 +96,11 @@ class EncodedClip(Clip):
         return None if self._correct or self._is_bgr else self._read(frame)
 
     def jpeg(self, frame: int) -> Jpeg | None:
-        """A frame that is a JPEG and needs no correction, for its decoder to scale."""
+        """A frame that is a JPEG and needs no correction, for its decoder to scale.
+
+        Args:
+            frame: Its number.
+        """
         return None if self._correct else Jpeg.of(self._read(frame), is_bgr=self._is_bgr)
 
     def decode(self, frames: Sequence[int], workspace: Workspace) -> Iterator[tuple[int, Frame]]:

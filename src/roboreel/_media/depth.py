@@ -17,7 +17,13 @@ _TOP_CODE = 4095
 
 
 def convert_depth(depth: Array, unit: str, to: str) -> Array:
-    """`depth`, which is in `unit`, as float32 in `to`."""
+    """Depth as float32 in another unit.
+
+    Args:
+        depth: Distances of any shape.
+        unit: Theirs, "mm" or "m".
+        to: The one to give, "mm" or "m".
+    """
     values = depth.astype(np.float32, copy=False)
     if unit == to:
         return values

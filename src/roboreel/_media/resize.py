@@ -55,8 +55,12 @@ def resize(
         picture: uint8 RGB, or depth. [H,W], [H,W,C] and [C,H,W] each keep their layout.
         image_size: (height, width), or the side of a square.
         resize: "stretch", "pad" (a centred letterbox), "pad_top_left" or "crop" (the centre).
-        interpolation: "bilinear", "area", "lanczos" or "draft", as the dataset has it. Depth
-            always takes the nearest pixel.
+        interpolation: "bilinear", "area", "lanczos" or "draft", as the dataset has it. Depth always
+            takes the nearest pixel.
+
+    Examples:
+        >>> roboreel.resize(np.zeros((480, 640, 3), np.uint8), 224, "pad").shape
+        (224, 224, 3)
     """
     require_choice("resize", resize, RESIZE_MODES)
     require_choice("interpolation", interpolation, INTERPOLATIONS)
@@ -118,7 +122,11 @@ def letterbox(
 
 
 def as_array(image: Frame) -> Array:
-    """[height, width, channels]; RGB, if it is a PyAV frame."""
+    """A decoded frame as [height, width, channels].
+
+    Args:
+        image: As `Clip.decode` gives it. A PyAV frame becomes RGB, and an array stays as it is.
+    """
     if isinstance(image, np.ndarray):
         return image
     out = np.empty((3, *size_of(image)), np.uint8)

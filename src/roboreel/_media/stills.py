@@ -18,7 +18,18 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "PPM")
 
 
 def decode_still(data: bytes, *, keep_grey: bool = False) -> Array:
-    """RGB uint8 [height, width, 3]; or one channel as stored, if deeper than 8 bits."""
+    """An encoded image as an array.
+
+    Args:
+        data: The bytes of a JPEG, PNG, TIFF, WebP or BMP.
+        keep_grey: Whether 8-bit grey stays one channel.
+
+    Returns:
+        RGB uint8 [height, width, 3]; or one channel as stored, if deeper than 8 bits.
+
+    Raises:
+        DataError: It cannot be decoded.
+    """
     if data.startswith(JPEG_START):
         if (pixels := decode_jpeg(data)) is not None and not keep_grey:
             return pixels

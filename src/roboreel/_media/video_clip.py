@@ -20,9 +20,16 @@ _DECODERS_KEPT = 4
 
 
 class VideoClip(Clip):
-    """Frames come out upright. With `depth` they hold codes, and come out as distances in `unit`.
+    """The frames of a video, upright. For a whole file, use `VideoClip.of`.
 
-    `is_bgr` is for video that was encoded with red and blue in each other's place.
+    Args:
+        video: Its packets and their index.
+        dataset: The `DatasetInfo.name` of the dataset that it belongs to.
+        name: Tells this clip from every other on the machine, and outlasts changes to its file.
+        version: Changes whenever the images may have, as `File.version` does.
+        depth: How the frames hold distances as codes, if they do.
+        unit: The unit that those distances come out in, "mm" or "m".
+        is_bgr: Whether the video was encoded with red and blue in each other's place.
     """
 
     def __init__(
@@ -43,7 +50,12 @@ class VideoClip(Clip):
 
     @staticmethod
     def of(file: File, dataset: str) -> VideoClip:
-        """A whole video file."""
+        """A whole video file.
+
+        Args:
+            file: Such as an MP4.
+            dataset: The `DatasetInfo.name` of the dataset that it belongs to.
+        """
         return VideoClip(
             VideoFile.whole(file), dataset=dataset, name=file.path, version=file.version
         )
@@ -56,6 +68,7 @@ class VideoClip(Clip):
         return self.video.index.group_starts[:-1]
 
     def frame_spec(self) -> FrameSpec:
+        """The size and type of its frames, as they come out."""
         size = self.video.index.codec.upright_size
         return FrameSpec(*size, 1, "float32") if self.depth else FrameSpec(*size)
 

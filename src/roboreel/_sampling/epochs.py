@@ -73,7 +73,11 @@ class Epochs:
         self._digests: dict[int, str] = {}
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch. A state just loaded for that epoch keeps its place."""
+        """Make the next pass this epoch. A state just loaded for that epoch keeps its place.
+
+        Args:
+            epoch: Its number, from 0. Without this call, each pass is the epoch after the last.
+        """
         if require_whole("epoch", epoch, 0) != self._next.epoch or not self._is_loaded:
             self._next = Cursor(int(epoch))
         self._current = self._next

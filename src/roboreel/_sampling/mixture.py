@@ -38,10 +38,20 @@ class Mixture(BaseDataset):
         datasets: Each a dataset, or a list of them that shares one weight or probability.
         weights: Repeat factors: a dataset of L samples counts as floor(L·w). 1 by default.
         normalize_weights: Whether to scale the weights so that the total length stays as it was.
-        probabilities: In place of weights, each entry's share of the samples. An epoch is about
-            as long as all datasets together. Over time, a dataset's samples come equally often.
+        probabilities: In place of weights, each entry's share of the samples. An epoch is about as
+            long as all datasets together. Over time, a dataset's samples come equally often.
         transform: As `Dataset` takes it, for the batches of the whole mixture.
         seed: For that transform's random draws.
+
+    Examples:
+        >>> desk = roboreel.Dataset(roboreel.open("demo/lerobot"), keys=["action"])
+        >>> bags = roboreel.open("demo/mcap", mcap="demo/mcap.yaml")
+        >>> mobile = roboreel.Dataset(bags, keys=["action"])
+        >>> mixture = roboreel.Mixture([desk, mobile], weights=[2, 1])
+        >>> len(mixture) == 2 * len(desk) + len(mobile)
+        True
+        >>> mixture.batch([0, -1])["dataset_index"].tolist()
+        [0, 1]
     """
 
     def __init__(

@@ -25,10 +25,25 @@ class Sampler(Feeder):
     them. Make it before the workers start.
 
     Args:
+        dataset: The one that the DataLoader gets: a `Dataset`, a `Mixture`, or the result of
+            `from_config`.
+        shuffle: True for an exact shuffle, False for the dataset's order, or "rolling" or "blocks"
+            as `Loader` has them.
+        seed: Names the order. Give every rank the same.
+        rank: This process's number among those that train together, from 0.
+        world_size: How many they are. By default it and `rank` come from torch.distributed, if that
+            is running.
+        shuffle_window: The samples that each rank mixes together, with "rolling" or "blocks".
+        echo: How often "rolling" serves each sample in an epoch, from one decoding.
         threads: Those that decode; this rank's share of the cores by default.
         in_flight: The samples that the DataLoader asks for ahead of use, whose frames must stay:
             `batch_size * num_workers * prefetch_factor`. A quarter of the window by default, from
             256 to 2,048.
+
+    Examples:
+        >>> dataset = roboreel.Dataset(roboreel.open("demo/lerobot"), keys=["action"])
+        >>> len(roboreel.Sampler(dataset, rank=0, world_size=2))
+        180
     """
 
     def __init__(

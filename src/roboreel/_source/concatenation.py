@@ -27,7 +27,17 @@ from roboreel._storage.cache_home import digest
 def concatenate(sources: Iterable[Source]) -> Source:
     """The episodes of several sources or views, in any formats, one after another.
 
-    They need the same rate and features, which `resample`, `rename` and `select` can give them.
+    Args:
+        sources: They need the same rate and features, which `resample`, `rename` and `select` can
+            give them. For robots that differ, use `Mixture`.
+
+    Returns:
+        A view whose episodes, rows and tasks are numbered anew, from 0.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> len(roboreel.concatenate([source, source.relabel("reach")]).episodes)
+        8
     """
     members = require_list("sources", sources)
     if not members or not all(isinstance(member, Source) for member in members):

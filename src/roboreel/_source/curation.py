@@ -28,14 +28,36 @@ class Curation(ABC):
     """Each method gives a new `Source`, and leaves this one and its files as they are."""
 
     def filter(self, keep: Callable[[Episode], Any]) -> Source:
-        """The episodes for which `keep` is true. They keep their `episode_index`."""
+        """A view of some of the episodes. They keep their `episode_index`.
+
+        Args:
+            keep: Takes an `Episode`, and says whether to keep it.
+
+        Raises:
+            UsageError: No episode is kept, or `keep` gives something like an array or a text.
+
+        Examples:
+            >>> source = roboreel.open("demo/lerobot")
+            >>> blue = source.filter(lambda episode: "blue" in episode.tasks[0])
+            >>> [episode.index for episode in blue.episodes]
+            [2]
+        """
         kept = [p for p, is_kept in map_episodes(self._source, keep, _as_flag) if is_kept]
         if not kept:
             raise NoEpisodesError(f"The filter keeps none of {describe_episodes(self._source)}.")
         return self.take(kept)
 
     def trim(self, span: Callable[[Episode], slice]) -> Source:
-        """The slice of each episode's steps that `span` gives, such as `slice(2, None)`."""
+        """A view of a part of each episode.
+
+        Args:
+            span: Takes an `Episode`, and gives the slice of its steps to keep.
+
+        Examples:
+            >>> source = roboreel.open("demo/lerobot")
+            >>> source.trim(lambda episode: slice(10, -5)).episodes[0].length
+            75
+        """
         return self._of(Cut(self._source, map_episodes(self._source, span, as_runs), "trim"))
 
     def trim_idle(
@@ -47,47 +69,84 @@ class Curation(ABC):
         max_pause: float | None = None,
         deltas: bool | Iterable[int | str] = False,
     ) -> Source:
-        """Without the steps at each end in which `key` stands still, but for the nearest one.
+        """A view without the steps at each end in which `key` stands still, but for the nearest.
 
         Args:
             key: The feature to watch.
             threshold: How far a value may stray and still count as still, in its own unit: one
                 number, or one for each dimension. By default 1% of its range in the episode.
             margin: Further seconds to keep on both sides of the motion.
-            max_pause: Pauses longer than these seconds are cut out too. The pieces become
-                episodes of their own, and all episodes are then numbered anew.
+            max_pause: Pauses longer than these seconds are cut out too. The pieces become episodes
+                of their own, and all episodes are then numbered anew.
             deltas: True, or the dimensions, if values are changes and so are still at zero.
+
+        Examples:
+            >>> source = roboreel.open("demo/lerobot")
+            >>> ramp = source.with_feature("lift", lambda episode: np.arange(90.0).clip(20, 60))
+            >>> ramp.trim_idle("lift").episodes[0].length
+            41
         """
         motion = Motion(self._source, key, threshold, margin, max_pause, deltas)
         runs = map_episodes(self._source, motion, lambda own, _: own)
         return self._of(Cut(self._source, runs, f"trim_idle of {key}"))
 
     def resample(self, fps: float, *, deltas: Deltas = ()) -> Source:
-        """At another rate: the first step, then the nearest one, cameras and numbers together.
+        """A view at another rate. It picks the nearest steps, cameras and numbers together.
 
-        Picking steps is wrong for actions that are changes, since the skipped motion is lost. Name
-        those in `deltas`, and each is summed up to the next step: `["action"]`, or some of its
-        dimensions, as in `{"action": range(6)}`.
+        Args:
+            fps: The new steps a second. Each episode starts with its first step, as before.
+            deltas: The features that are changes, and would lose the motion of skipped steps. Each
+                is summed up to the next step. Give `["action"]`, or some of its dimensions, as in
+                `{"action": range(6)}`.
+
+        Examples:
+            >>> roboreel.open("demo/lerobot").resample(10).episodes[0].length
+            30
         """
         return self._of(Resampled(self._source, fps, deltas))
 
     def select(self, keys: Iterable[str]) -> Source:
-        """Only these features, and the standard ones."""
+        """A view of some of the features.
+
+        Args:
+            keys: Those to keep. The standard ones, such as `timestamp` and `index`, always stay.
+
+        Examples:
+            >>> source = roboreel.open("demo/lerobot")
+            >>> source.select(["action", "observation.images.front"]).camera_keys
+            ['observation.images.front']
+        """
         kept = [key for key in require_list("keys", keys) if key != "task"]
         for key in kept:
             self._source.feature(key)
         return self.narrowed(kept)
 
     def rename(self, keys: Mapping[str, str]) -> Source:
-        """With features under new keys: `{old: new}`."""
+        """A view with features under new keys.
+
+        Args:
+            keys: The new key for each old one. Other features keep theirs.
+
+        Examples:
+            >>> source = roboreel.open("demo/lerobot")
+            >>> source.rename({"observation.state": "joints"}).features["joints"].shape
+            (3,)
+        """
         source = self._source
         renames = checked_renames(source, require_mapping("keys", keys, '{"old": "new"}'))
         return self._of(Projection(source, [*source.features, *source.absent], renames))
 
     def relabel(self, tasks: Mapping[str, str] | str | Callable[[Episode], Any]) -> Source:
-        """With other task texts: `{old: new}`, one text for all, or a function of the episode.
+        """A view with other task texts.
 
-        The function gives one text, or one for each step.
+        Args:
+            tasks: `{old: new}`, one text for all episodes, or a function of an `Episode`. The
+                function gives one text, or one for each step.
+
+        Examples:
+            >>> source = roboreel.open("demo/lerobot")
+            >>> source.relabel({"reach for the red ball": "touch red"}).episodes[0].tasks
+            ['touch red']
         """
         if isinstance(tasks, Mapping):
             return self._of(Reworded(self._source, tasks))
@@ -102,10 +161,21 @@ class Curation(ABC):
         *,
         names: Sequence[str] | None = None,
     ) -> Source:
-        """With a feature that `compute` gives as [length, ...]. It may replace one.
+        """A view with a feature that is computed from each episode.
 
-        The function runs whenever the column is read, on any thread. Statistics are cached only
-        with a `version`, which you must change along with the function. `names` name the values.
+        Args:
+            key: The feature's key. It replaces one that has this key.
+            compute: Takes an `Episode`, and gives [length, ...]. It runs whenever the column is
+                read, on any thread.
+            version: Any text, which you must change along with the function. Statistics are cached
+                only with one.
+            names: The name of each value.
+
+        Examples:
+            >>> source = roboreel.open("demo/lerobot")
+            >>> lag = source.with_feature("lag", lambda e: e["action"] - e["observation.state"])
+            >>> lag.episodes[0]["lag"].shape
+            (90, 3)
         """
         listed = None if names is None else require_list("names", names)
         return self._of(Computed(self._source, key, compute, version, listed))
@@ -113,9 +183,20 @@ class Curation(ABC):
     def split(
         self, fractions: Mapping[str, float], *, seed: int = 0, by: Strata = None
     ) -> dict[str, Source]:
-        """Whole episodes, drawn into parts such as `{"train": 0.9, "val": 0.1}`.
+        """Whole episodes, drawn into parts. The pieces of one recorded episode stay together.
 
-        With `by="task"`, or a function of the episode, each task or value is shared out alike.
+        Args:
+            fractions: Each part's share of the episodes. They add up to 1.
+            seed: It decides the draw.
+            by: "task", or a function of an `Episode`. Each task or value is then shared out alike.
+
+        Returns:
+            A view for each name in `fractions`, with at least one episode.
+
+        Examples:
+            >>> parts = roboreel.open("demo/lerobot").split({"train": 0.75, "val": 0.25})
+            >>> len(parts["train"].episodes), len(parts["val"].episodes)
+            (3, 1)
         """
         parts = split_positions(self._source, fractions, seed, by)
         return {name: self.take(positions) for name, positions in parts.items()}

@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 
 
 class Episode:
-    """One episode of a source. `episode[key]` is a whole column, [length, ...]."""
+    """One episode of a source. `episode[key]` is a whole column, [length, ...].
+
+    Get one from `source.episodes`. A camera's column is all its frames, decoded.
+
+    Examples:
+        >>> episode = roboreel.open("demo/lerobot").episodes[1]
+        >>> episode.tasks, episode["action"].shape
+        (['reach for the green ball'], (90, 3))
+    """
 
     def __init__(self, source: Source, position: int) -> None:
         self.source = source
@@ -29,6 +37,7 @@ class Episode:
 
     @property
     def length(self) -> int:
+        """The number of its steps."""
         return self.source.length(self.position)
 
     @property
@@ -51,6 +60,7 @@ class Episode:
         return np.asarray(np.rint(self["timestamp"].astype(float) * 1e9), np.int64)
 
     def keys(self) -> list[str]:
+        """What `episode[key]` takes: the source's features, and "task"."""
         return list(dict.fromkeys([*self.source.features, "task"]))
 
     def __iter__(self) -> Iterator[str]:

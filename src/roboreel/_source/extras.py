@@ -10,7 +10,13 @@ from roboreel._storage.files import File, Folder
 
 
 class Problem(NamedTuple):
-    """Something that `check` reports. A severity of "error" fails it."""
+    """Something that `check` reports.
+
+    Attributes:
+        code: A stable name for its kind.
+        sentence: What was found.
+        severity: "warning", or "error", which fails the check.
+    """
 
     code: str
     sentence: str

@@ -112,47 +112,88 @@ class Reader(ABC):
 
     @abstractmethod
     def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
-        """New arrays [steps, ...] of these features, the episodes one after another.
+        """The values of features other than cameras.
 
-        No key is a camera. Text comes as an array of `str` objects.
+        Args:
+            episodes: Their positions, in the order to give.
+            keys: The features.
+
+        Returns:
+            By key, a new array [steps, ...] with the episodes one after another. Text comes as an
+                array of `str` objects.
         """
 
     def frames(self, episode: int, key: str) -> tuple[Clip, range | Ints]:
-        """A camera's clip, and the number of the frame that each step shows."""
+        """A camera's clip, and the number of the frame that each step shows.
+
+        Args:
+            episode: Its position.
+            key: The camera.
+        """
         raise NotImplementedError(f"{type(self).__name__} has cameras, so it needs frames().")
 
     def scan(self, episodes: Sequence[int]) -> None:  # noqa: B027
-        """Confirm these episodes against the data, and correct `info`. It precedes every read."""
+        """Confirm these episodes against the data, and correct `info`. It precedes every read.
+
+        Args:
+            episodes: Their positions. Some may have been scanned before.
+        """
 
     def version(self, episodes: Sequence[int]) -> str | None:
         """Changes whenever these episodes' columns may have, through files or options.
 
         With None, their statistics are never cached.
+
+        Args:
+            episodes: Their positions.
         """
         return None
 
     def read_groups(
         self, episodes: Sequence[int], size: int = READ_GROUP_BYTES
     ) -> list[Sequence[int]]:
-        """`episodes` in runs that are cheap to read together, of about `size` bytes."""
+        """Episodes in runs that are cheap to read together. By default each is alone.
+
+        Args:
+            episodes: Their positions. The runs keep this order.
+            size: About the most bytes in a run.
+        """
         return [[episode] for episode in episodes]
 
     def frame_spec(self, episode: int, key: str) -> FrameSpec:
-        """What a camera's images really are. By default, what its feature declares."""
+        """What a camera's images really are. By default, what its feature declares.
+
+        Args:
+            episode: Its position.
+            key: The camera.
+        """
         feature = self.info.features[key]
         height, width, channels = feature.shape
         return FrameSpec(height, width, channels, "float32" if feature.unit else "uint8")
 
     def decode_cost(self, episode: int, key: str) -> float:
-        """About how many of a camera's images must be decoded to get one at random."""
+        """About how many of a camera's images must be decoded to get one at random.
+
+        Args:
+            episode: Its position.
+            key: The camera.
+        """
         return self.frames(episode, key)[0].cost()
 
     def metadata(self, episode: int) -> dict[str, Any]:
-        """`episode.metadata`: whatever the files say about it, as plain values."""
+        """`episode.metadata`: whatever the files say about it, as plain values.
+
+        Args:
+            episode: Its position.
+        """
         return {}
 
     def stamps(self, episode: int) -> Ints | None:
-        """Each step's time in nanoseconds on the recorder's clock, if that is known."""
+        """Each step's time in nanoseconds on the recorder's clock, if that is known.
+
+        Args:
+            episode: Its position.
+        """
         return None
 
     def subtasks(self) -> dict[int, str]:
@@ -160,11 +201,19 @@ class Reader(ABC):
         return {}
 
     def names(self, episode: int) -> Sequence[str]:
-        """What `episodes=` may call an episode: its usual name first, and its path last."""
+        """What `episodes=` may call an episode: its usual name first, and its path last.
+
+        Args:
+            episode: Its position.
+        """
         return ()
 
     def label(self, episode: int) -> str:
-        """An episode as messages name it."""
+        """An episode as messages name it.
+
+        Args:
+            episode: Its position.
+        """
         where = "".join(f" ({name})" for name in self.names(episode)[-1:])
         return f"episode {self.info.episode_indices[episode]}{where}"
 
@@ -173,18 +222,30 @@ class Reader(ABC):
 
         Without --json it prints "format" (a title), "options" (a dict of those in force) and
         "notes" (a list of sentences).
+
+        Args:
+            episodes: The positions of those that were chosen.
         """
         return {"format": type(self).__name__.removesuffix("Reader")}
 
     def check(self, episode: int) -> Examination:
-        """What `roboreel check` should report beyond what reading every value finds."""
+        """What `roboreel check` should report beyond what reading every value finds.
+
+        Args:
+            episode: Its position.
+        """
         return Examination()
 
     def extras(self) -> Extras:
+        """What the dataset stores beside its steps, such as statistics. Nothing by default."""
         return Extras()
 
     def provenance(self, episode: int) -> dict[str, Any]:
-        """The entries that `convert` adds to an episode's listing."""
+        """The entries that `convert` adds to an episode's listing.
+
+        Args:
+            episode: Its position.
+        """
         name = next(iter(self.names(episode)), self.label(episode))
         return {
             "source": name.encode(errors="backslashreplace").decode(),

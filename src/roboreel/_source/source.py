@@ -21,10 +21,19 @@ __all__ = ["Episode", "Source"]
 class Source(Curation):
     """Episodes of equally spaced steps, read in place. Thread-safe, and it pickles.
 
-    `fps`, `features`, `tasks`, `subtasks`, `camera_keys`, `episodes` and `num_frames` are public,
-    as are the views: `filter`, `trim`, `trim_idle`, `resample`, `select`, `rename`, `relabel`,
-    `with_feature` and `split`. The rest is for roboreel's own layers, where an episode is named by
-    its position.
+    Get one from `roboreel.open`. The methods `filter`, `trim`, `trim_idle`, `resample`, `select`,
+    `rename`, `relabel`, `with_feature` and `split` give views: new sources that copy nothing, and
+    leave this one and its files as they are.
+
+    Those, `fps`, `features`, `tasks`, `subtasks`, `camera_keys`, `episodes` and `num_frames` are
+    public. The rest is for roboreel's own layers, where an episode is named by its position.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> source.tasks[0]
+        'reach for the red ball'
+        >>> source.filter(lambda episode: episode.index < 2).resample(10).num_frames
+        60
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -55,14 +64,17 @@ class Source(Curation):
 
     @property
     def episodes(self) -> Episodes:
+        """A sequence of `Episode`, by position. That need not be an episode's `index`."""
         return Episodes(self)
 
     @property
     def num_frames(self) -> int:
+        """The number of steps in all episodes."""
         return int(self.lengths.sum())
 
     @property
     def camera_keys(self) -> list[str]:
+        """The keys of the features that are images or video."""
         return [key for key, feature in self.features.items() if feature.is_camera]
 
     @property

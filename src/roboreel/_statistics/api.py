@@ -44,8 +44,8 @@ def statistics(
     warning.
 
     Args:
-        data: A source, an episode, or a dataset after its windows and transforms. Padded steps of
-            a window are left out.
+        data: A source, an episode, or a dataset after its windows and transforms. Padded steps of a
+            window are left out.
         keys: The features to measure; by default all numeric ones.
         quantiles: Further quantiles, between 0 and 1. 0.999 is named q999.
         per_step: Whether the steps of a window are measured apart, on a leading axis.
@@ -53,6 +53,17 @@ def statistics(
         memory: About the most bytes of values to hold. The rest goes to a temporary file.
         cache: Whether the result may come from, and go to, the cache folder.
         progress: Called with the rows done and their total.
+
+    Raises:
+        DataError: There are no frames, or some cannot be read.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> roboreel.statistics(source)["action"]["max"].round(1).tolist()
+        [1.8, 0.9, 1.0]
+        >>> chunks = roboreel.Dataset(source, keys=["action"], windows={"action": range(16)})
+        >>> roboreel.statistics(chunks, per_step=True)["action"]["q99"].shape
+        (16, 3)
     """
     measured, progress = input_of(data), require_progress(progress)
     per_step, cameras = require_flag("per_step", per_step), require_flag("cameras", cameras)

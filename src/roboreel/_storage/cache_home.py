@@ -65,5 +65,8 @@ def digest(*parts: object) -> str:
     """A name that is the same for equal parts, in every process and run.
 
     One that is stored outside the cache takes built-in values only, or classes through `spelled`.
+
+    Args:
+        *parts: Values whose `repr` says all about them. Give an array's bytes, and not the array.
     """
     return xxhash.xxh3_128_hexdigest(repr(parts).encode(errors="backslashreplace"))

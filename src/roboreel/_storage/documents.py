@@ -13,7 +13,11 @@ from roboreel._storage.files import File, PathLike
 
 
 def read_json(file: File) -> dict[str, Any]:
-    """A JSON object, or a `DataError` that says where it is wrong."""
+    """A JSON object, or a `DataError` that says where it is wrong.
+
+    Args:
+        file: UTF-8 text whose top level is an object.
+    """
     return _parse_object(file.text(), file.path)
 
 

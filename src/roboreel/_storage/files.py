@@ -29,17 +29,32 @@ class FileChangedError(DataError):
 
 @dataclass(frozen=True)
 class File:
-    """One version of a file. It holds no descriptor, so it forks and pickles freely."""
+    """One version of a file. It holds no descriptor, so it forks and pickles freely.
+
+    Get one from `Folder.file`, `find_files` or `File.at`.
+
+    Attributes:
+        path: Its path, or its URL.
+        size: In bytes.
+        version: What caches know it by. It also moves when only the permissions do.
+        inode: None unless the file is local.
+    """
 
     path: str
     size: int
     version: str
-    """What caches know it by. It also moves when only the permissions do."""
     inode: int | None = field(default=None, compare=False, repr=False, kw_only=True)
-    """None unless the file is local."""
 
     @staticmethod
     def at(path: str) -> File:
+        """A local file as it is now.
+
+        Args:
+            path: Where it is.
+
+        Raises:
+            DataError: It is missing, or is no regular file.
+        """
         try:
             status = os.stat(path)
         except OSError as error:
@@ -71,7 +86,15 @@ class File:
             raise self.changed()
 
     def read(self, offset: int, size: int) -> bytes:
-        """Exactly `size` bytes from `offset`."""
+        """A range of its bytes, whole.
+
+        Args:
+            offset: The first byte.
+            size: The number of bytes.
+
+        Raises:
+            DataError: The range goes past the end, or the file has changed.
+        """
         if offset < 0 or size < 0 or offset + size > self.size:
             raise DataError(
                 f"{self.path} has {self.size:,} bytes, but bytes {offset:,} to {offset + size:,} "
@@ -81,7 +104,12 @@ class File:
         return self.fetch(offset, size)
 
     def fetch(self, offset: int, size: int) -> bytes:
-        """`read` for a range that is known to lie within the file."""
+        """`read` for a range that is known to lie within the file.
+
+        Args:
+            offset: The first byte.
+            size: The number of bytes.
+        """
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
@@ -100,10 +128,20 @@ class File:
         return data
 
     def prefetch(self, offset: int, size: int) -> None:
-        """Say that a range will be read soon. A local file has no use for that."""
+        """Say that a range will be read soon. A local file has no use for that.
+
+        Args:
+            offset: The first byte.
+            size: The number of bytes.
+        """
 
     def open(self, offset: int = 0, size: int | None = None) -> BinaryIO:
-        """A range of the file as a file object, for libraries that want one."""
+        """A range of the file as a file object, for libraries that want one.
+
+        Args:
+            offset: The byte that the file object starts with.
+            size: Its length. By default it goes to the end.
+        """
         return io.BufferedReader(_Range(self, offset, self.size - offset if size is None else size))
 
     def open_for_arrow(self) -> Any:
@@ -114,6 +152,7 @@ class File:
         return pyarrow.OSFile(os.fsencode(self.path))
 
     def text(self) -> str:
+        """The whole file as UTF-8 text, or a `DataError` if it is empty, too large or no text."""
         limits.enforce(f"The size of {self.path}", self.size, limits.METADATA_BYTES)
         self.require_content()
         try:
@@ -134,6 +173,7 @@ class File:
             )
 
     def changed(self) -> FileChangedError:
+        """The error to raise on finding that the file is no longer this version."""
         return FileChangedError(f"{self.path} changed while it was read. Open it again.")
 
     def _matches(self, status: os.stat_result) -> bool:
@@ -146,13 +186,21 @@ class File:
 
 @dataclass(frozen=True)
 class Folder:
-    """A dataset's folder. Paths into it are relative and may not lead out, except by symlink."""
+    """A dataset's folder. Paths into it are relative and may not lead out, except by symlink.
+
+    Attributes:
+        path: Its absolute path, or its URL. For a dataset that is one file, that file's.
+    """
 
     path: str
 
     @staticmethod
     def at(path: PathLike) -> Folder:
-        """A local folder."""
+        """A local folder.
+
+        Args:
+            path: Where it is, or is to be. A URL is refused.
+        """
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"Expected the path of a dataset, found {path!r}.")
         if is_url(path):
@@ -160,6 +208,14 @@ class Folder:
         return Folder(os.path.abspath(require_path("The folder", path)))
 
     def locate(self, relative: str) -> str:
+        """The full path of something in the folder, which need not exist.
+
+        Args:
+            relative: Its path within this folder.
+
+        Raises:
+            DataError: That path leads out of the folder.
+        """
         clean = posixpath.normpath(relative)
         if posixpath.isabs(clean) or clean.split("/")[0] == ".." or "\0" in clean:
             raise DataError(
@@ -170,13 +226,31 @@ class Folder:
         return self.path if clean == "." else f"{self.path}/{clean}"
 
     def file(self, relative: str) -> File:
+        """A file in the folder, or a `DataError` if it is missing.
+
+        Args:
+            relative: Its path within this folder.
+        """
         return File.at(self.locate(relative))
 
     def has(self, relative: str) -> bool:
+        """Whether a file or subfolder exists.
+
+        Args:
+            relative: Its path within this folder.
+        """
         return os.path.exists(self.locate(relative))
 
     def beside(self, relative: str, suffix: str) -> File | None:
-        """The file that is named like another with a suffix, or like the target of that link."""
+        """The file that is named like another with a suffix, or like the target of that link.
+
+        Args:
+            relative: The other file's path within this folder.
+            suffix: What follows its whole name.
+
+        Returns:
+            None if there is no such file.
+        """
         path = self.locate(relative)
         paths = path + suffix, os.path.realpath(path) + suffix
         return next((File.at(each) for each in paths if os.path.exists(each)), None)
@@ -186,9 +260,11 @@ class Folder:
         return os.path.isfile(self.path)
 
     def walk(self, relative: str = ".", *, hidden: bool = False) -> list[str]:
-        """The files below a subfolder, in natural order. A missing one has none.
+        """The paths of the files below a subfolder, relative to this folder, in natural order.
 
-        Names that start with a dot count only with `hidden`.
+        Args:
+            relative: The subfolder. A missing one has no files.
+            hidden: Whether names that start with a dot count.
         """
         found = _walk(self.locate(relative), frozenset(), hidden)
         return sorted((path[len(self.path) + 1 :] for path in found), key=natural_key)
@@ -203,7 +279,11 @@ def is_yaml(path: object) -> bool:
 
 
 def natural_key(name: str) -> list[tuple[str, int]]:
-    """Sorts 2 before 10."""
+    """A key for `sorted` that puts "episode_2" before "episode_10".
+
+    Args:
+        name: A file's name or path.
+    """
     pieces = re.findall(r"([^0-9]*)([0-9]{0,64})", name)
     return [(text, int(digits or -1)) for text, digits in pieces]
 

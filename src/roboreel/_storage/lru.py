@@ -44,6 +44,12 @@ class LRUCache(Generic[V]):
         self.has_overflowed = False
 
     def get(self, key: Hashable, make: Callable[[], V]) -> V:
+        """The value that is kept for a key, or else a new one, which is then kept.
+
+        Args:
+            key: It must change whenever the value may have.
+            make: Gives the value. Other threads that want it meanwhile wait.
+        """
         with self._lock:
             if (entry := self._entries.get(key)) is not None:
                 self._entries.move_to_end(key)
@@ -58,14 +64,28 @@ class LRUCache(Generic[V]):
                 self._making.pop(key, None)
 
     def knows(self, key: Hashable) -> bool:
-        """Whether a value is kept or being made."""
+        """Whether a value is kept or being made.
+
+        Args:
+            key: As `get` takes it.
+        """
         return key in self._making or key in self._entries
 
     def peek(self, key: Hashable) -> V | None:
+        """The value that is kept, or None. It does not count as a use.
+
+        Args:
+            key: As `get` takes it.
+        """
         entry = self._entries.get(key)
         return None if entry is None else entry[0]
 
     def forget(self, key: Hashable) -> None:
+        """Drop a value, if it is kept.
+
+        Args:
+            key: As `get` takes it.
+        """
         with self._lock:
             if (entry := self._entries.pop(key, None)) is not None:
                 self._weight -= entry[1]
@@ -93,10 +113,15 @@ class LRUCache(Generic[V]):
 
 
 class MemoryCache(LRUCache[V]):
-    """A module's cache whose weights are bytes. All of these share `memory_budget()`.
+    """A module's cache of recently used values. Thread-safe and fork-safe, and it pickles empty.
 
-    When that is spent, the one that is fullest for its own capacity gives way. So a stream of
-    chunks cannot push out the indexes, as it would under one common order.
+    All such caches share one budget of memory. When that is spent, the one that is fullest for its
+    own capacity gives way. So a stream of chunks cannot push out the indexes, as it would under one
+    common order.
+
+    Args:
+        capacity: The most bytes to keep. The newest value stays even if it is larger.
+        weigh: Gives the bytes that a value holds.
     """
 
     def __init__(self, capacity: int, weigh: Callable[[V], int]) -> None:

@@ -30,7 +30,12 @@ _HEAD = b'{"of": ['
 
 
 class Record(NamedTuple):
-    """Plain values that JSON can hold, and numeric arrays by name."""
+    """What `remembered` keeps in the cache folder.
+
+    Attributes:
+        facts: Plain values that JSON can hold.
+        arrays: Numeric arrays by name.
+    """
 
     facts: Any
     arrays: Mapping[str, Array]
@@ -150,7 +155,13 @@ def _is_record(path: str) -> bool:
 
 
 def remembered(subject: str, version: str, make: Callable[[], Record]) -> Record:
-    """The cached record of this `version` of `subject`; else what `make` gives, which is kept."""
+    """A record from the cache folder; or else a new one, which is then kept there.
+
+    Args:
+        subject: What it is about, such as "index of" and a file's path.
+        version: Changes whenever the record may have, through the file or the code that reads it.
+        make: Gives the record.
+    """
     if (record := load_record(subject, version)) is None:
         save_record(subject, version, record := make())
     return record

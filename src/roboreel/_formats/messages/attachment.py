@@ -44,6 +44,7 @@ class Attachment:
         return record[head:-4]
 
     def json(self) -> Any:
+        """Its bytes parsed as JSON."""
         try:
             return json.loads(self.read())
         except (ValueError, RecursionError) as error:

@@ -22,7 +22,14 @@ _FOXGLOVE_TYPES = dict(enumerate(("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"
 
 
 def points(cloud: Mapping[str, Any]) -> Array:
-    """The value of a PointCloud2 or foxglove.PointCloud message as a structured array."""
+    """The points of a point cloud as a structured array, with a field for each of its own.
+
+    Args:
+        cloud: The `value` of a PointCloud2 or foxglove.PointCloud message.
+
+    Raises:
+        DataError: Its fields do not describe its data.
+    """
     try:
         if not len(cloud["data"]) and not len(cloud["fields"]):
             return np.empty(0, [])

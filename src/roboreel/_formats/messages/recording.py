@@ -26,21 +26,33 @@ _MESSAGES_AT_ONCE = 1 << 16
 
 
 class Column(NamedTuple):
-    """A field of all a topic's messages, in time order."""
+    """A field of all a topic's messages, in time order.
+
+    Attributes:
+        stamps: Each message's time in nanoseconds.
+        values: [messages, dimensions].
+        names: The name of each dimension.
+    """
 
     stamps: Ints
-    """Nanoseconds."""
     values: Array
-    """[messages, dimensions]"""
     names: list[str]
 
 
 class Message(NamedTuple):
+    """One decoded message.
+
+    Attributes:
+        topic: The name of its topic.
+        log_time: When it was recorded, in nanoseconds.
+        publish_time: When it was sent, in nanoseconds.
+        value: A dict in schema order. Numeric arrays and bytes are read-only NumPy arrays.
+    """
+
     topic: str
     log_time: int
     publish_time: int
     value: Any
-    """A dict in schema order. Numeric arrays and bytes are read-only NumPy arrays."""
 
 
 class NoSuchStreamError(DataError):
@@ -56,13 +68,14 @@ class Recording:
     """
 
     def __init__(self, file_sets: Sequence[EpisodeFiles], *, quiet: bool = False) -> None:
-        """Several `parts` are the same episode in joined roots."""
+        # Several file sets are the same episode in joined roots.
         self.file_sets, self._quiet = file_sets, quiet
         self.name = file_sets[0].name
         self.files = [file.path for file_set in file_sets for file in file_set.files]
 
     @functools.cached_property
     def topics(self) -> dict[str, Topic]:
+        """By name, those without messages too."""
         channels = defaultdict(list)
         definitions = (each.definitions for each in self.file_sets for _ in each.files)
         for index, own in zip(self._indexes, definitions, strict=True):
@@ -110,9 +123,20 @@ class Recording:
     def column(
         self, selector: str, *, names: Sequence[str] | None = None, clock: Clock = "log"
     ) -> Column:
-        """A topic or a field, such as "/joint_states.position", with its stamps.
+        """The numbers of a topic or of one of its fields, with their stamps.
 
-        Values that come with names are put in the order of `names`, or else of the first message.
+        Args:
+            selector: A topic, or a field such as "/joint_states.position".
+            names: For values that come with names, those to take and their order. By default the
+                first message's.
+            clock: The stamps to give and sort by: "log" (the recorder's), "publish" (the sender's)
+                or "header" (the one in the message).
+
+        Examples:
+            >>> recording = roboreel.mcap.episodes("demo/mcap")[0]
+            >>> stamps, values, names = recording.column("/joint_states.position")
+            >>> values.shape, names
+            ((600, 3), ['shoulder', 'elbow', 'gripper'])
         """
         require_choice("clock", clock, CLOCKS)
         names = None if names is None else require_list("names", names)
@@ -137,7 +161,16 @@ class Recording:
         return Column(stamps, values, dimensions.names)
 
     def messages(self, topics: Iterable[str] | None = None) -> Iterator[Message]:
-        """Whole messages by log time, of the given topics or of all. Ties keep the file's order."""
+        """Whole messages by log time. Ties keep the file's order.
+
+        Args:
+            topics: The names of those to read; all by default.
+
+        Examples:
+            >>> recording = roboreel.mcap.episodes("demo/mcap")[0]
+            >>> next(recording.messages(["/joint_states"])).value["name"]
+            ['shoulder', 'elbow', 'gripper']
+        """
         names = [topics] if isinstance(topics, str) else topics
         asked = map(self.topic, self.topics if names is None else names)
         if not (chosen := [topic for topic in asked if topic.count]):

@@ -39,13 +39,22 @@ def check(
 ) -> Report:
     """Load every sample of a source, a view or a path, and report all that is wrong.
 
-    The report has `ok`, `findings`, `leave_out`, `scores` and `consider_dropping`. Its `summary()`
-    is what `roboreel check --json` prints.
-
     Args:
+        source: A source, a view, or the path of a dataset. Faults in its data become findings, and
+            are not raised.
         quick: Whether to read indexes only, and decode nothing.
         html: A file to write the report to as a page, with images.
         progress: Called with the episodes done and their total.
+
+    Returns:
+        A report with `ok` (no finding is an error), `findings`, `leave_out` (the episodes with
+            errors), `scores` and `consider_dropping` (those with hints, the worst first). Its
+            `summary()` is what `roboreel check --json` prints.
+
+    Examples:
+        >>> report = roboreel.check("demo/lerobot", quick=True)
+        >>> report.ok, report.leave_out
+        (True, [])
     """
     page = None if html is None else Path(require_path("html", html))
     if page is not None and page.suffix.lower() not in (".html", ".htm"):

@@ -39,8 +39,17 @@ def convert(
         crf: The quality; lower is better.
         keyframe_interval: The frames to a keyframe.
         image_size: (height, width), or the side of a square.
-        resize: "stretch", "pad", "pad_top_left" or "crop".
+        resize: How frames get to `image_size`: "stretch", "pad", "pad_top_left" or "crop".
         progress: Called with the frames done and their total.
+
+    Raises:
+        DataError: An episode cannot be read.
+        WriteError: The files cannot be stored, as when the disk is full.
+
+    Examples:
+        >>> first = roboreel.open("demo/lerobot", episodes=[0]).select(["action"])
+        >>> roboreel.convert(first.resample(10), "slower").num_frames
+        30
     """
     root, progress = Path(Folder.at(destination).path), require_progress(progress)
     require_utf8(str(root))

@@ -48,10 +48,22 @@ class Writer:
         features: As in info.json: `{"action": {"dtype": "float32", "shape": [7]}}`.
         version: "v3.0" (for a new dataset, the default) or "v2.1".
         robot_type: Recorded in info.json.
-        codec: "av1", "h264" or "hevc". With `crf` and `keyframe_interval` it defaults to what the
-            feature's `info` says, else to LeRobot's av1, 30 and 2.
+        codec: "av1", "h264" or "hevc". Like the next two it defaults to what the feature's `info`
+            says, and else to LeRobot's choice, which is "av1".
+        crf: The video's quality; lower is better. LeRobot's is 30.
+        keyframe_interval: The frames to a keyframe. LeRobot's is 2.
         data_files_size_in_mb: The size at which parquet files roll over in v3.0; 100 by default.
         video_files_size_in_mb: The same for video files; 200 by default.
+
+    Examples:
+        >>> features = {"action": {"dtype": "float32", "shape": [2]}}
+        >>> with roboreel.Writer("recorded", fps=10, features=features) as writer:
+        ...     for step in range(5):
+        ...         writer.add_frame({"action": np.float32([step, 0]), "task": "wave"})
+        ...     writer.save_episode()
+        0
+        >>> roboreel.open("recorded").num_frames
+        5
     """
 
     def __init__(
@@ -105,10 +117,17 @@ class Writer:
         return self._recorder.store.totals.episodes
 
     def add_frame(self, frame: Mapping[str, Any]) -> None:
-        """Add one step: every feature, `task`, and `timestamp` if it is not the step over fps.
+        """Add one step to the episode that is being recorded.
 
-        A frame that does not fit is refused whole, and the episode can go on. Depth is in the
-        feature's `depth_unit`; if it states none, integers are millimetres and floats metres.
+        Args:
+            frame: A value for every feature, the text `task`, and `timestamp` if it is not the step
+                over fps. Depth is in the feature's `depth_unit`; if it states none, integers are
+                millimetres and floats metres.
+
+        Raises:
+            UsageError: The frame does not fit the features. It is refused whole, and the episode
+                can go on.
+            WriteError: It cannot be stored. The episode is discarded, and saved ones are unharmed.
         """
         self._require_open()
         row = check_frame(frame, self._layout.features, self._unitless)
@@ -132,7 +151,12 @@ class Writer:
                 self._flush_rows(sink)
 
     def save_episode(self) -> int:
-        """Make the frames added so far a lasting episode, and return its `episode_index`."""
+        """Make the frames added so far a lasting episode, and return its `episode_index`.
+
+        Raises:
+            UsageError: No frame was added.
+            WriteError: It cannot be stored. The episode is discarded, and saved ones are unharmed.
+        """
         self._require_open()
         if (sink := self._sink) is None:
             raise UsageError("There is no episode to save. Call add_frame first.")
