@@ -94,6 +94,14 @@ def test_marks_without_a_partner_are_reported_on_every_opening(tmp_path):
         assert spans(source) == [(2, 3, "success")]
 
 
+def test_a_stop_may_have_the_time_of_a_start(tmp_path):
+    marks = said("/episode", {0.5: "start", 1: "start", 2: "success"})
+    marks += said("/episode", {0.5: "failure", 2: "start", 3: "failure"})
+    with pytest.warns(RoboreelWarning, match=r"0.500 s .* at the same time"):
+        source = opened(tmp_path, arm(0, 5) + marks, episodes=MARKS)
+    assert spans(source) == [(1, 2, "success"), (2, 3, "failure")]
+
+
 def test_a_misspelt_mark_shows_those_that_are_there(tmp_path):
     with pytest.raises(DataError, match=r"never says 'begin'. It has .*'start'"):
         opened(tmp_path, arm(0, 5) + said("/episode", TWO), episodes=MARKS | {"start": "begin"})

@@ -23,7 +23,7 @@ from roboreel._storage.files import File
 from roboreel._storage.lru import LRUCache
 from roboreel._storage.records import Record, remembered
 
-_RECORD_FORMAT = 4
+_RECORD_FORMAT = 5
 """Raise it when a cached survey or alignment would say something else. Conversions go on."""
 _OPEN_RECORDINGS = 8
 _SHOWN = 10

@@ -70,7 +70,10 @@ def paired(
         if not run.run[0] <= event.time < run.run[1]:
             continue
         if start is not None and event.stop is not None:
-            yield Span(start, event.time, 0, run.run, run.shift, {"stop": event.stop})
+            if start < event.time:
+                yield Span(start, event.time, 0, run.run, run.shift, {"stop": event.stop})
+            else:
+                report(start, "a start and a stop at the same time, so they make no episode")
             start = None
         elif event.starts:
             if start is not None:
