@@ -40,6 +40,12 @@ def test_the_suggested_mapping_uses_the_marks_the_task_and_the_tree(tmp_path, ma
     assert source.tasks == {0: "stop the ball"}
 
 
+def test_no_feature_is_suggested_that_would_cut_most_of_the_recording_away(tmp_path):
+    file = write_mcap(tmp_path / "day.mcap", arm(0, 5) + long.slide(0, 1) + long.wrench(2, 3, 250))
+    (tmp_path / "m.yaml").write_text(command("inspect", file, "--mapping").stdout)
+    assert roboreel.open(file, mcap=tmp_path / "m.yaml").episodes[0].length == 500
+
+
 @needs_browser
 def test_the_report_draws_topics_gaps_and_cuts(tmp_path):
     entries = arm(0, 2.2) + arm(2.8, 5) + MARKED["texts"] + said("/episode", {4.8: "start"})

@@ -26,10 +26,16 @@ def suggest_mapping(
     def is_there(entry: dict[str, Any]) -> bool:
         return "topic" not in entry or entry["topic"] in by_name
 
+    def runs_along(feature: dict[str, Any]) -> bool:
+        name = feature.get("topic", "/tf")
+        if (own := by_name.get(name) or by_name.get(name.lstrip("/"))) is None or not own.span:
+            return False
+        others = [stream for stream in _usable(streams) if stream is not own]
+        return not others or _runs_beside(own, _lead(others))
+
     # In a folder of recordings, buttons and pauses are more likely part of an episode.
     ways = [c for c in hints.marks if is_there(c) and (recordings == 1 or not is_weak(c))]
-    has_tf = not by_name.keys().isdisjoint(("/tf", "tf"))
-    features = {k: f for k, f in hints.features.items() if is_there(f) and ("topic" in f or has_tf)}
+    features = {key: each for key, each in hints.features.items() if runs_along(each)}
     task = hints.task if hints.task and is_there(hints.task) else None
     taken = {entry.get("topic") for entry in (*ways[:1], *features.values()) if "gap" not in entry}
     mapping = _vectors_and_cameras([stream for stream in streams if stream.name not in taken])
@@ -44,10 +50,9 @@ def suggest_mapping(
 
 def _vectors_and_cameras(streams: Sequence[StreamSummary]) -> dict[str, Any] | None:
     """Commands as actions; joints, or else all steady numbers, as states; and every camera."""
-    usable = [s for s in streams if s.selector and not _NOT_ROBOT.search(s.name)]
-    if not usable:
+    if not (usable := _usable(streams)):
         return None
-    lead = max(usable, key=lambda s: (s.is_camera and s.count > 1, s.count))
+    lead = _lead(usable)
     usable = [s for s in usable if s is lead or _runs_beside(s, lead)]
     if joints := [s for s in usable if s.selector != s.name]:
         usable = [s for s in usable if s in joints or s.is_camera or _COMMANDING.search(s.name)]
@@ -70,6 +75,14 @@ def _vectors_and_cameras(streams: Sequence[StreamSummary]) -> dict[str, Any] | N
     if not 0.5 < (pace.rate or 0) < 1e5:
         mapping["fps"] = 1
     return {key: value for key, value in mapping.items() if value}
+
+
+def _usable(streams: Sequence[StreamSummary]) -> list[StreamSummary]:
+    return [s for s in streams if s.selector and not _NOT_ROBOT.search(s.name)]
+
+
+def _lead(streams: Sequence[StreamSummary]) -> StreamSummary:
+    return max(streams, key=lambda s: (s.is_camera and s.count > 1, s.count))
 
 
 def _entry(stream: StreamSummary) -> Any:
