@@ -4,6 +4,7 @@ strict: true
 use_directory_urls: false
 exclude_docs: tooling/
 hooks: [docs/tooling/hooks.py]
+extra_css: [site.css]
 watch: [src, README.md]
 
 validation:

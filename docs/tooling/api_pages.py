@@ -32,11 +32,17 @@ def pages(overview):
     members = {name: re.findall(r"`(\w+)`", listed) for name, listed in rows}
     # It reads the source without importing it, so the site builds without torch or Ray.
     loaded = griffe.load("roboreel").modules_collection
-    return {path(name): _page(name, loaded[name], members) for name in MODULES}
+    return {path(name): _page(name, loaded[name], members, overview) for name in MODULES}
 
 
-def _page(name, module, members):
+def _place(name, overview):
+    return len(overview.partition(f"\n| `{name}` |")[0])
+
+
+def _page(name, module, members, overview):
     entries = [f"{name}.{each}" for each in module.exports if f"{name}.{each}" not in MODULES]
+    if name == "roboreel":  # In the overview's order, which starts with what is used most.
+        entries.sort(key=lambda entry: _place(entry.rpartition(".")[2], overview))
     lines = [f"# {name}", "", module.docstring.value.partition("\n\n")[0], ""]
     for entry in [*entries, *_RETURNED.get(name, [])]:
         lines.append(f"::: {entry}")

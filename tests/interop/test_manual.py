@@ -8,6 +8,8 @@ from tests.docs.examples import PAGES, run_page
 from tests.fixtures.training import SMALL_ACT, run_training
 
 
+# The guides that set image_size tell of this warning.
+@pytest.mark.filterwarnings("ignore:Training sees .* but a deployed act policy does not resize")
 @pytest.mark.parametrize("page", [p for p in PAGES if p.needs_torch], ids=lambda page: page.name)
 def test_the_examples_run(page, user_folder, monkeypatch):
     def train(*words):
