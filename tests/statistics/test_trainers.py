@@ -5,6 +5,7 @@ import pickle
 from types import SimpleNamespace as Config
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import roboreel
@@ -120,8 +121,106 @@ def test_gr00ts_shards_hold_each_whole_chunk_once(root):
     assert_describes(found["state"]["hand"], state(range(12))[:, 2:])
     assert np.shape(found["relative_action"]["arm"]["q99"]) == (3, 2)
     relative.type.value = "eef"
-    with pytest.raises(UsageError, match="relative_action_stats"):
+    with pytest.raises(UsageError, match="has 2 values, but GR00T's poses have 6"):
         dataset.get_dataset_statistics()
+
+
+def test_a_chunk_that_starts_later_is_whole_and_relative_to_the_present(root):
+    relative = Config(rep=Config(value="relative"), type=Config(value="non_eef"), state_key=None)
+    configs = {
+        "state": Config(delta_indices=[0], modality_keys=["all"]),
+        "action": Config(delta_indices=[1, 2], modality_keys=["all"], action_configs=[relative]),
+    }
+    parts = {"state.all": Part("observation.state"), "action.all": Part("action", 0, 3)}
+    dataset = gr00t.ShardedDataset(source := roboreel.open(root), "tag", configs, parts=parts)
+    dataset.set_processor(lambda messages: messages[0]["content"].states["all"][0, 0])
+    assert sorted(dataset.get_shard(0)) == WHOLE_CHUNKS
+    chunks = [-state([row + 1, row + 2]) - state(row) for row in WHOLE_CHUNKS]
+    assert_describes(dataset.get_dataset_statistics()["relative_action"]["all"], chunks)
+    with pytest.raises(UsageError, match="3 values of action"):
+        gr00t.ShardedDataset(source, "tag", configs, parts={"action.all": Part("action", 0, 4)})
+
+
+def turned(rotation_vector):
+    """Rodrigues' formula."""
+    angle = np.linalg.norm(rotation_vector)
+    cross = np.cross(np.eye(3), rotation_vector / (angle or 1))
+    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
+
+
+@pytest.mark.parametrize("width", [6, 9])
+def test_relative_poses_are_in_the_frame_of_the_state(root, width):
+    """Each action is its state moved by a known shift and turn, in the state's own frame."""
+    rng = np.random.default_rng(0)
+    places, shifts, turns = rng.uniform(-1, 1, (3, 12, 3))
+    angles = rng.uniform(-3, 3, (12, 1))
+    if width == 6:  # About one axis, rotation vectors add up.
+        turns = np.array([0.6, 0, 0.8]) * turns[:, :1]
+        turns[0] = 0
+    headings = np.array([0.6, 0, 0.8]) * angles
+    bases, moves = (np.array([turned(each) for each in own]) for own in (headings, turns))
+    rotations = (
+        (headings, headings + turns, turns)
+        if width == 6
+        else [each[:, :2].reshape(12, 6) for each in (bases, bases @ moves, moves)]
+    )
+    positions = places, places + np.einsum("nij,nj->ni", bases, shifts), shifts
+    states, actions, expected = map(np.hstack, zip(positions, rotations, strict=True))
+    source = roboreel.open(root).select(["task_index"])
+    source = source.with_feature("observation.eef", lambda e: states[EPISODES[e.index]])
+    source = source.with_feature("action.eef", lambda e: actions[EPISODES[e.index]])
+    found = gr00t.relative_stats(source, [0], poses=["eef"])["eef"]
+    for name in ("mean", "std", "min", "max"):
+        np.testing.assert_allclose(found[name][0], getattr(np, name)(expected, axis=0), atol=1e-5)
+
+
+def test_a_pose_is_not_subtracted_in_silence(tmp_path):
+    root = build(tmp_path / "robot", cameras=(), width=6)
+    spans = {"eef": {"start": 0, "end": 6}}
+    (root / "meta/modality.json").write_text(json.dumps({"state": spans, "action": spans}))
+    plain, told = (
+        command("stats", root, "--for", "gr00t", "--chunk", 2, "--json", *more)
+        for more in ([], ["--poses", "eef"])
+    )
+    assert ("--poses eef" in plain.stderr, "--poses" in told.stderr) == (True, False)
+    expected = gr00t.relative_stats(roboreel.open(root), range(2), poses=["eef"])
+    assert json.loads(told.stdout)["relative_action"] == expected
+
+
+def test_a_dataset_as_output_keeps_the_statistics_that_lerobot_needs(root, tmp_path):
+    printed(root, "--for", "gr00t", "--output", root)
+    assert json.loads((root / "meta/stats.json").read_text())["action"]["count"] == [12]
+    other = build(tmp_path / "other", cameras=())
+    assert "another dataset" in command("stats", root, "--for", "gr00t", "--output", other).stderr
+
+
+def test_relative_statistics_go_only_into_a_whole_copy(root, tmp_path):
+    printed(root, "--for", "gr00t", "--chunk", 3, "--write")
+    for name, more in {"whole": [], "part": ["--episodes", "0,1"]}.items():
+        result = command("convert", root, tmp_path / name, *more)
+        assert (tmp_path / name / "meta/relative_stats.json").exists() == (name == "whole")
+        assert ("not copied" in result.stderr) == (name == "part")
+
+
+def test_a_new_task_replaces_the_annotated_one(root, tmp_path):
+    name = "annotation.human.task_description"
+    set_info(root, {name: {"dtype": "int64", "shape": [1]}})
+    for file in root.glob("data/*/*.parquet"):
+        table = pq.read_table(file)
+        pq.write_table(table.append_column(name, table["task_index"]), file)
+    document = {"annotation": {"human.task_description": {}}}
+    (root / "meta/modality.json").write_text(json.dumps(document))
+    assert roboreel.named_parts(source := roboreel.open(root))[name] == Part(name)
+    source = source.relabel("Wave").resample(source.fps / 2)
+    configs = {
+        "action": Config(delta_indices=[0], modality_keys=["single_arm"]),
+        "language": Config(delta_indices=[0], modality_keys=[name]),
+    }
+    dataset = gr00t.ShardedDataset(source, "tag", configs)
+    dataset.set_processor(lambda messages: messages[0]["content"].text)
+    assert set(dataset.get_shard(0)) == {"Wave"}
+    roboreel.convert(roboreel.open(root).relabel("Wave"), tmp_path / "out")
+    assert roboreel.named_parts(roboreel.open(tmp_path / "out"))[name] == Part("task_index")
 
 
 def test_parts_follow_a_view_and_must_fit(root):

@@ -71,6 +71,10 @@ def stats(
     action: Annotated[
         str | None, typer.Option(metavar="KEY", help="With --for: the feature that is the action.")
     ] = None,
+    poses: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PARTS", help="For gr00t: the parts that are end-effector poses."),
+    ] = None,
     ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
@@ -87,11 +91,12 @@ def stats(
             raise UsageError(
                 "--for takes a dataset's path, and no --quantile, --cameras, --per-step or --ray."
             )
-        request = TrainerRequest(trainer, chunk, delta, state, action, options.parse_names(keys))
+        parts = map(options.parse_names, (keys, poses))
+        request = TrainerRequest(trainer, chunk, delta, state, action, *parts)
         run(request, data.source(), path, output, write=write, absolute=absolute, json=json)
         return
-    if output or delta or state or action:
-        raise UsageError("--output, --delta, --state and --action go with --for.")
+    if output or delta or state or action or poses:
+        raise UsageError("--output, --delta, --state, --action and --poses go with --for.")
     if write and (chunk or per_step):
         raise UsageError("meta/stats.json describes single steps, so --write takes no window.")
     if keys and not options.parse_names(keys):

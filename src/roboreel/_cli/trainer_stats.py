@@ -25,9 +25,10 @@ from roboreel.compat import gr00t, openpi, openvla
 Files = dict[str, dict[str, Any]]
 
 _RELATIVE_PATH = "meta/relative_stats.json"
+_POSE_NAME = re.compile(r"eef|pose|tcp|cartesian|effector|(?<![a-z])ee(?![a-z])", re.IGNORECASE)
 _OPTIONS = {
     "openpi": ("chunk", "delta", "state", "action"),
-    "gr00t": ("chunk", "keys"),
+    "gr00t": ("chunk", "keys", "poses"),
     "openvla": ("chunk", "state", "action"),
 }
 
@@ -40,6 +41,7 @@ class TrainerRequest:
     state: str | None
     action: str | None
     keys: list[str] | None
+    poses: list[str] | None
 
     def __post_init__(self) -> None:
         require_choice("--for", self.trainer, _OPTIONS)
@@ -64,11 +66,12 @@ class TrainerRequest:
             found = openvla.dataset_statistics(source, name, state=proprio, action=action)
             return {"dataset_statistics.json": found}
         if self.chunk is None:
-            if self.keys:
-                raise UsageError("--keys names the parts with relative actions, so give --chunk.")
+            if self.keys or self.poses:
+                raise UsageError("--keys and --poses name relative actions, so give --chunk.")
             return {STATS_PATH: gr00t.stats(source)}
         parts = {part: part for part in self.keys} if self.keys else None
-        relative = gr00t.relative_stats(source, range(self.chunk), parts)
+        relative = gr00t.relative_stats(source, range(self.chunk), parts, poses=self.poses or ())
+        _warn_of_poses({k: v for k, v in relative.items() if k not in (self.poses or ())})
         return {STATS_PATH: gr00t.stats(source), _RELATIVE_PATH: relative}
 
 
@@ -83,7 +86,9 @@ def run(
     json: bool,
 ) -> None:
     place = Path(path) if is_url(path) else Path(path).expanduser().absolute()
-    is_in_place = write and output is None and request.trainer == "gr00t"
+    is_in_place = request.trainer == "gr00t" and (_is_dataset(output, place) if output else write)
+    if output and output.endswith(".json"):
+        raise UsageError(f"--output takes a folder, not the file {output}. Leave out its name.")
     if write and output is None and is_url(path):
         raise UsageError(f"{path} is remote. Give --output a local folder.")
     if is_in_place:
@@ -106,13 +111,33 @@ def run(
         terminal.table(["feature", *names], _rows(shown, names), right=names)
 
 
+def _is_dataset(output: str, place: Path) -> bool:
+    """Whether `output` is the measured dataset. Another one's meta/stats.json is not replaced."""
+    folder = Path(output).expanduser()
+    if not (folder / "meta/info.json").is_file():
+        return False
+    if not (place.is_dir() and folder.samefile(place)):
+        raise UsageError(f"{output} is another dataset, whose statistics stay. Give a new folder.")
+    return True
+
+
+def _warn_of_poses(subtracted: dict[str, Any]) -> None:
+    for name, found in subtracted.items():
+        if _POSE_NAME.search(name) and len(found["mean"][0]) in (6, 9):
+            terminal.note(
+                f"The state is subtracted from {name}. If its ActionType is EEF, that is wrong:"
+                f" give --poses {name}.",
+                "warning",
+            )
+
+
 def _require_replaceable(source: Source, *, absolute: bool) -> None:
     try:
         reader = require_writable(source)
     except UsageError as error:
         raise UsageError(
             "GR00T's files go into one whole, local LeRobot dataset. For anything else, give"
-            " --output a folder."
+            " --output a new folder."
         ) from error
     if not absolute and (relative := find_relative(reader)):
         raise UsageError(f"{relative}. GR00T needs absolute ones; --absolute replaces them.")

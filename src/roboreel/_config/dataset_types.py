@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
+from pydantic import field_validator
 
 from roboreel._config.sections import Embodiment, Image, Part
 from roboreel._core.errors import UsageError, suggest
@@ -29,9 +29,19 @@ class _Base(Settings):
 
 
 class _R1(_Base):
-    ee_start_moving_thresh: Annotated[float, Field(le=1e-6)] = 0.0
+    ee_start_moving_thresh: float = 0.0
     quantile_low: float = 0.01  # Every quantile is measured, so these have no effect.
     quantile_high: float = 0.99
+
+    @field_validator("ee_start_moving_thresh")
+    @classmethod
+    def _refuse_trimming(cls, threshold: float) -> float:
+        if threshold > 1e-6:
+            raise ValueError(
+                "only 0 is supported. To drop the steps before the arm moves, write"
+                " edits: [{trim_idle: {key: COLUMN, threshold: METRES}}]."
+            )
+        return threshold
 
     def settings(self) -> dict[str, Any]:
         return {"pad_at_task_change": True}
@@ -41,6 +51,7 @@ class _Droid(_Base):
     filter_failed_trajectories: bool = False
     random_swap_exterior_images: bool = True
     primary_exterior_key: str = "exterior_image"
+    aux_exterior_key: str = "exterior_image_2"  # No sample has this key.
     aux_exterior_lerobot_key: str = "observation.images.exterior_2_left"
     load_lang_alternatives: bool = True
     use_molmo_annotations: bool = False
@@ -71,6 +82,18 @@ class _Droid(_Base):
 
 class _So100(_Base):
     random_drop_camera: bool = False
+    max_dataset_dirs: None = None
+    manifest_path: None = None
+    dataset_root: None = None
+
+    @field_validator("max_dataset_dirs", "manifest_path", "dataset_root", mode="before")
+    @classmethod
+    def _refuse_manifest(cls, given: Any) -> None:
+        if given is not None:
+            raise ValueError(
+                "manifests are not read. List the folders as dataset_dirs, and write n_datasets to"
+                " take the first of them."
+            )
 
     def settings(self) -> dict[str, Any]:
         return {"shuffle_cameras": ["exterior", "wrist_right"] * self.random_drop_camera}

@@ -11,7 +11,7 @@ from roboreel._core.arrays import Columns, Ints
 from roboreel._core.errors import UsageError, suggest
 from roboreel._source.episode import Episode
 from roboreel._source.references import renumbered, task_references
-from roboreel._source.view import Derived
+from roboreel._source.view import Derived, View
 from roboreel._source.walking import map_episodes
 from roboreel._storage.cache_home import digest
 
@@ -97,6 +97,17 @@ class Relabelled(Derived):
 
     def version(self, episodes: Sequence[int]) -> str | None:
         return (version := super().version(episodes)) and digest(version, self._name)
+
+
+def is_relabelled(source: Source) -> bool:
+    """Whether any episode got a new task that its annotation columns know nothing of."""
+    for position in range(len(source.episodes)) if source.edits() else ():
+        inner = source
+        while isinstance(view := inner.reader, View):
+            if isinstance(view, Relabelled):
+                return True
+            inner, position = view.find(position)
+    return False
 
 
 def has_task(source: Source, text: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from roboreel.compat._columns import (
     require_horizon,
     summarise,
 )
+from roboreel.compat._gr00t_poses import require_pose, seen_from, with_quaternion
 from roboreel.formats import suggest
 
 
@@ -30,6 +31,9 @@ def relative_stats(
     source: roboreel.Source,
     delta_indices: Iterable[int],
     parts: Mapping[str, str] | None = None,
+    *,
+    poses: Collection[str] = (),
+    state_index: int = 0,
 ) -> dict[str, Summary]:
     """The contents of meta/relative_stats.json: of chunk minus state, by step, for whole chunks.
 
@@ -38,27 +42,50 @@ def relative_stats(
         delta_indices: The steps of a chunk, such as `range(16)`.
         parts: For each action part, the state part to subtract. By default every action part
             that has a state part of its name and width.
+        poses: The action parts that are end-effector poses: a position with a rotation vector or
+            a 6D rotation. They are taken in the frame of the state's pose.
+        state_index: The step of the state, which is the last of its own `delta_indices`.
     """
-    known, offsets = roboreel.named_parts(source), np.array(list(delta_indices))
+    known = roboreel.named_parts(source)
+    states = _namesakes(known) if parts is None else parts
+    states = {name: name for name in poses} | dict(states)
+    return measure_relative(source, known, states, poses, list(delta_indices), state_index)
+
+
+def measure_relative(
+    source: roboreel.Source,
+    known: Mapping[str, roboreel.Part],
+    states: Mapping[str, str],
+    poses: Collection[str],
+    offsets: Sequence[int],
+    state_index: int,
+) -> dict[str, Summary]:
     require_horizon(len(offsets))
     pairs = {
         name: (find_part(known, f"action.{name}"), find_part(known, f"state.{state}"))
-        for name, state in (_namesakes(known) if parts is None else parts).items()
+        for name, state in states.items()
     }
     if not pairs:
         return {}
     columns, left = read_vectors(source, (part.key for pair in pairs.values() for part in pair))
-    starts = np.flatnonzero(left >= (reach := offsets.max() - offsets[0]))
+    first, last = min(state_index, *offsets), max(state_index, *offsets)
+    starts = np.flatnonzero(left >= last - first) - first
     if not len(starts):
-        raise roboreel.UsageError(f"No episode has the {reach + 1} steps of a whole chunk.")
+        raise roboreel.UsageError(f"No episode has the {last - first + 1} steps of a whole chunk.")
     found = {}
     for name, pair in pairs.items():
-        actions, states = (columns[part.key][:, part.start : part.end] for part in pair)
-        if actions.shape != states.shape:
+        actions, bases = (columns[part.key][:, part.start : part.end] for part in pair)
+        if (width := actions.shape[1]) != bases.shape[1]:
             raise roboreel.UsageError(
-                f"action.{name} has {actions.shape[1]} values, but its state {states.shape[1]}."
+                f"action.{name} has {width} values, but its state {bases.shape[1]}."
             )
-        steps = [summarise(actions[starts + n] - states[starts]) for n in offsets - offsets[0]]
+        bases = bases[starts + state_index]
+        if name in poses:
+            require_pose(name, width)
+            actions, bases = with_quaternion(actions), with_quaternion(bases)
+            steps = [summarise(seen_from(actions[starts + n], bases, width)) for n in offsets]
+        else:
+            steps = [summarise(actions[starts + n] - bases) for n in offsets]
         found[name] = {each: [step[each] for step in steps] for each in SUMMARY_NAMES}
     return found
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import roboreel
 from roboreel.compat._columns import SUMMARY_NAMES, Array, steps_left
-from roboreel.compat._gr00t_statistics import find_part, relative_stats, stats
+from roboreel.compat._gr00t_statistics import find_part, measure_relative, relative_stats, stats
 
 __all__ = ["ShardedDataset", "relative_stats", "stats"]
 
@@ -37,8 +37,8 @@ class ShardedDataset:
             keys are the names of `roboreel.named_parts(source)`.
         shard_size: The most samples in a shard.
         seed: It decides which steps share a shard.
-        relative_action_stats: By action part, to be used in place of measuring. Relative
-            end-effector poses need them, as in GR00T's own meta/relative_stats.json.
+        relative_action_stats: By action part, to be used in place of measuring.
+        parts: Further parts or other ones, such as `{"state.arm": Part("joints", 0, 6)}`.
         options: For `roboreel.Dataset`, such as `image_size` and `cache`.
     """
 
@@ -51,6 +51,7 @@ class ShardedDataset:
         shard_size: int = 1024,
         seed: int = 42,
         relative_action_stats: Mapping[str, Any] | None = None,
+        parts: Mapping[str, roboreel.Part] | None = None,
         **options: Any,
     ) -> None:
         if shard_size < 1:
@@ -61,7 +62,7 @@ class ShardedDataset:
         self.modality_configs, self.dataset_path = modality_configs, repr(source)
         self.processor: Callable[[list[dict[str, Any]]], Any] | None = None
         self._given = dict(relative_action_stats or {})
-        known = roboreel.named_parts(source)
+        known = self._known = roboreel.named_parts(source) | _checked(parts or {}, source)
         self._parts = {
             kind: {name: find_part(known, f"{kind}.{name}") for name in config.modality_keys}
             for kind, config in modality_configs.items()
@@ -72,7 +73,7 @@ class ShardedDataset:
         self._texts = roboreel.Dataset(source, [self._text_key])
         offsets = modality_configs["action"].delta_indices
         self.action_horizon = max(offsets) - min(offsets) + 1
-        steps = np.flatnonzero(steps_left(source) >= self.action_horizon - 1)
+        steps = np.flatnonzero(steps_left(source) >= max(self.action_horizon - 1, *offsets))
         if not len(steps):
             raise roboreel.UsageError(f"No episode has a chunk of {self.action_horizon} steps.")
         shuffled = np.random.default_rng(seed).permutation(steps)
@@ -111,8 +112,7 @@ class ShardedDataset:
             }
             for kind, parts in vectors.items()
         }
-        offsets = self.modality_configs["action"].delta_indices
-        relative = relative_stats(self.source, offsets, dict(self._relative_parts())) | self._given
+        relative = self._measure_relative() | self._given
         return found | ({"relative_action": relative} if relative else {})
 
     def get_initial_actions(self) -> list[Any]:
@@ -156,18 +156,31 @@ class ShardedDataset:
             )
         return tasks[index]
 
-    def _relative_parts(self) -> Iterator[tuple[str, str]]:
-        action = self.modality_configs["action"]
+    def _measure_relative(self) -> dict[str, Any]:
+        action, state = self.modality_configs["action"], self.modality_configs.get("state")
         configs = getattr(action, "action_configs", None) or ()
-        for name, config in zip(action.modality_keys, configs, strict=False):
-            if config.rep.value != "relative" or name in self._given:
-                continue
-            if config.type.value != "non_eef":
-                raise roboreel.UsageError(
-                    f"action.{name} is a relative end-effector pose, which is no difference of"
-                    " values. Give its statistics as relative_action_stats."
-                )
-            yield name, config.state_key or name
+        relative = {
+            name: config
+            for name, config in zip(action.modality_keys, configs, strict=False)
+            if config.rep.value == "relative" and name not in self._given
+        }
+        states = {name: config.state_key or name for name, config in relative.items()}
+        poses = [name for name, config in relative.items() if config.type.value == "eef"]
+        now = state.delta_indices[-1] if state else 0
+        return measure_relative(self.source, self._known, states, poses, action.delta_indices, now)
+
+
+def _checked(
+    parts: Mapping[str, roboreel.Part], source: roboreel.Source
+) -> dict[str, roboreel.Part]:
+    """A slice past the end would be cut short in silence."""
+    for name, (key, start, end) in parts.items():
+        width = source.feature(key).shape[-1]
+        if not 0 <= (start or 0) < (width if end is None else end) <= width:
+            raise roboreel.UsageError(
+                f"{name}: {start} to {end} is no range within the {width} values of {key}."
+            )
+    return dict(parts)
 
 
 def _text_key(language: Any, parts: Mapping[str, roboreel.Part]) -> str:

@@ -12,6 +12,7 @@ from roboreel._core.errors import DataError, UsageError, located
 from roboreel._core.feature import Feature, flat_names
 from roboreel._source.reader import Reader
 from roboreel._source.source import Source
+from roboreel._source.tasks import is_relabelled
 from roboreel._storage.documents import read_json, to_whole
 from roboreel._storage.files import File
 
@@ -19,6 +20,8 @@ MODALITY_PATH = "meta/modality.json"
 
 _VECTORS = {"state": "observation.state", "action": "action"}
 _PREFIXES = {"video": "observation.images.", "annotation": "annotation."}
+_SPLIT = {"state": ("observation.state.", "observation."), "action": ("action.",)}
+_TASK = re.compile(r"annotation\..*(task_description|language_instruction)")
 
 
 class Part(NamedTuple):
@@ -34,7 +37,8 @@ def named_parts(source: Source) -> dict[str, Part]:
 
     They are those of meta/modality.json, as far as the source still has their features. Without
     that file, the state and action are divided by the names of their values into arms and
-    grippers, and each colour camera is a view.
+    grippers, and each colour camera is a view. Where there is no one state or action, each feature
+    such as `action.left_arm` or `observation.eef_pos` is a part.
     """
     if not isinstance(source, Source):
         raise UsageError(f"named_parts takes the result of roboreel.open, not {source!r:.80}.")
@@ -53,15 +57,23 @@ def named_parts(source: Source) -> dict[str, Part]:
                     " earlier dataset. Open them apart.",
                     "bad-metadata",
                 )
+    if is_relabelled(source):
+        stated |= {name: Part("task_index") for name in stated if _TASK.fullmatch(name)}
     kinds = {_kind(name) for name in stated}
     return stated | {name: part for name, part in default_parts(source) if _kind(name) not in kinds}
 
 
 def default_parts(source: Source) -> Iterator[tuple[str, Part]]:
+    vectors = {
+        key: feature
+        for key, feature in source.features.items()
+        if feature.is_numeric and len(feature.shape) == 1 and feature.shape[0]
+    }
     for kind, key in _VECTORS.items():
-        feature = source.features.get(key)
-        if feature is not None and feature.is_numeric and len(feature.shape) == 1:
-            yield from ((f"{kind}.{name}", Part(key, *span)) for name, span in _limbs(feature))
+        if key in vectors:
+            yield from ((f"{kind}.{name}", Part(key, *span)) for name, span in _limbs(vectors[key]))
+        else:
+            yield from _whole_features(kind, vectors)
     for key in source.camera_keys:
         if not source.features[key].unit:
             yield f"video.{key.removeprefix(_PREFIXES['video'])}", Part(key)
@@ -115,6 +127,14 @@ def _span(entry: dict[str, Any], key: str, feature: Feature) -> tuple[int, ...]:
             "bad-metadata",
         )
     return start, end
+
+
+def _whole_features(kind: str, vectors: Mapping[str, Feature]) -> Iterator[tuple[str, Part]]:
+    for prefix in _SPLIT[kind]:
+        if keys := [key for key in vectors if key.startswith(prefix)]:
+            for key in keys:
+                yield f"{kind}.{key.removeprefix(prefix)}", Part(key, 0, *vectors[key].shape)
+            return
 
 
 def _limbs(feature: Feature) -> Iterator[tuple[str, tuple[int, int]]]:

@@ -146,6 +146,10 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         """It needs the `datasets` package. Changing it changes no sample."""
         return self._rows.as_hf_dataset()
 
+    @property
+    def hf_features(self) -> Any:
+        return self.hf_dataset.features
+
     def select_columns(self, column_names: str | list[str]) -> Any:
         return self.hf_dataset.select_columns(column_names)
 

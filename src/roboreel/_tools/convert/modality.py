@@ -11,6 +11,7 @@ from roboreel._formats.lerobot.modality import MODALITY_PATH, modality_document,
 from roboreel._formats.lerobot.writing.listing import json_bytes
 from roboreel._source.reader import Reader
 from roboreel._source.source import Source
+from roboreel._source.tasks import is_relabelled
 from roboreel._storage.durable import replacing
 
 
@@ -18,7 +19,8 @@ def write_modality(source: Source, datasets: Sequence[Reader], root: Path) -> No
     """A copied file stays as it is, unless the conversion has changed what it describes."""
     path = root / MODALITY_PATH
     if path.exists():
-        if all(each.info.features.items() <= source.features.items() for each in datasets):
+        keeps_all = all(each.info.features.items() <= source.features.items() for each in datasets)
+        if keeps_all and not is_relabelled(source):
             return
         try:
             if all(named_parts(Source(each)) == named_parts(source) for each in datasets):

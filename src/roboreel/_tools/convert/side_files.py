@@ -16,6 +16,7 @@ from roboreel._storage.durable import replacing
 from roboreel._storage.files import File
 
 _GLANCE = 4096
+_RELATIVE_STATS = "meta/relative_stats.json"
 
 
 def copy_side_files(
@@ -23,8 +24,17 @@ def copy_side_files(
 ) -> None:
     """A later dataset's file that clashes with an earlier one's goes to meta/merged/<n>/."""
     taken = _write_subtasks(source, datasets, root)
+    is_whole = not source.edits() and [len(each.info.lengths) for each in datasets] == [
+        len(source.episodes)
+    ]
     for number, dataset in enumerate(datasets):
         for path, file in dataset.extras().side_files().items():
+            if path == _RELATIVE_STATS and not is_whole:  # GR00T would trust it.
+                warn(
+                    f"{file.path} describes other steps than these, and is not copied."
+                    ' GR00T makes it anew, as does "roboreel stats --for gr00t --chunk H --write".'
+                )
+                continue
             if key := _lost_key(file, dataset, source):
                 warn(f"{file.path} is copied as it is, though {key} is gone.")
             if not keeps_numbers and _speaks_of_episodes(path, file):
