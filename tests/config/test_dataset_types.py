@@ -162,3 +162,15 @@ def test_a_saved_processor_takes_the_cameras_that_were_found(tmp_path):
 def test_cameras_are_found_by_name(names, found):
     roles = ("exterior", "wrist_left", "wrist_right")
     assert [find_camera(role, names.split()) for role in roles] == found
+
+
+@pytest.mark.parametrize(
+    ("asked", "remedy"),
+    [
+        ({"type": "GalaxeaLerobotDataset", "ee_start_moving_thresh": 0.002}, "trim_idle"),
+        ({"type": "SO100CanonicalLerobotDatasetV3", "manifest_path": "all.json"}, "dataset_dirs"),
+    ],
+)
+def test_what_is_not_offered_names_its_remedy(tmp_path, asked, remedy):
+    with pytest.raises(UsageError, match=remedy):
+        from_config(write_config(tmp_path, **asked))

@@ -84,6 +84,14 @@ def test_overrides_reach_the_model_and_the_data(task, prefix):
     assert (sample["action"].shape, sample["pixel_values"]["head"].shape[2]) == ((3, 5), 8)
 
 
+def test_galaxeas_mixture_samples_by_weight_only_if_asked(task, tmp_path):
+    weight = "embodiment_datasets.toy.dataset_groups.0.weight=2"
+    assert len(from_config(task, overrides=[weight])) == 24
+    write(tmp_path, "data/toy", DATA | {"_target_": "g05.data.MixtureLerobotDataset"})
+    assert len(from_config(task, overrides=[weight])) == 12
+    assert len(from_config(task, overrides=[weight, "use_weight_for_sampling=true"])) == 24
+
+
 def test_a_task_builds_on_another_and_chooses_anew(task, tmp_path):
     write(tmp_path, "model/wide", {"defaults": ["small"], "side": 40})
     defaults = ["/task/toy", {"override /model": "wide"}, {"optional /logger": "none"}]

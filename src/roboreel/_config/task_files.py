@@ -54,6 +54,8 @@ def read_task(path: str, overrides: Iterable[tuple[str, Any]]) -> Task:
     if not isinstance(top, dict):
         raise UsageError(f"{path}: data should be a mapping, but is {top!r:.80}.")
     top |= {key: document.get(key) for key in _OF_THE_RUN if key in document.keys()}  # noqa: SIM118
+    if _class_of(top) == "MixtureLerobotDataset":  # That class's default is not ours.
+        top.setdefault("use_weight_for_sampling", False)
     _lay_over(top, _model_processor(document))
     _warn_of_statistics(document, top, path)
     own = {key.removeprefix("data."): value for key, value in pairs if key.startswith("data.")}
