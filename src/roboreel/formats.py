@@ -12,8 +12,8 @@ from roboreel._core import limits
 from roboreel._core.casting import cast
 from roboreel._core.clip import Clip, FrameSpec
 from roboreel._core.errors import LEAVE_OUT, DataError, UsageError, located, suggest
-from roboreel._core.feature import Feature
-from roboreel._core.notices import Notices
+from roboreel._core.feature import Feature, value_names
+from roboreel._core.notices import Notices, warn
 from roboreel._core.optional import import_optional
 from roboreel._formats.format import Format, Options, Overview, find_files
 from roboreel._formats.registry import register
@@ -70,6 +70,8 @@ __all__ = [
     "register",
     "remembered",
     "suggest",
+    "value_names",
+    "warn",
 ]
 
 if not TYPE_CHECKING:

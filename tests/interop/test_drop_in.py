@@ -63,6 +63,7 @@ def test_every_reading_member_is_there_and_agrees(tmp_path):
         "filter_episodes": [lambda row: row["length"] == 4, [2, 0]],
     }.items():
         assert getattr(meta, name)(*given) == getattr(other, name)(*given), name
+    assert ours.hf_features["action"] == theirs.hf_dataset.features["action"]
     for row in (ours.hf_dataset[6], ours.get_raw_item(6)):
         assert row.keys() == theirs.get_raw_item(6).keys()
         for key in ("action", "matrix", "index", "next.done", "observation.images.still"):

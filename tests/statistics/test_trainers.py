@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from types import SimpleNamespace as Config
 
 import numpy as np
@@ -9,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import roboreel
-from roboreel import DataError, Part, UsageError
-from roboreel.compat import gr00t, openpi
-from tests.fixtures.lerobot import FRONT, build, set_info, state
+from roboreel import DataError, Part, RoboreelWarning, UsageError
+from roboreel.compat import gr00t, openpi, openvla
+from tests.fixtures.lerobot import FRONT, WRIST, build, set_info, state
 from tests.fixtures.reading import command
 from tests.fixtures.video import shown
 
@@ -75,7 +76,7 @@ def test_gr00ts_files_take_whole_chunks_by_step(root):
 
 
 def test_openvlas_file_is_by_frame(tmp_path):
-    root = build(tmp_path / "robot", cameras=(), width=7)
+    root = build(tmp_path / "robot/1.0.0", cameras=(), width=7)
     result = command("stats", root, "--for", "openvla", "--output", tmp_path / "run")
     assert "proprio[6]" in result.stdout
     found = json.loads((tmp_path / "run/dataset_statistics.json").read_text())["robot"]
@@ -194,23 +195,64 @@ def test_a_dataset_as_output_keeps_the_statistics_that_lerobot_needs(root, tmp_p
     assert "another dataset" in command("stats", root, "--for", "gr00t", "--output", other).stderr
 
 
-def test_relative_statistics_go_only_into_a_whole_copy(root, tmp_path):
-    printed(root, "--for", "gr00t", "--chunk", 3, "--write")
-    for name, more in {"whole": [], "part": ["--episodes", "0,1"]}.items():
-        result = command("convert", root, tmp_path / name, *more)
-        assert (tmp_path / name / "meta/relative_stats.json").exists() == (name == "whole")
-        assert ("not copied" in result.stderr) == (name == "part")
+def test_a_trainers_statistics_go_only_into_a_whole_copy(root, tmp_path):
+    files = ["meta/relative_stats.json", "norm_stats.json", "dataset_statistics.json"]
+    for file in files:
+        (root / file).write_text("{}")
+    roboreel.convert(source := roboreel.open(root), tmp_path / "whole")
+    assert all((tmp_path / "whole" / file).exists() for file in files)
+    for name, view in {"part": source.take([0, 1]), "slow": source.resample(5)}.items():
+        with pytest.warns(RoboreelWarning, match="is not copied"):
+            roboreel.convert(view, tmp_path / name)
+        assert not any((tmp_path / name / file).exists() for file in files)
 
 
-def test_a_new_task_replaces_the_annotated_one(root, tmp_path):
-    name = "annotation.human.task_description"
+def test_joints_in_another_order_are_not_subtracted_in_silence(root):
+    orders = {"action": ["pan", "lift", "grip"], "observation.state": ["pan", "grip", "lift"]}
+    set_info(root, {k: {"dtype": "float32", "shape": [3], "names": n} for k, n in orders.items()})
+    source, message = roboreel.open(root), "grip of observation.state is subtracted from lift"
+    with pytest.warns(RoboreelWarning, match=message):
+        openpi.norm_stats(source, 2, delta_mask=[True, True, False])
+    with pytest.warns(RoboreelWarning, match=message):
+        gr00t.relative_stats(source, range(2), {"arm": "arm"})
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RoboreelWarning)
+        openpi.norm_stats(source, 2, delta_mask=[True, False, False])
+
+
+def test_openvlas_gripper_runs_from_0_to_1(tmp_path):
+    source = roboreel.open(build(tmp_path / "robot", cameras=(), width=7))
+    with pytest.warns(RoboreelWarning, match=r"from -11.* 0 \(closed\) to 1"):
+        openvla.dataset_statistics(source, "robot")
+    source = source.with_feature("unit", lambda e: e["observation.state"] % 1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RoboreelWarning)
+        openvla.dataset_statistics(source, "robot", action="unit")
+
+
+def test_a_part_of_a_matrix_is_of_its_flat_values(root):
+    matrices = state(range(12), 6).reshape(12, 2, 3)
+    source = roboreel.open(root).with_feature("hands", lambda e: matrices[EPISODES[e.index]])
+    configs = {"action": Config(delta_indices=[0], modality_keys=["right"])}
+    dataset = gr00t.ShardedDataset(
+        source, "tag", configs, parts={"action.right": Part("hands", 3, 6)}
+    )
+    dataset.set_processor(lambda messages: messages[0]["content"].actions["right"].tolist())
+    assert sorted(dataset.get_shard(0)) == matrices[:, 1:].tolist()
+    assert_describes(dataset.get_dataset_statistics()["action"]["right"], matrices[:, 1])
+
+
+@pytest.mark.parametrize("annotation", ["human.task_description", "human.coarse_action"])
+def test_a_new_task_replaces_the_annotated_one(root, tmp_path, annotation):
+    name = f"annotation.{annotation}"
     set_info(root, {name: {"dtype": "int64", "shape": [1]}})
     for file in root.glob("data/*/*.parquet"):
         table = pq.read_table(file)
         pq.write_table(table.append_column(name, table["task_index"]), file)
-    document = {"annotation": {"human.task_description": {}}}
+    document = {"annotation": {annotation: {}}}
     (root / "meta/modality.json").write_text(json.dumps(document))
-    assert roboreel.named_parts(source := roboreel.open(root))[name] == Part(name)
+    source = roboreel.open(root)
+    assert roboreel.named_parts(source)[name] == Part(name)
     source = source.relabel("Wave").resample(source.fps / 2)
     configs = {
         "action": Config(delta_indices=[0], modality_keys=["single_arm"]),
@@ -230,6 +272,11 @@ def test_parts_follow_a_view_and_must_fit(root):
     (root / "meta/modality.json").write_text('{"state": {"leg": {"start": 2, "end": 4}}}')
     with pytest.raises(DataError, match=r"modality.json: state.leg.*3 values"):
         roboreel.named_parts(roboreel.open(root))
+
+
+def test_converted_parts_follow_a_renamed_camera(root, tmp_path):
+    copy = roboreel.convert(roboreel.open(root).rename({FRONT: WRIST}), tmp_path / "out")
+    assert roboreel.named_parts(copy)["video.ego"] == Part(WRIST)
 
 
 def test_convert_writes_parts_by_the_names_of_values(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -85,7 +86,7 @@ def run(
     absolute: bool,
     json: bool,
 ) -> None:
-    place = Path(path) if is_url(path) else Path(path).expanduser().absolute()
+    place = Path(path) if is_url(path) else Path(os.path.abspath(os.path.expanduser(path)))
     is_in_place = request.trainer == "gr00t" and (_is_dataset(output, place) if output else write)
     if output and output.endswith(".json"):
         raise UsageError(f"--output takes a folder, not the file {output}. Leave out its name.")
@@ -95,7 +96,7 @@ def run(
         _require_replaceable(source, absolute=absolute)
     home = place if place.is_dir() else place.parent
     folder = output_folder(output or home) if write or output else None
-    files = request.measure(source, place.stem if place.is_file() else place.name)
+    files = request.measure(source, _dataset_name(place))
     for name, document in files.items() if folder is not None else ():
         if is_in_place and name == STATS_PATH:  # LeRobot reads this file too, and needs more of it.
             replace_stored(require_writable(source), roboreel.statistics(source, keys=document))
@@ -109,6 +110,13 @@ def run(
     else:
         names = ["mean", "std", "q01", "q99"]
         terminal.table(["feature", *names], _rows(shown, names), right=names)
+
+
+def _dataset_name(place: Path) -> str:
+    """TFDS keeps a dataset in a folder for each version."""
+    if re.fullmatch(r"\d+\.\d+\.\d+", place.name):
+        return place.parent.name
+    return place.stem if place.is_file() else place.name
 
 
 def _is_dataset(output: str, place: Path) -> bool:

@@ -71,7 +71,7 @@ def flat_names(names: Any) -> list[str]:
 
 
 def value_names(feature: Feature) -> list[str]:
-    """Empty unless every value has a name of its own."""
+    """The names of a feature's values. Empty unless every value has one of its own."""
     names = flat_names(feature.names)
     return names if len(set(names)) == len(names) == math.prod(feature.shape) else []
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import roboreel
+from roboreel.formats import value_names, warn
 
 Array = NDArray[Any]
 Summary = dict[str, list[Any]]
@@ -37,6 +38,23 @@ def read_vectors(source: roboreel.Source, keys: Iterable[str]) -> tuple[dict[str
                 f" {key} is not finite, which would ruin the training. Leave the episode out."
             )
     return columns, steps_left(source)
+
+
+def check_pairing(
+    source: roboreel.Source, action: roboreel.Part, state: roboreel.Part, mask: Iterable[bool]
+) -> None:
+    """The trainers subtract by position, where `mask` is true, whatever the values' names."""
+    actions, states = (value_names(source.features[part.key]) for part in (action, state))
+    pairs = zip(
+        actions[action.start : action.end], states[state.start : state.end], mask, strict=False
+    )
+    for own, other, is_relative in pairs:
+        if is_relative and own != other and own in states:
+            warn(
+                f"{other} of {state.key} is subtracted from {own} of {action.key}, since the"
+                " trainer pairs values by position. Give both one order, with with_feature."
+            )
+            return
 
 
 def steps_left(source: roboreel.Source) -> Array:

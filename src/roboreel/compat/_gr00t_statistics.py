@@ -10,6 +10,7 @@ import roboreel
 from roboreel.compat._columns import (
     SUMMARY_NAMES,
     Summary,
+    check_pairing,
     read_vectors,
     require_horizon,
     summarise,
@@ -79,6 +80,7 @@ def measure_relative(
             raise roboreel.UsageError(
                 f"action.{name} has {width} values, but its state {bases.shape[1]}."
             )
+        check_pairing(source, *pair, [True] * width)
         bases = bases[starts + state_index]
         if name in poses:
             require_pose(name, width)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -107,7 +108,7 @@ class ShardedDataset:
         measured = roboreel.statistics(self.source, keys=sorted(keys))
         found = {
             kind: {
-                name: {each: measured[key][each][start:end].tolist() for each in SUMMARY_NAMES}
+                name: {n: measured[key][n].ravel()[start:end].tolist() for n in SUMMARY_NAMES}
                 for name, (key, start, end) in parts.items()
             }
             for kind, parts in vectors.items()
@@ -145,7 +146,7 @@ class ShardedDataset:
                 name: np.ascontiguousarray(np.moveaxis(batch[p.key], 2, 4)) for name, p in parts
             }
         return {
-            name: np.atleast_3d(batch[key])[..., start:end].astype(np.float32)
+            name: batch[key].reshape(*batch[key].shape[:2], -1)[..., start:end].astype(np.float32)
             for name, (key, start, end) in parts
         }
 
@@ -175,7 +176,7 @@ def _checked(
 ) -> dict[str, roboreel.Part]:
     """A slice past the end would be cut short in silence."""
     for name, (key, start, end) in parts.items():
-        width = source.feature(key).shape[-1]
+        width = math.prod(source.feature(key).shape)
         if not 0 <= (start or 0) < (width if end is None else end) <= width:
             raise roboreel.UsageError(
                 f"{name}: {start} to {end} is no range within the {width} values of {key}."

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 import roboreel
-from roboreel.compat._columns import Array, Summary, read_vectors, require_horizon
+from roboreel.compat._columns import Array, Summary, check_pairing, read_vectors, require_horizon
 
 __all__ = ["Dataset", "create_torch_dataset", "norm_stats"]
 
@@ -81,6 +81,7 @@ def norm_stats(
             f"The delta mask has {len(delta_mask)} entries, but {state} has {len(states)} values"
             f" and {action} has {len(actions)}."
         )
+    check_pairing(source, roboreel.Part(action), roboreel.Part(state), delta_mask)
     steps = np.arange(len(left))
 
     def chunks(dimension: int) -> Array:

@@ -8,10 +8,12 @@ import numpy as np
 
 import roboreel
 from roboreel.compat._columns import read_vectors, summarise
+from roboreel.formats import warn
 
 __all__ = ["dataset_statistics"]
 
 _END_EFFECTOR_WIDTHS = (7, 10)
+_SLACK = 0.05
 
 
 def dataset_statistics(
@@ -29,6 +31,13 @@ def dataset_statistics(
     columns, _ = read_vectors(source, [action, state or action])
     steps, width = columns[action].shape
     mask = [True] * (width - 1) + [width not in _END_EFFECTOR_WIDTHS]
+    last = columns[action][:, -1]
+    if not mask[-1] and (last.min() < -_SLACK or last.max() > 1 + _SLACK):
+        warn(
+            f"The last value of {action} runs from {last.min():.3g} to {last.max():.3g}. OpenVLA"
+            " does not normalise it, and takes it for a gripper from 0 (closed) to 1 (open)."
+            " Rescale it in the dataset's transform, or else correct the mask."
+        )
     return {
         name: {
             "action": summarise(columns[action]) | {"mask": mask},

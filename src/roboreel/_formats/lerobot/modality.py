@@ -21,7 +21,7 @@ MODALITY_PATH = "meta/modality.json"
 _VECTORS = {"state": "observation.state", "action": "action"}
 _PREFIXES = {"video": "observation.images.", "annotation": "annotation."}
 _SPLIT = {"state": ("observation.state.", "observation."), "action": ("action.",)}
-_TASK = re.compile(r"annotation\..*(task_description|language_instruction)")
+_TASK = re.compile(r"annotation\..*(task_description|language_instruction|coarse_action)")
 
 
 class Part(NamedTuple):

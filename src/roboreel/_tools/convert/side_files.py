@@ -8,6 +8,7 @@ from pathlib import Path
 
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import warn
+from roboreel._formats.lerobot.modality import MODALITY_PATH
 from roboreel._formats.lerobot.tasks import SUBTASK_TABLES
 from roboreel._formats.lerobot.writing.task_tables import write_texts
 from roboreel._source.reader import Reader
@@ -16,7 +17,11 @@ from roboreel._storage.durable import replacing
 from roboreel._storage.files import File
 
 _GLANCE = 4096
-_RELATIVE_STATS = "meta/relative_stats.json"
+_TRAINER_STATS = {
+    "meta/relative_stats.json": "gr00t",
+    "norm_stats.json": "openpi",
+    "dataset_statistics.json": "openvla",
+}
 
 
 def copy_side_files(
@@ -29,13 +34,13 @@ def copy_side_files(
     ]
     for number, dataset in enumerate(datasets):
         for path, file in dataset.extras().side_files().items():
-            if path == _RELATIVE_STATS and not is_whole:  # GR00T would trust it.
+            if path in _TRAINER_STATS and not is_whole:  # The trainer would trust it.
                 warn(
                     f"{file.path} describes other steps than these, and is not copied."
-                    ' GR00T makes it anew, as does "roboreel stats --for gr00t --chunk H --write".'
+                    f' Make it anew with "roboreel stats --for {_TRAINER_STATS[path]}".'
                 )
                 continue
-            if key := _lost_key(file, dataset, source):
+            if path != MODALITY_PATH and (key := _lost_key(file, dataset, source)):
                 warn(f"{file.path} is copied as it is, though {key} is gone.")
             if not keeps_numbers and _speaks_of_episodes(path, file):
                 warn(f"{file.path} is copied as it is, though the episodes have new numbers.")
