@@ -76,12 +76,6 @@ def frame_name(written: str) -> str:
     return written.removeprefix("/")
 
 
-def has_transforms(message: Any) -> bool:
-    return isinstance(message, dict) and (
-        isinstance(message.get("transforms"), list) or {*message} >= _FOXGLOVE
-    )
-
-
 def read_edges(topic: Topic) -> dict[str, Edge]:
     """In the order in which they were recorded, without the transforms that tf2 would refuse."""
     pieces: dict[str, list[tuple[str, Ints, Array]]] = defaultdict(list)
@@ -113,9 +107,6 @@ def _joined(child: str, pieces: list[tuple[str, Ints, Array]], ranks: Ints | Non
     edge = Edge(child, names, places, messages, seconds * SECOND + nanoseconds, values[:, 2:])
     order = messages if ranks is None else ranks[messages]
     return edge if (order[1:] >= order[:-1]).all() else edge.only(np.argsort(order, kind="stable"))
-
-
-_FOXGLOVE = {"parent_frame_id", "child_frame_id", "translation", "rotation"}
 
 
 def _pick_transforms(message: Any) -> tuple[list[Any], Shape]:
