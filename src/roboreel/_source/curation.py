@@ -13,9 +13,10 @@ from roboreel._core.errors import UsageError, require_list, require_mapping
 from roboreel._source.episode import Episode
 from roboreel._source.idle import Motion
 from roboreel._source.keys import Computed, Projection, checked_renames
+from roboreel._source.resampling import Deltas, Resampled
 from roboreel._source.selection import Selection
 from roboreel._source.splits import Strata, split_positions
-from roboreel._source.steps import Cut, Deltas, Resampled, as_runs, describe_episodes
+from roboreel._source.steps import Cut, as_runs, describe_episodes
 from roboreel._source.tasks import Relabelled, Reworded
 from roboreel._source.view import View
 from roboreel._source.walking import NoEpisodesError, map_episodes
