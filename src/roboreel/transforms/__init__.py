@@ -3,12 +3,7 @@
 from roboreel._core.rotations import absolute_pose, convert_rotation, relative_pose
 from roboreel.transforms._affine import RandomAffine, RandomRotation
 from roboreel.transforms._base import Parts, Transform
-from roboreel.transforms._batches import (
-    BatchTransform,
-    NormalizeFeatures,
-    RelativeActions,
-    StateDropout,
-)
+from roboreel.transforms._batches import BatchTransform, StateDropout
 from roboreel.transforms._colour import (
     AdditiveBrightness,
     ColorJitter,
@@ -32,6 +27,7 @@ from roboreel.transforms._mergers import (
     PaddingMerger,
 )
 from roboreel.transforms._normalization import Normalizer
+from roboreel.transforms._normalized_batches import NormalizeFeatures
 from roboreel.transforms._registry import register
 from roboreel.transforms._relative import (
     DeltaActions,
@@ -40,6 +36,7 @@ from roboreel.transforms._relative import (
     RelativeJoints,
     RelativePoses,
 )
+from roboreel.transforms._relative_batches import RelativeActions
 from roboreel.transforms._sizes import (
     CenterCrop,
     CenterScaleCrop,

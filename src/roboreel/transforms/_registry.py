@@ -16,7 +16,9 @@ from roboreel.transforms import (
     _groups,
     _images,
     _mergers,
+    _normalized_batches,
     _relative,
+    _relative_batches,
     _sizes,
     _values,
 )
@@ -53,7 +55,16 @@ _G05: dict[str, Factory] = {
 }
 _OURS: dict[str, Factory] = {
     name: each
-    for module in (_affine, _batches, _colour, _groups, _images, _sizes)
+    for module in (
+        _affine,
+        _batches,
+        _colour,
+        _groups,
+        _images,
+        _normalized_batches,
+        _relative_batches,
+        _sizes,
+    )
     for name, each in vars(module).items()
     if isinstance(each, type(Configured))  # In Python 3.10, `tuple[int, int]` passes for a `type`.
     and issubclass(each, _images.ImageTransform | _batches.BatchTransform)
