@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import itertools
 import math
 import os
 import time
@@ -14,24 +13,23 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._core.arrays import Array, Columns, Ints, starts_of, steps_of
+from roboreel._core.arrays import Columns
 from roboreel._core.clip import ClipFrames, FrameSpec
 from roboreel._core.errors import LEAVE_OUT, DataError
-from roboreel._core.feature import STANDARD_FEATURES, Feature
+from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import read_catalog
-from roboreel._formats.lerobot.columns import read_pieces
+from roboreel._formats.lerobot.episode_columns import EpisodeColumns
 from roboreel._formats.lerobot.extras import LeRobotExtras, episode_extras
 from roboreel._formats.lerobot.images import ImageClip
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED, read_info
 from roboreel._formats.lerobot.paths import EpisodeFiles
 from roboreel._formats.lerobot.read_groups import cut_into_groups
 from roboreel._formats.lerobot.rows import RowMap
-from roboreel._formats.lerobot.scan import Piece
 from roboreel._formats.lerobot.tasks import TaskTable, read_subtasks
+from roboreel._formats.lerobot.totals import compare_totals
 from roboreel._formats.lerobot.video_camera import VideoCamera
 from roboreel._formats.lerobot.watch import MetadataWatch
-from roboreel._source.columns import standard_column
 from roboreel._source.reader import READ_GROUP_BYTES, DatasetInfo, Reader
 from roboreel._storage.cache_home import digest
 from roboreel._storage.files import File, FileChangedError, Folder
@@ -73,6 +71,7 @@ class LeRobotReader(Reader):
         )
         self.features, self.absent = self.info.features, self.info.absent
         self._lengths = self.info.lengths
+        self._columns = EpisodeColumns(self.info, self.rows, self._tasks)
         self.videos: dict[str, VideoCamera] = {}
         self._are_outside: dict[str, bool] = {}
         """For each image camera met so far, whether its images are files of their own."""
@@ -82,7 +81,8 @@ class LeRobotReader(Reader):
                 self._add_video(key)
         for key, reason in self.meta.unreadable.items():
             self._leave_out(key, reason)
-        self._compare_totals()
+        if not self.rows.lacks_lengths:
+            compare_totals(self.meta, self.catalog, self.info)
         if folder.has(UNFINISHED):
             self.notices.add(
                 "unfinished",
@@ -98,7 +98,7 @@ class LeRobotReader(Reader):
         if not self._has_scanned_any:
             self._drop_unstored(pending)
         for episode in pending:
-            if not self._stores(episode, "task_index"):
+            if not self._columns.stores(episode, "task_index"):
                 self._tasks.of_episode(episode)
             if self._trims:
                 self._trim(episode)
@@ -112,12 +112,7 @@ class LeRobotReader(Reader):
 
     def columns(self, episodes: Sequence[int], keys: Sequence[str]) -> Columns:
         self.scan(episodes)
-        runs = itertools.groupby(episodes, lambda episode: self._derived(episode, keys))
-        pieces = [self._read_alike(list(run), keys, derived) for derived, run in runs]
-        if len(pieces) == 1:
-            return pieces[0]
-        pieces.append(read_pieces([], {key: self.features[key] for key in keys}))
-        return {key: np.concatenate([piece[key] for piece in pieces]) for key in keys}
+        return self._columns.read(episodes, keys)
 
     def read_groups(
         self, episodes: Sequence[int], size: int = READ_GROUP_BYTES
@@ -215,11 +210,6 @@ class LeRobotReader(Reader):
         self._watch.require_valid()
         return episode_extras(self)
 
-    def _feature(self, key: str) -> Feature:
-        if key in self.absent:
-            raise DataError(f"{self.name}: {self.absent[key]}", "absent-feature")
-        return self.features[key]
-
     def _unit(self, key: str) -> str:
         return self._depth_unit or self.meta.features[key].unit or "mm"
 
@@ -256,31 +246,8 @@ class LeRobotReader(Reader):
         self.absent[key] = reason
         self.notices.add("absent-feature", f"{self.name}: {reason} It is left out.", feature=key)
 
-    def _compare_totals(self) -> None:
-        if self.rows.lacks_lengths:
-            return
-        found = {"total_episodes": len(self.catalog), "total_frames": int(self._lengths.sum())}
-        for name, count in found.items():
-            if (stated := self.meta.total(name)) not in (None, count):
-                self.notices.add(
-                    "stale-totals",
-                    f"{self.name}: {name} in {INFO_PATH} is {stated}, but the listed episodes "
-                    f"make {count}. The episodes are believed.",
-                )
-        starts = self.catalog.whole("dataset_from_index")
-        if ((starts >= 0) & (starts != starts_of(self._lengths)[:-1])).any():
-            self.notices.add(
-                "wrong-offsets",
-                f"{self.name}: dataset_from_index does not follow from the episodes' lengths. "
-                "Rows are found by their own episode_index instead.",
-            )
-
     def _match(self, key: str, episode: int) -> ClipFrames:
-        def row_times() -> Array:
-            return self._read_alike(
-                [episode], ["timestamp"], self._derived(episode, ["timestamp"]), whole=True
-            )["timestamp"]
-
+        row_times = functools.partial(self._columns.row_times, episode)
         camera = self.videos[key]
         try:
             return camera.match(
@@ -308,57 +275,3 @@ class LeRobotReader(Reader):
                     episode=int(self.episode_indices[episode]),
                     feature=key,
                 )
-
-    def _stores(self, episode: int, key: str) -> bool:
-        return all(key in piece.columns for piece in self.rows.pieces[episode])
-
-    def _derived(self, episode: int, keys: Sequence[str]) -> list[str]:
-        """The standard keys that an episode's files lack. `episode_index` is known anyway."""
-        return [
-            key
-            for key in keys
-            if key in STANDARD_FEATURES
-            and (key == "episode_index" or not self._stores(episode, key))
-        ]
-
-    def _read_alike(
-        self, episodes: list[int], keys: Sequence[str], derived: list[str], *, whole: bool = False
-    ) -> Columns:
-        lengths = (self.rows.lengths if whole else self._lengths)[episodes]
-        pieces = [
-            piece
-            for episode, length in zip(episodes, lengths.tolist(), strict=True)
-            for piece in _first_rows(self.rows.pieces[episode], length)
-        ]
-        try:
-            columns = read_pieces(
-                pieces, {key: self._feature(key) for key in keys if key not in derived}
-            )
-        except DataError as error:
-            if len(episodes) == 1:
-                raise error.at(self.label(episodes[0]), LEAVE_OUT) from error
-            for episode in episodes:  # To name the episode.
-                self._read_alike([episode], keys, derived)
-            raise
-        if "task_index" in columns:
-            self._tasks.confirm(columns["task_index"], episodes, lengths)
-        for key in derived:
-            columns[key] = self._derive(key, episodes, lengths).astype(
-                self.features[key].dtype, copy=False
-            )
-        return {key: columns[key] for key in keys}
-
-    def _derive(self, key: str, episodes: list[int], lengths: Ints) -> Array:
-        if key == "task_index":
-            return np.repeat([self._tasks.of_episode(p) for p in episodes], lengths)
-        if key == "index":  # It counts the rows that were trimmed off too.
-            return np.repeat(starts_of(self.rows.lengths)[episodes], lengths) + steps_of(lengths)
-        return standard_column(key, self.info, episodes, lengths)
-
-
-def _first_rows(pieces: list[Piece], count: int) -> list[Piece]:
-    kept = []
-    for piece in pieces:
-        kept.append(piece if len(piece.rows) <= count else piece._replace(rows=piece.rows[:count]))
-        count -= len(kept[-1].rows)
-    return kept
