@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import xxhash
 from av.video.reformatter import VideoReformatter
+from numpy.lib.stride_tricks import sliding_window_view
 
 import roboreel
 from benchmarks import data
@@ -137,10 +138,11 @@ def gather_rate(root):
     """Samples a second of NumPy alone, taking the window and the state from columns in memory."""
     table = pq.read_table(root / "data", columns=["action"])
     actions = table["action"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
-    batches = np.random.default_rng(0).integers(len(actions) - 50, size=(1000, 256))
+    batches = np.random.default_rng(0).integers(len(actions) - 50, size=(125, 2048))
+    windows = sliding_window_view(actions.ravel(), actions[:50].size)[:: actions.shape[1]]
 
     def work(rows):
-        actions.take(rows[:, None] + np.arange(50), axis=0), actions.take(rows, axis=0)
+        windows[rows], actions.take(rows, axis=0)
 
     return batches.size / best_seconds(on_all_cores, work, batches)
 

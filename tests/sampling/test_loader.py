@@ -160,3 +160,30 @@ def test_a_loader_made_before_the_process_group_warns(dataset, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.warns(roboreel.RoboreelWarning, match="every rank gets the same samples"):
         Loader(dataset)
+
+
+@pytest.mark.parametrize("shuffle", [True, False, "rolling"])
+def test_batches_that_are_read_together_are_those_read_alone(dataset, shuffle):
+    weights = np.arange(COUNT) % 3
+    data = roboreel.Dataset(
+        dataset.source, windows={"action": range(-1, 3)}, sample_weights=weights
+    )
+    joined, alone = (Loader(data, 3, shuffle, threads=threads) for threads in (2, 0))
+    for run in (iter, lambda loader: loader.steps(40)):
+        for found, expected in zip(run(joined), run(alone), strict=True):
+            np.testing.assert_equal(found, expected)
+            assert joined.state_dict() == alone.state_dict()
+            found["action"][:] = 0
+
+
+def test_a_fault_among_batches_that_are_read_together_comes_at_its_turn(dataset, monkeypatch):
+    def read(self, request, original=roboreel.Dataset.read):
+        if 25 in request.indices:
+            raise roboreel.DataError("Step 25 is damaged.")
+        return original(self, request)
+
+    monkeypatch.setattr(roboreel.Dataset, "read", read)
+    epoch = iter(Loader(dataset, 2, shuffle=False, threads=2))
+    assert flat(batches(epoch, 12)) == list(range(24))
+    with pytest.raises(roboreel.DataError, match="Step 25"):
+        next(epoch)

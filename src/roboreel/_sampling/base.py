@@ -98,6 +98,10 @@ class BaseDataset(ABC):
     def camera_sets(self) -> Iterator[CameraSet]:
         """Every camera that is read."""
 
+    def plain_sample_bytes(self) -> int | None:
+        """A sample's size, if a batch is no more than rows of a table."""
+        return None
+
     def weighted(self, request: Request) -> Request:
         """The samples that an epoch has at these places, if not each once."""
         return request

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -164,6 +165,15 @@ class Dataset(BaseDataset):
     def _at_rows(self, request: Request) -> Request:
         return request._replace(indices=self._rows(request.indices)) if self._whole else request
 
+    def plain_sample_bytes(self) -> int | None:
+        is_plain = type(self) is Dataset and not self.batch_pipeline.steps
+        if not is_plain or self._clouds or not all(f.is_numeric for f in self.features.values()):
+            return None
+        return sum(
+            math.prod(f.shape) * np.dtype(f.dtype).itemsize * len(self.windows.get(key, [0]))
+            for key, f in self.features.items()
+        )
+
     def weighted(self, request: Request) -> Request:
         if self._weights is None:
             return request
@@ -248,17 +258,16 @@ class Dataset(BaseDataset):
         if self._clouds and (cloud := self._clouds.get(key.removesuffix("_is_pad"))):
             points, is_pad, outside = cloud.draw(Request.of(indices), self.seed, window)
             return points if key in self._clouds else is_pad, outside
-        is_camera = self.features[key].is_camera
-        if window is None and not is_camera:
-            return self._table.take(key, indices), None
+        if not self.features[key].is_camera:
+            if window is None:
+                return self._table.take(key, indices), None
+            return self._table.take_windows(key, indices, window)
         positions = run_at(self._starts, indices)
         starts = self._starts[positions]
         if window is None:
             return self._frames(key, positions, indices - starts), None
         steps, is_pad = clamp(indices - starts, self._lengths[positions], window)
-        if is_camera:
-            return self._frames(key, positions, steps), is_pad
-        return self._table.take(key, starts[:, None] + steps), is_pad
+        return self._frames(key, positions, steps), is_pad
 
     def take_seeded(self, key: str, request: Request, seed: int) -> Any:
         """One key's values without a window. A cloud's points are drawn with `seed`."""

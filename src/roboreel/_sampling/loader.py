@@ -18,6 +18,7 @@ from roboreel._sampling.batches import Batch, Request
 from roboreel._sampling.epochs import Cursor, Shuffle
 from roboreel._sampling.feeding import Feeder
 from roboreel._sampling.frames import read_frames
+from roboreel._sampling.joining import batches_at_once, read_joined
 from roboreel._sampling.prefetch import PLANNED_AHEAD, Ready, Turns, wait_for
 from roboreel._sampling.ranks import default_threads
 from roboreel._sampling.tensors import Output, Uploader, require_output, to_torch
@@ -40,6 +41,7 @@ class Loader(Feeder):
         rank: With `world_size`, taken from torch.distributed if that is running.
         threads: Threads that make batches; this rank's share of the cores by default, 0 for none.
         prefetch: The most batches made ahead; by default one more than the threads or processes.
+            Unless it is given, small batches of numbers alone are read up to 16 at a time.
         shuffle_window: The samples that each rank mixes together, and holds the frames of: 16,384
             for "rolling" and 2,048 for "blocks".
         echo: How often "rolling" serves each sample in an epoch, from one decoding. Each time has
@@ -97,6 +99,8 @@ class Loader(Feeder):
                 " device. Leave out either it or processes."
             )
         self._makers = self.processes or self.threads
+        may_join = self.threads and prefetch is None and device is None and not self.processes
+        self._at_once = batches_at_once(dataset, self.batch_size) if may_join else 1
         on_their_way = (self._prefetch or self._makers + 1) + PLANNED_AHEAD + 2
         self._set_up(self.threads, on_their_way * self.batch_size, f"dataset, {self.batch_size}")
 
@@ -172,7 +176,13 @@ class Loader(Feeder):
             if self.processes:  # Only now, so that they get the rings that `_feed` has set up.
                 workers = Workers.running(self.dataset, self.processes, self.seed)
                 deliver = stack.enter_context(workers).make
-            batches = map_ahead(make, fed, threads=self._makers, ahead=self._prefetch)
+            if self._at_once > 1:
+                requests = (request for request, _ in fed)
+                read = read_joined(self.dataset, requests, self._at_once, self.threads)
+                stack.enter_context(contextlib.closing(read))
+                batches = ((request, self._as_output(batch)) for request, batch in read)
+            else:
+                batches = map_ahead(make, fed, threads=self._makers, ahead=self._prefetch)
             for request, batch in stack.enter_context(contextlib.closing(batches)):
                 yield request, batch if self._uploader is None else self._uploader.receive(batch)
 

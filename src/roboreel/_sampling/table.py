@@ -19,6 +19,7 @@ import pyarrow
 
 from roboreel._core.arrays import Array, Columns, Ints, run_at, starts_of, true_runs
 from roboreel._core.threads import core_count, map_ahead
+from roboreel._sampling.windows import clamp, gather_windows
 from roboreel._source.source import Source
 from roboreel._storage.shared import SharedArrays, is_spawning
 
@@ -64,8 +65,24 @@ class Table:
         """The values at `rows`, which may have any shape: an array, or nested lists for text."""
         if key in self._later:
             self._fill(run_at(self._starts, rows))
-        values = self._columns[key].take(rows, axis=0)
+        column = self._columns[key]
+        values = column[rows] if column.ndim == 1 else column.take(rows, axis=0)
         return self._decode(key, values.tolist()) if key in self._texts else values
+
+    def take_windows(self, key: str, rows: Ints, window: Ints) -> tuple[Any, Array]:
+        """The values around `rows`, held within their episodes, and which of them are padding."""
+        positions = self._starts[1:].searchsorted(rows, side="right")
+        if key in self._later:
+            self._fill(positions)
+        column, starts, stops = (
+            self._columns[key],
+            self._starts[positions],
+            self._starts[1:][positions],
+        )
+        if key in self._texts:
+            held, is_pad = clamp(rows - starts, stops - starts, window)
+            return self.take(key, starts[:, None] + held), is_pad
+        return gather_windows(column, rows, starts, stops, window)
 
     def _fill(self, positions: Ints) -> None:
         is_read = self._episodes["is_read"]

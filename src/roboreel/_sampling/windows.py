@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roboreel._core.arrays import Ints, run_at, starts_of
+from roboreel._core.arrays import Array, Ints, run_at, starts_of
 from roboreel._core.errors import UsageError, require_list, require_number
 
 _LONGEST = 1 << 20
+_FEWEST_IN_RUNS = 2048
+"""Rows in all of a batch's windows. Fewer are quicker to copy one by one."""
 
 
 def parse_window(key: str, offsets: Iterable[int]) -> Ints:
@@ -80,3 +82,29 @@ def clamp(steps: Ints, lengths: Ints, window: Ints) -> tuple[Ints, NDArray[np.bo
     wanted = steps[:, None] + window
     clamped = np.minimum(np.maximum(wanted, 0), lengths[:, None] - 1)
     return clamped, clamped != wanted
+
+
+def gather_windows(
+    column: Array, rows: Ints, starts: Ints, stops: Ints, window: Ints
+) -> tuple[Array, NDArray[np.bool_]]:
+    """The values around `rows`, whose episodes span `starts` to `stops`, and their padding.
+
+    A window without gaps is copied as one run, and only those with padding row by row.
+    """
+    first, count = int(window[0]), len(window)
+    is_worthwhile = len(rows) * count >= _FEWEST_IN_RUNS and column.size and count <= len(column)
+    if not is_worthwhile or window.tobytes() != np.arange(first, first + count).tobytes():
+        steps, is_pad = clamp(rows - starts, stops - starts, window)
+        return column.take(starts[:, None] + steps, axis=0), is_pad
+    firsts, last, row_bytes = rows + first, len(column) - count, column[:1].nbytes
+    runs: Array = np.ndarray((last + 1, count * row_bytes), np.uint8, column, 0, (row_bytes, 1))
+    values = runs[np.minimum(np.maximum(firsts, 0), last)].view(column.dtype)
+    values, is_pad = (
+        values.reshape(-1, count, *column.shape[1:]),
+        np.zeros((len(rows), count), bool),
+    )
+    (padded,) = ((firsts < starts) | (firsts + count > stops)).nonzero()
+    starts = starts[padded]
+    steps, is_pad[padded] = clamp(rows[padded] - starts, stops[padded] - starts, window)
+    values[padded] = column.take(starts[:, None] + steps, axis=0)
+    return values, is_pad
