@@ -10,6 +10,7 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
+import pyarrow.parquet as pq
 
 import roboreel
 from benchmarks import data
@@ -21,6 +22,7 @@ from benchmarks.harness import (
     empty_cache,
     in_turns,
     isolated,
+    on_all_cores,
     rate,
     seconds,
 )
@@ -33,6 +35,27 @@ def private_megabytes(dataset, pipe):
     rate(dataset.batch(np.random.randint(len(dataset), size=256)) for _ in range(200))
     status = Path("/proc/self/status").read_text()
     pipe.send(int(status.split("RssAnon:")[1].split()[0]) / 1e3)
+
+
+def first_time_seconds(root):
+    assert all([roboreel.Loader, roboreel.Dataset, roboreel.open])  # Imports are not timed.
+    empty_cache()
+    start = time.perf_counter()
+    dataset = roboreel.Dataset(roboreel.open(root), windows={"action": range(50)})
+    next(batches := iter(roboreel.Loader(dataset, 256)))
+    first = time.perf_counter() - start
+    batches.close()
+    return first
+
+
+def parquet_seconds(root):
+    """Every core reads the files' footers and the three columns that place their rows."""
+
+    def work(path):
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            file.read(["episode_index", "frame_index", "task_index"], use_threads=False)
+
+    return seconds(on_all_cores, work, sorted(root.glob("data/*/*.parquet")))
 
 
 def opening_figures(root):
@@ -58,10 +81,13 @@ def opening_figures(root):
 def rows():
     for episodes in (10_000, 100_000):
         root = data.numbers_only(episodes, 300)
+        unseen, bare = map(min, in_turns((first_time_seconds, root), (parquet_seconds, root)))
         opened, first, hundred, worker = np.min(*in_turns((opening_figures, root)), axis=0)
         size = f"{episodes:,} episodes, {episodes * 300 / 1e6:.0f}M rows"
         yield Row(f"{size}: open", opened, "s")
-        yield Row(f"{size}: first batch", first, "s")
+        limit = f"pyarrow reading where the episodes lie: {bare:.2f} s"
+        yield Row(f"{size}: first batch, first time", unseen, "s", note=limit)
+        yield Row(f"{size}: first batch, later times", first, "s")
         yield Row(f"{size}: 100 batches, by when all rows are read", hundred, "s")
         yield Row(f"{size}: each further worker", worker, "MB")
 

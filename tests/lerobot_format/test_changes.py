@@ -9,6 +9,7 @@ import pytest
 
 import roboreel
 from roboreel import DataError
+from roboreel._formats.lerobot import scan
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
 from tests.fixtures.lerobot import (
@@ -117,3 +118,21 @@ def test_a_column_name_that_is_there_twice(tmp_path, path, name):
     write_table(tmp_path / path, table.append_column(name, table[name][::-1]))
     with pytest.raises(DataError, match=f"two columns named {name}"):
         everything(tmp_path)
+
+
+def test_a_large_table_is_scanned_once_until_it_changes(tmp_path, monkeypatch):
+    def opened():
+        source = roboreel.open(root)
+        source.scan_all()
+        return source.reader.rows.pieces, source.read([0, 1, 2], ["action", "frame_index"])
+
+    monkeypatch.setattr(scan, "_WORTH_REMEMBERING", 0)
+    root = build(tmp_path / "data", cameras=())
+    set_columns(root / DATA, {}, row_group_size=3)
+    first = opened()
+    with monkeypatch.context() as patch:
+        patch.delattr(scan, "_scan_rows")
+        np.testing.assert_equal(opened(), first)
+    write_table(root / DATA, pq.read_table(root / DATA).take(np.arange(12)[::-1].copy()))
+    for _ in range(2):
+        np.testing.assert_equal(opened()[1], first[1])
