@@ -14,6 +14,7 @@ from roboreel._core.threads import core_count, map_ahead
 from roboreel._formats.messages.containers.blocks import Block, read_block
 from roboreel._formats.messages.containers.channel import Schema
 from roboreel._formats.messages.containers.ragged import Ragged
+from roboreel._formats.messages.containers.slabs import Slabs
 from roboreel._formats.messages.containers.stack import Stack, gather
 from roboreel._storage.files import File
 from roboreel._storage.lru import MemoryCache
@@ -27,6 +28,7 @@ set_aside: MemoryCache[dict[int, Stack | Ragged]] = MemoryCache(
     96 << 20, lambda kept: 512 + sum(m.nbytes for m in kept.values())
 )
 """Small messages, set aside while indexing so that their chunk is unpacked once."""
+_slabs = Slabs()
 
 
 class Places(NamedTuple):
@@ -173,7 +175,7 @@ def by_channel(
         if (size := int(places.size.max())) > _SMALL_MESSAGE:
             continue
         if places.size.min() == size:
-            small[channel] = Stack(gather(records, places.offset, size))
+            small[channel] = Stack(gather(records, places.offset, size), _slabs.copy)
         else:
             small[channel] = Ragged.cut(records, places.offset, places.offset + places.size)
     set_aside.get((file, block), lambda: small)

@@ -6,6 +6,8 @@ at a glance whether they have one layout.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from roboreel._core.arrays import Array
@@ -22,11 +24,11 @@ class Stack:
         varies: For each byte, whether any two messages differ in it.
     """
 
-    def __init__(self, matrix: Array) -> None:
+    def __init__(self, matrix: Array, copy: Callable[[Array], Array] = np.ndarray.copy) -> None:
         self.count, self.size = matrix.shape
         self.first = matrix[0].copy()
         self.varies: Array = np.bitwise_and.reduce(matrix) != np.bitwise_or.reduce(matrix)
-        self._spans = {start: matrix[:, start:stop].copy() for start, stop in _spans(self.varies)}
+        self._spans = {start: copy(matrix[:, start:stop]) for start, stop in _spans(self.varies)}
         self.nbytes = 2 * self.size + sum(span.nbytes for span in self._spans.values())
 
     def cut(self, start: int, stop: int) -> Array:
