@@ -179,3 +179,13 @@ def test_twelve_bit_depth_video(tmp_path, logarithmic):
     np.testing.assert_allclose(
         everything(roboreel.open(tmp_path, depth_unit="m"))[FRONT][0, 0], metres, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("group_rows", [1, 3, 4, 7, 100])
+@pytest.mark.parametrize("episodes", [[0, 5], [1, 2, 4], [5, 0, 3], [2, 2], [3]])
+def test_episodes_that_lie_apart_in_a_file(tmp_path, group_rows, episodes):
+    build(tmp_path, [4] * 6, cameras=(), per_file=6)
+    set_columns(tmp_path / DATA, {}, row_group_size=group_rows)
+    rows = [4 * episode + step for episode in episodes for step in range(4)]
+    found = roboreel.open(tmp_path).read(episodes, ["action"])["action"]
+    np.testing.assert_array_equal(found, -state(rows))

@@ -11,13 +11,13 @@ import json
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow
 
-from roboreel._core.arrays import Array, Columns, Ints, run_at, starts_of, true_runs
+from roboreel._core.arrays import Array, Columns, Ints, run_at, starts_of
 from roboreel._core.threads import core_count, map_ahead
 from roboreel._sampling.windows import clamp, gather_windows
 from roboreel._source.source import Source
@@ -56,7 +56,7 @@ class Table:
         self._reach = _FIRST_REACH
         self._longest = max(1, rows * _LONGEST_RUN // max(1, size))
 
-        for part, columns in self._read([positions], [k for k in keys if k not in self._later]):
+        for part, columns in self._read(positions, [k for k in keys if k not in self._later]):
             for key, cells in columns.items():
                 self._columns.write(key, int(self._starts[part[0]]), texts[key].encode(cells))
         self._texts = {key: coder.share() for key, coder in texts.items()}
@@ -89,20 +89,21 @@ class Table:
         if is_read[positions].all():
             return
         with _filling(os.getpid()):
-            for part, _ in self._read(self._runs_around(positions), list(self._later)):
-                self._episodes.write("is_read", part[0], np.ones(len(part), bool))
+            for part, _ in self._read(self._unread_around(positions), list(self._later)):
+                for run in _runs_in(part):
+                    self._episodes.write("is_read", run.start, np.ones(len(run), bool))
             pyarrow.default_memory_pool().release_unused()
         if is_read.all():
             self._later = set()
 
-    def _runs_around(self, positions: Ints) -> list[range]:
+    def _unread_around(self, positions: Ints) -> Sequence[int]:
         """The unread episodes within reach of the unread ones among these."""
         is_read = self._episodes["is_read"]
         if not (missing := positions[~is_read[positions]]).size:
             return []
         areas = self._group_rows // self._reach
         self._reach = min(self._reach * _GROWTH, self._longest)
-        return true_runs(np.isin(areas, areas[missing]) & ~is_read)
+        return list(np.flatnonzero(np.isin(areas, areas[missing]) & ~is_read).tolist())
 
     @functools.cached_property
     def _group_rows(self) -> Ints:
@@ -111,20 +112,22 @@ class Table:
         return np.repeat(self._starts[[part[0] for part in parts]], list(map(len, parts)))
 
     def _read(
-        self, runs: Iterable[range], keys: list[str]
+        self, positions: Sequence[int], keys: list[str]
     ) -> Iterator[tuple[Sequence[int], Columns]]:
-        """Store the numbers of these runs of episodes, and yield each part with its text."""
+        """Store the numbers of these rising episodes, and yield each part with its text."""
 
         def load(part: Sequence[int]) -> tuple[Sequence[int], Columns]:
             if self._episodes["is_read"][part].all():  # Another process was quicker.
                 return part, {}
-            columns = self._source.read(part, keys)
+            columns, runs = self._source.read(part, keys), _runs_in(part)
+            cuts = np.cumsum([self._starts[r.stop] - self._starts[r.start] for r in runs])[:-1]
             for key in keys:
                 if self._source.features[key].is_numeric:
-                    self._columns.write(key, int(self._starts[part[0]]), columns.pop(key))
+                    for run, values in zip(runs, np.split(columns.pop(key), cuts), strict=True):
+                        self._columns.write(key, int(self._starts[run.start]), values)
             return part, columns
 
-        parts = [part for run in runs for part in self._source.read_groups(run)] if keys else []
+        parts = self._source.read_groups(positions) if keys else []
         # Workers are many already, and each further thread would cost them memory.
         is_threaded = len(parts) > 1 and os.getpid() == self._maker
         return map_ahead(load, parts, threads=min(core_count(), 8) if is_threaded else 0)
@@ -139,6 +142,11 @@ class Table:
         if is_spawning():
             return super().__reduce_ex__(protocol)
         return Table, (self._source, self._keys)
+
+
+def _runs_in(positions: Sequence[int]) -> list[range]:
+    stretches = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
+    return [range(each[0], each[-1] + 1) for each in stretches if len(each)]
 
 
 class _TextCoder:

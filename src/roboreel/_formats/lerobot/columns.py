@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from roboreel._core.arrays import Columns, run_at
+from roboreel._core.arrays import Columns, Ints, run_at
 from roboreel._core.errors import DataError
 from roboreel._core.feature import Feature
 from roboreel._formats.lerobot.parquet import open_parquet
@@ -44,22 +44,38 @@ def read_pieces(pieces: Sequence[Piece], features: Mapping[str, Feature]) -> Col
 
 
 def _read_rows(file: File, keys: list[str], rows: Rows) -> pa.Table:
-    low, high = (rows[0], rows[-1]) if isinstance(rows, range) else (rows.min(), rows.max())
     with open_parquet(file) as parquet:
-        starts = parquet.group_starts
-        groups = range(run_at(starts, low), run_at(starts, high) + 1)
-        first = int(starts[groups.start])
-        if len(rows) == starts[groups.stop] - first:
+        groups, rows = _in_groups(parquet.group_starts, rows)
+        if len(rows) == np.diff(parquet.group_starts)[groups].sum():
             table = parquet.read(keys, groups)
         else:
-            table = _recent.get((file, groups, *keys), lambda: parquet.read(keys, groups))
-        if isinstance(rows, range):
-            return table.slice(rows.start - first, len(rows))
-        return table.take(rows - first)
+            table = _recent.get((file, *groups, *keys), lambda: parquet.read(keys, groups))
+        return table.slice(rows.start, len(rows)) if isinstance(rows, range) else _take(table, rows)
+
+
+def _in_groups(starts: Ints, rows: Rows) -> tuple[list[int], Rows]:
+    """The row groups that hold these rows, and the rows' places in those groups alone."""
+    if isinstance(rows, range):
+        first, last = run_at(starts, rows[0]), run_at(starts, rows[-1])
+        start = rows.start - int(starts[first])
+        return list(range(first, last + 1)), range(start, start + len(rows))
+    own = run_at(starts, rows)
+    is_used = np.bincount(own, minlength=len(starts) - 1) > 0
+    skipped = np.cumsum(np.diff(starts) * ~is_used)
+    return np.flatnonzero(is_used).tolist(), rows - skipped[own]
+
+
+def _take(table: pa.Table, rows: Ints) -> pa.Table:
+    if len(rows) == len(table) and (rows == np.arange(len(rows))).all():
+        return table
+    # Given a NumPy array, pyarrow imports pandas.
+    return table.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
 
 
 def _joined(runs: list[Rows]) -> Rows:
     spans = [run for run in runs if isinstance(run, range)]
     if len(spans) == len(runs) and all(a.stop == b.start for a, b in itertools.pairwise(spans)):
         return range(spans[0].start, spans[-1].stop)
-    return np.concatenate([np.asarray(run, np.int64) for run in runs])
+    return np.concatenate(
+        [np.arange(run.start, run.stop) if isinstance(run, range) else run for run in runs]
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Parquet:
         self.num_rows: int = footer.metadata.num_rows
         self.group_starts: Ints = footer.group_starts
 
-    def read(self, names: list[str] | None = None, groups: range | None = None) -> pa.Table:
+    def read(self, names: list[str] | None = None, groups: Sequence[int] | None = None) -> pa.Table:
         # By leaf number, since pyarrow takes a dotted name as a path: "action" would bring
         # "action.left" along.
         reader = self._reader.reader

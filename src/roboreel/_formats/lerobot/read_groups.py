@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from roboreel._formats.lerobot.scan import Piece
@@ -14,16 +15,15 @@ def cut_into_groups(
     positions: Sequence[int], sizes: Sequence[int], pieces: Mapping[int, list[Piece]], size: int
 ) -> list[Sequence[int]]:
     """`positions`, whose rows take `sizes` bytes, in runs of about `size` bytes."""
-    parts: list[list[int]] = []
+    starts: list[int] = []
     last, total = None, 0
-    for position, own in zip(positions, sizes, strict=True):
-        piece = next(iter(pieces[position]), last)
-        if not parts or total > _most_before(piece, last, size):
-            parts.append([])
+    for place, (position, own) in enumerate(zip(positions, sizes, strict=True)):
+        piece = found[0] if (found := pieces[position]) else last
+        if not starts or total > _most_before(piece, last, size):
+            starts.append(place)
             total = 0
-        parts[-1].append(position)
         last, total = piece, total + own
-    return list(parts)
+    return [positions[start:stop] for start, stop in itertools.pairwise([*starts, len(sizes)])]
 
 
 def _most_before(piece: Piece | None, last: Piece | None, size: int) -> int:

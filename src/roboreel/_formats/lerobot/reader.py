@@ -95,10 +95,12 @@ class LeRobotReader(Reader):
         self._watch.require_valid()
         self.rows.locate(pending)
         self._lengths[pending] = self.rows.lengths[pending]
+        stored = {piece.columns for p in pending for piece in self.rows.pieces[p]}
         if not self._has_scanned_any:
-            self._drop_unstored(pending)
+            self._drop_unstored(stored)
+        lacks_tasks = any("task_index" not in columns for columns in stored)
         for episode in pending:
-            if not self._columns.stores(episode, "task_index"):
+            if lacks_tasks and not self._columns.stores(episode, "task_index"):
                 self._tasks.of_episode(episode)
             if self._trims:
                 self._trim(episode)
@@ -232,8 +234,7 @@ class LeRobotReader(Reader):
             clip.watch_files(self._opened_ns)
         return clip
 
-    def _drop_unstored(self, episodes: list[int]) -> None:
-        stored = {piece.columns for p in episodes for piece in self.rows.pieces[p]}
+    def _drop_unstored(self, stored: set[frozenset[str]]) -> None:
         if not stored:
             return
         for key in list(self.features):

@@ -54,11 +54,13 @@ class RowMap:
         pending = [position for position in positions if position not in self.pieces]
         layout = self._files.layout if pending else []
         self._scan(list(filter(self._files.exists, dict.fromkeys(layout[p] for p in pending))))
-        for position in pending:
+        declared = self._declared[pending].tolist()
+        for position, length in zip(pending, declared, strict=True):
             scan = self._scans.get(layout[position], NO_ROWS)
             piece = scan.pieces.get(self._indices[position])
-            if piece is not None and len(piece.rows) == self._declared[position]:
-                self._accept(position, [piece])
+            if piece is not None and len(piece.rows) == length:
+                self._require_one_recording(position, piece)
+                self.pieces[position] = [piece]
                 if (episode := self._indices[position]) in scan.repeating:
                     self._notices.add(
                         "repeated-rows",
@@ -72,13 +74,7 @@ class RowMap:
     def _accept(self, position: int, pieces: list[Piece]) -> None:
         episode, declared = self._indices[position], self._declared[position]
         for piece in pieces:
-            if piece.starts_over:
-                raise DataError(
-                    f"episode {episode}: frame_index starts over in {piece.file.path}, so two "
-                    "recordings share its number.",
-                    "repeated-rows",
-                    LEAVE_OUT,
-                )
+            self._require_one_recording(position, piece)
         found = sum(len(piece.rows) for piece in pieces)
         if found != declared >= 0:
             self._notices.add(
@@ -89,6 +85,15 @@ class RowMap:
             )
         self.lengths[position] = found
         self.pieces[position] = pieces
+
+    def _require_one_recording(self, position: int, piece: Piece) -> None:
+        if piece.starts_over:
+            raise DataError(
+                f"episode {self._indices[position]}: frame_index starts over in {piece.file.path},"
+                " so two recordings share its number.",
+                "repeated-rows",
+                LEAVE_OUT,
+            )
 
     def _search(self, position: int, named: Scan) -> list[Piece]:
         """The rows of an episode that is not, or not whole, where the metadata says."""
