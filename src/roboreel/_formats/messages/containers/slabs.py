@@ -13,8 +13,7 @@ import numpy as np
 from roboreel._core.arrays import Array
 
 _SLAB = 8 << 20
-_COPIED_SINGLY = 2 << 20
-"""A huge page. A thread that keeps no more than this takes no slab."""
+_HUGE_PAGE = 2 << 20
 
 
 class Slabs(threading.local):
@@ -24,12 +23,13 @@ class Slabs(threading.local):
         self._rest, self._copied = np.empty(0, np.uint8), 0
 
     def copy(self, matrix: Array) -> Array:
-        """`matrix` is of bytes."""
+        """`matrix` is of bytes. A thread that keeps little takes no slab."""
         self._copied += (size := matrix.size)
-        if self._copied <= _COPIED_SINGLY or size > _SLAB // 4:
+        if self._copied <= _HUGE_PAGE or size > _SLAB // 4:
             return matrix.copy()
         if size > len(self._rest):
-            self._rest = np.empty(_SLAB, np.uint8)
+            slab = np.empty(_SLAB + _HUGE_PAGE, np.uint8)
+            self._rest = slab[-slab.ctypes.data % _HUGE_PAGE :][:_SLAB]
         kept, self._rest = (
             self._rest[:size].reshape(matrix.shape),
             self._rest[-(-size // 64) * 64 :],
