@@ -197,6 +197,11 @@ def test_texts_that_always_differ_and_large_messages_are_decoded_singly(compare)
     assert compare(JSON, payloads, "x") == 10
 
 
+def test_json_with_very_many_numbers_is_decoded_singly(compare):
+    payloads = [json.dumps(list(range(n, n + 400))).encode() for n in range(20)]
+    assert compare(JSON, payloads, "") == 20
+
+
 def test_batches_on_threads_keep_their_order(tmp_path, monkeypatch):
     monkeypatch.setattr(templates, "_BATCH_BYTES", 5000)
     values = np.random.default_rng(0).normal(size=(500, 3)) * 10.0 ** np.arange(-30, 60, 30)

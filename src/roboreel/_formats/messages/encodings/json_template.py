@@ -30,8 +30,8 @@ _NUMBER = rf"(?:(?:0|-?{_DIGITS})(?:\.[0-9]+)?(?:{_EXPONENT})?|-0\.[0-9]+(?:{_EX
 _IS_NUMBER = re.compile(_NUMBER)
 _SLOT = 8
 """Number n of a message is located at byte n times this."""
-_MOST_NUMBERS = 1024
-"""Far beyond it, the expression outgrows what Arrow compiles."""
+_MOST_NUMBERS, _MOST_BYTES = 320, 8192
+"""Beyond these, the expression is slower than decoding each message."""
 
 
 class _Number(NamedTuple):
@@ -43,6 +43,8 @@ class _Number(NamedTuple):
 class JsonTemplate:
     def __init__(self, schema: Any, messages: Ragged) -> None:
         self._messages, self._text = messages, messages.first
+        if len(self._text) > _MOST_BYTES:
+            raise DataError("it is too long for a template.", "over-limit")
         self._numbers: list[_Number] = []
         tokens = (token for token in _TOKEN.finditer(self._text) if token[1])
 
