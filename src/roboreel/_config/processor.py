@@ -125,8 +125,8 @@ class Processor:
 
         Returns:
             From a config, `pixel_values`, `proprio` and `proprio_dim_is_pad`, padded as in
-            training; also `camera_is_pad` if another robot has other cameras. From a dataset, its
-            cameras and `observation.*` keys. They have a batch axis if the observation has.
+                training; also `camera_is_pad` if another robot has other cameras. From a dataset,
+                its cameras and `observation.*` keys. They have a batch axis if the observation has.
         """
         live = self._observed(observation, batched, with_cameras=True)
         batch = self._pipeline.prepare(live)

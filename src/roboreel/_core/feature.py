@@ -36,10 +36,12 @@ class Feature:
 
     @property
     def is_camera(self) -> bool:
+        """Whether it is an image or video."""
         return self.dtype in CAMERA_DTYPES
 
     @property
     def is_numeric(self) -> bool:
+        """Whether it holds numbers or booleans, and not images or text."""
         return self.dtype not in CAMERA_DTYPES + TEXT_DTYPES
 
     @property
@@ -71,7 +73,11 @@ def flat_names(names: Any) -> list[str]:
 
 
 def value_names(feature: Feature) -> list[str]:
-    """The names of a feature's values. Empty unless every value has one of its own."""
+    """The names of a feature's values. Empty unless every value has a name of its own.
+
+    Args:
+        feature: Its `names` may be a list, a nested list or a dict of lists.
+    """
     names = flat_names(feature.names)
     return names if len(set(names)) == len(names) == math.prod(feature.shape) else []
 

@@ -64,7 +64,11 @@ class Notices:
 
 
 def warn(message: str) -> None:
-    """Issue a `RoboreelWarning` that points at the caller's line, not at ours."""
+    """Issue a `RoboreelWarning` that points at the caller's line, not at ours.
+
+    Args:
+        message: What looks wrong, and what to do about it.
+    """
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(_SKIPPED):

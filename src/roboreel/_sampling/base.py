@@ -107,7 +107,15 @@ class BaseDataset(ABC):
         return request
 
     def batch(self, indices: Indices, epoch: int = 0) -> Batch:
-        """These samples with a leading axis, text as lists. `epoch` seeds random transforms."""
+        """Several samples in one read.
+
+        Args:
+            indices: The samples' numbers. A negative one counts from the end.
+            epoch: With the seed and the sample, it decides the draws of random transforms.
+
+        Returns:
+            The keys of a sample, each with a leading axis. Text comes as lists.
+        """
         request = Request.of(self._checked(indices), require_whole("epoch", epoch, 0))
         if isinstance(indices, list) and indices and all(type(i) is EpochIndex for i in indices):
             draws = np.array([getattr(index, "draw", -1) for index in indices])

@@ -59,8 +59,8 @@ class Dataset(BaseDataset):
         resize: "stretch", "pad" (a centred letterbox), "pad_top_left" or "crop" (the centre).
         cache: Whether decoded frames are kept in the machine's frame cache.
         output: "torch" gives tensors in place of NumPy arrays, without a copy.
-        interpolation: How frames get to `image_size`: "bilinear", "area", "lanczos" or "draft",
-            or a dict of those by camera. "draft" lets a JPEG's decoder do most of the scaling.
+        interpolation: How frames get to `image_size`: "bilinear", "area", "lanczos" or "draft", or
+            a dict of those by camera. "draft" lets a JPEG's decoder do most of the scaling.
         image_transforms: A list from `roboreel.transforms`, or a dict of lists by camera.
         transform: A function from a batch of NumPy arrays to a batch, or a list of them. It runs
             after the windows and the image transforms.
@@ -73,6 +73,15 @@ class Dataset(BaseDataset):
 
     Attributes:
         features: The features that a sample holds, cameras at their delivered size.
+
+    Examples:
+        >>> source = roboreel.open("demo/lerobot")
+        >>> dataset = roboreel.Dataset(source, windows={"action": range(16)}, image_size=96)
+        >>> sample = dataset[80]
+        >>> sample["observation.images.front"].shape, sample["action"].shape
+        ((3, 96, 96), (16, 3))
+        >>> int(sample["action_is_pad"].sum())  # The episode ends after step 89.
+        6
     """
 
     def __init__(

@@ -38,7 +38,9 @@ class Loader(Feeder):
             that does not fit the cache. "blocks" is like "rolling", but mixes less.
         seed: Names the order. Give every rank the same.
         drop_last: Whether a last, smaller batch is left out.
-        rank: With `world_size`, taken from torch.distributed if that is running.
+        rank: This process's number among those that train together, from 0.
+        world_size: How many they are. By default it and `rank` come from torch.distributed, if that
+            is running.
         threads: Threads that make batches; this rank's share of the cores by default, 0 for none.
         prefetch: The most batches made ahead; by default one more than the threads or processes.
             Unless it is given, small batches of numbers alone are read up to 16 at a time.
@@ -51,8 +53,16 @@ class Loader(Feeder):
         transform_backend: "torch" uploads uint8 frames and runs the image transforms on `device`,
             with the same draws. By default they run compiled, on the CPU.
         processes: Worker processes that make the batches in place of the threads, with the same
-            results. They help where many cores wait for the GIL, or your transforms hold it.
-            There, the global generators of NumPy, torch and `random` are seeded for each batch.
+            results. They help where many cores wait for the GIL, or your transforms hold it. There,
+            the global generators of NumPy, torch and `random` are seeded for each batch.
+
+    Examples:
+        >>> dataset = roboreel.Dataset(roboreel.open("demo/lerobot"), keys=["action"])
+        >>> loader = roboreel.Loader(dataset, batch_size=100)
+        >>> [len(batch["action"]) for batch in loader]
+        [100, 100, 100, 60]
+        >>> [len(batch["action"]) for batch in loader.steps(5)]
+        [100, 100, 100, 100, 100]
     """
 
     def __init__(
@@ -118,6 +128,12 @@ class Loader(Feeder):
 
         An epoch's last samples share a batch with the next one's first, unless `drop_last` leaves
         them out. Afterwards the loader stands where these ended, as `state_dict` says.
+
+        Args:
+            count: The number of batches, such as a run's remaining training steps.
+
+        Raises:
+            UsageError: The dataset is too small to give any batch.
         """
         if require_whole("count", count, 0) and not self._wanted(Cursor(0)):
             raise UsageError(self._why_empty())
@@ -128,7 +144,20 @@ class Loader(Feeder):
         return self._state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on after the last delivered batch, with any batch size and number of ranks."""
+        """Go on after the last delivered batch, with any batch size and number of ranks.
+
+        Args:
+            state: From `state_dict` of a loader with the same dataset, `shuffle` and `echo`. Its
+                seed and shuffle window replace this loader's.
+
+        Examples:
+            >>> dataset = roboreel.Dataset(roboreel.open("demo/lerobot"), keys=["action"])
+            >>> first, resumed = roboreel.Loader(dataset, 100), roboreel.Loader(dataset, 100)
+            >>> batches = list(first.steps(2))
+            >>> resumed.load_state_dict(first.state_dict())
+            >>> [len(batch["action"]) for batch in resumed]
+            [100, 60]
+        """
         self._load(state)
 
     def _pass(self, cursor: Cursor) -> Iterator[Batch]:

@@ -20,7 +20,11 @@ from roboreel.formats import suggest
 
 
 def stats(source: roboreel.Source) -> dict[str, Summary]:
-    """The contents of meta/stats.json: six statistics for each feature that holds floats."""
+    """The contents of meta/stats.json: six statistics for each feature that holds floats.
+
+    Args:
+        source: From `roboreel.open`, or any view of one.
+    """
     keys = [key for key, f in source.features.items() if "float" in f.dtype and all(f.shape)]
     return {
         key: {name: found[name].tolist() for name in SUMMARY_NAMES}

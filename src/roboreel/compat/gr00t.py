@@ -34,13 +34,13 @@ class ShardedDataset:
     Args:
         source: From `roboreel.open`, or any view of one.
         embodiment_tag: GR00T's `EmbodimentTag`.
-        modality_configs: GR00T's `ModalityConfig` for video, state, action and language. Their
-            keys are the names of `roboreel.named_parts(source)`.
+        modality_configs: GR00T's `ModalityConfig` for video, state, action and language. Their keys
+            are the names of `roboreel.named_parts(source)`.
         shard_size: The most samples in a shard.
         seed: It decides which steps share a shard.
         relative_action_stats: By action part, to be used in place of measuring.
         parts: Further parts or other ones, such as `{"state.arm": Part("joints", 0, 6)}`.
-        options: For `roboreel.Dataset`, such as `image_size` and `cache`.
+        **options: For `roboreel.Dataset`, such as `image_size` and `cache`.
     """
 
     def __init__(
@@ -85,13 +85,27 @@ class ShardedDataset:
         return len(self._shards)
 
     def set_processor(self, processor: Callable[[list[dict[str, Any]]], Any]) -> None:
+        """Say what turns a step into a sample. Call it before `get_shard`.
+
+        Args:
+            processor: GR00T's, which takes a list of one message.
+        """
         self.processor = processor
 
     def get_shard_length(self, idx: int) -> int:
+        """The number of samples in a shard.
+
+        Args:
+            idx: The shard's number.
+        """
         return len(self._shards[idx])
 
     def get_shard(self, idx: int) -> list[Any]:
-        """The processor's result for each step of a shard."""
+        """The processor's result for each step of a shard.
+
+        Args:
+            idx: The shard's number.
+        """
         if self.processor is None:
             raise roboreel.UsageError("Call set_processor before get_shard.")
         step_data, shard = _step_data_class(), self._shards[idx]
@@ -117,6 +131,7 @@ class ShardedDataset:
         return found | ({"relative_action": relative} if relative else {})
 
     def get_initial_actions(self) -> list[Any]:
+        """An empty list."""
         return []
 
     def _open(self, kind: str, options: Mapping[str, Any]) -> roboreel.Dataset:

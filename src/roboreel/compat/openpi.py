@@ -21,7 +21,14 @@ class Dataset:
         action_horizon: The steps in a chunk. Past an episode's end the last one repeats.
         action_sequence_keys: The features that come as chunks.
         prompt_from_task: Whether a sample has its task as `prompt`.
-        options: For `roboreel.Dataset`, such as `keys`, `image_size` and `resize`.
+        **options: For `roboreel.Dataset`, such as `keys`, `image_size` and `resize`.
+
+    Examples:
+        >>> from roboreel.compat import openpi
+        >>> source = roboreel.open("demo/lerobot")
+        >>> sample = openpi.Dataset(source, 50, image_size=224, resize="pad")[0]
+        >>> sample["action"].shape, sample["prompt"]
+        ((50, 3), 'reach for the red ball')
     """
 
     def __init__(
@@ -55,7 +62,16 @@ def create_torch_dataset(
     model_config: Any = None,
     **options: Any,
 ) -> Dataset:
-    """Takes the place of openpi's function of this name, once `source` is bound to it."""
+    """Takes the place of openpi's function of this name, once `source` is bound to it.
+
+    Args:
+        source: From `roboreel.open`, or any view of one.
+        data_config: openpi's `DataConfig`. Its `action_sequence_keys` and `prompt_from_task` are
+            read.
+        action_horizon: The steps in a chunk.
+        model_config: Accepted, with no effect.
+        **options: For `roboreel.Dataset`, such as `keys`, `image_size` and `resize`.
+    """
     keys, has_prompt = data_config.action_sequence_keys, data_config.prompt_from_task
     return Dataset(source, action_horizon, keys, prompt_from_task=has_prompt, **options)
 
@@ -70,8 +86,15 @@ def norm_stats(
 ) -> dict[str, dict[str, Summary]]:
     """The contents of norm_stats.json.
 
-    Actions are pooled over the steps of every chunk, the repeated ones too. Where `delta_mask` is
-    true, the state at the chunk's start is subtracted first, as by openpi's `DeltaActions`.
+    Actions are pooled over the steps of every chunk, the repeated ones too.
+
+    Args:
+        source: From `roboreel.open`, or any view of one.
+        action_horizon: The steps in a chunk.
+        delta_mask: For the first dimensions, whether the state at the chunk's start is subtracted,
+            as by openpi's `DeltaActions`.
+        state: The key of the state.
+        action: The key of the actions.
     """
     require_horizon(action_horizon)
     columns, left = read_vectors(source, [state, action])

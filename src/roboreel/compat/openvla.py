@@ -23,10 +23,14 @@ def dataset_statistics(
     state: str | None = "observation.state",
     action: str = "action",
 ) -> dict[str, Any]:
-    """The contents of dataset_statistics.json, where `name` is the policy's `unnorm_key`.
+    """The contents of dataset_statistics.json.
 
-    As in OpenVLA, `proprio` is zero without a state, and an action of 7 or 10 values ends in a
-    gripper, which `mask` exempts from normalising.
+    Args:
+        source: From `roboreel.open`, or any view of one.
+        name: The policy's `unnorm_key`.
+        state: The key of the state. With None, `proprio` is zero, as in OpenVLA.
+        action: The key of the actions. One of 7 or 10 values ends in a gripper, which `mask`
+            exempts from normalising.
     """
     columns, _ = read_vectors(source, [action, state or action])
     steps, width = columns[action].shape

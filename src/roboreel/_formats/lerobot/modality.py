@@ -25,7 +25,13 @@ _TASK = re.compile(r"annotation\..*(task_description|language_instruction|coarse
 
 
 class Part(NamedTuple):
-    """The values `[start:end]` of the feature `key`. A camera or an annotation has no range."""
+    """A range of a feature's values. A camera or an annotation has no range.
+
+    Attributes:
+        key: The feature.
+        start: The first value.
+        end: The value after the last.
+    """
 
     key: str
     start: int | None = None
@@ -39,6 +45,13 @@ def named_parts(source: Source) -> dict[str, Part]:
     that file, the state and action are divided by the names of their values into arms and
     grippers, and each colour camera is a view. Where there is no one state or action, each feature
     such as `action.left_arm` or `observation.eef_pos` is a part.
+
+    Args:
+        source: From `roboreel.open`, or any view of one.
+
+    Examples:
+        >>> roboreel.named_parts(roboreel.open("demo/lerobot"))["action.gripper"]
+        Part(key='action', start=2, end=3)
     """
     if not isinstance(source, Source):
         raise UsageError(f"named_parts takes the result of roboreel.open, not {source!r:.80}.")

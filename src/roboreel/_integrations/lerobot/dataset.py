@@ -30,9 +30,37 @@ from roboreel._storage.files import PathLike
 class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
     """Takes LeRobot's reading arguments and gives LeRobot's samples.
 
-    `video_backend` and the arguments for recording are accepted and have no effect. `image_size`,
-    `resize` and `cache` are those of `roboreel.Dataset`. `image_transforms` may also be a list from
-    `roboreel.transforms`, which runs compiled.
+    Args:
+        repo_id: Its name on the Hub, such as "user/dataset".
+        root: The dataset's folder or URL. By default LeRobot's copy, which is downloaded if need
+            be.
+        episodes: The `episode_index` values to keep; all by default.
+        image_transforms: A function of an image tensor, or a list from `roboreel.transforms`, which
+            runs compiled.
+        delta_timestamps: For a key, offsets in seconds. They add a time axis and `<key>_is_pad`.
+        tolerance_s: How far each of those offsets may lie from a whole number of frames.
+        revision: The branch, tag or commit to download. By default the tag of the newest format
+            version that it has, or else "main".
+        force_cache_sync: Whether to download even though the files are here.
+        download_videos: Whether missing videos are downloaded too.
+        video_backend: Accepted, with no effect.
+        episode_filter: Takes an episode's row of `meta.episodes`, and says whether to keep it.
+        return_uint8: Whether video frames stay uint8, and do not become float32 in 0..1.
+        depth_output_unit: "mm" or "m".
+        repo_type: "dataset", or "bucket" for a bucket on the Hub, which is read in place.
+        token: For a private repository, as `huggingface_hub` takes it.
+        storage_options: For fsspec, where `root` is a URL.
+        subfolder: The dataset's folder within a repository that holds several.
+        image_size: As `roboreel.Dataset` takes it.
+        resize: As `roboreel.Dataset` takes it.
+        cache: Whether decoded frames are kept in the machine's frame cache.
+        video_decoder_cache_size: Accepted, with no effect.
+        batch_encoding_size: For recording, so it has no effect.
+        rgb_encoder: For recording, so it has no effect.
+        depth_encoder: For recording, so it has no effect.
+        encoder_threads: For recording, so it has no effect.
+        streaming_encoding: For recording, so it has no effect.
+        encoder_queue_maxsize: For recording, so it has no effect.
     """
 
     writer = None
@@ -151,12 +179,23 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return self.hf_dataset.features
 
     def select_columns(self, column_names: str | list[str]) -> Any:
+        """Some columns of `hf_dataset`.
+
+        Args:
+            column_names: One name, or a list.
+        """
         return self.hf_dataset.select_columns(column_names)
 
     def get_raw_item(self, idx: int) -> dict[str, Any]:
+        """A stored row, without windows, video frames or transforms.
+
+        Args:
+            idx: The sample's number.
+        """
         return self._rows[idx]
 
     def get_episodes_file_paths(self) -> list[str]:
+        """The data and video files of the chosen episodes, relative to `root`."""
         return self.meta._inventory.files(self.episodes)
 
     @property
@@ -168,21 +207,38 @@ class LeRobotDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         self._samples.image_transforms = transforms
 
     def set_image_transforms(self, image_transforms: Any) -> None:
+        """Change the image transforms of later samples.
+
+        Args:
+            image_transforms: As the constructor takes them.
+        """
         self.image_transforms = image_transforms
 
     def clear_image_transforms(self) -> None:
+        """Give later samples no image transforms."""
         self.image_transforms = None
 
     def has_pending_frames(self) -> bool:
+        """False, since nothing is recorded."""
         return False
 
     def finalize(self) -> None:
         """Nothing is held open."""
 
     def get_item(self, idx: int) -> dict[str, Any]:
+        """One sample.
+
+        Args:
+            idx: Its number.
+        """
         return self.get_items([idx])[0]
 
     def get_items(self, indices: Sequence[int]) -> list[dict[str, Any]]:
+        """Several samples in one read.
+
+        Args:
+            indices: Their numbers.
+        """
         samples = self._samples.__getitems__(indices)
         if (tasks := vars(self.meta).get("tasks")) is not None:  # A script may have edited it.
             texts = functools.cache(functools.partial(task_text, tasks))

@@ -33,6 +33,13 @@ DISTRIBUTION = tuple(np.round(np.linspace(0.05, 0.95, 19), 2).tolist())
 
 @dataclass
 class Report:
+    """What `check` found.
+
+    Attributes:
+        findings: The errors and warnings.
+        scores: Each episode's measures of quality, and its hints.
+    """
+
     path: str
     findings: list[Finding]
     source: Source | None = None
@@ -51,6 +58,7 @@ class Report:
 
     @property
     def leave_out(self) -> list[int]:
+        """The `episode_index` of each episode that has an error, for `exclude_episodes=`."""
         return sorted(
             {f.episode for f in self.findings if f.severity == "error" and f.episode is not None}
         )
@@ -61,6 +69,7 @@ class Report:
         return [s.episode for s in sorted(self.scores, key=lambda s: -s.score) if s.hints]
 
     def summary(self) -> dict[str, Any]:
+        """The report as plain values, which `roboreel check --json` prints."""
         leave_out = set(self.leave_out)
         return {
             "path": self.path,
