@@ -14,7 +14,8 @@ from tests.fixtures.training import SMALL_ACT, run_training
 def test_the_examples_run(page, user_folder, monkeypatch):
     def train(*words):
         small = [f"--policy.{name}={'null' if v is None else v}" for name, v in SMALL_ACT.items()]
-        steps = run_training(monkeypatch, *words, "--steps=2", "--batch_size=2", *small)
+        short = "--steps=2", "--batch_size=2", "--num_workers=0"
+        steps = run_training(monkeypatch, *words, *short, *small)
         assert [math.isfinite(loss) for _, loss in steps] == [True, True]
 
     run_page(page, monkeypatch, train)
