@@ -16,25 +16,23 @@ from roboreel._core.errors import (
     UsageError,
     require_choice,
     require_flag,
-    require_list,
     require_whole,
 )
-from roboreel._core.feature import STANDARD_FEATURES, Feature, has_pad_mask, pad_key
-from roboreel._core.threads import core_count, map_ahead
+from roboreel._core.feature import Feature, has_pad_mask, pad_key
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Batch, Numbers, Request
+from roboreel._sampling.block_bounds import keyframe_starts, rolling_starts
 from roboreel._sampling.caching import CameraSet
 from roboreel._sampling.cameras import (
     ImageSize,
     ImageTransforms,
     Interpolations,
-    block_steps,
     image_pipelines,
     open_cameras,
-    rolling_starts,
 )
 from roboreel._sampling.frames import BlankFrames, CameraFrames, Frames, TransformedFrames
+from roboreel._sampling.keys import choose_features
 from roboreel._sampling.points import open_clouds
 from roboreel._sampling.table import Table
 from roboreel._sampling.tensors import Output, require_output
@@ -111,7 +109,7 @@ class Dataset(BaseDataset):
         source.scan_all()
         self.source, self.output, self.seed = source, output, require_whole("seed", seed, 0)
         self.windows = parse_windows(windows, windows_in_seconds, source.fps)
-        self.features: dict[str, Feature] = _choose(source, keys, self.windows)
+        self.features: dict[str, Feature] = choose_features(source, keys, self.windows)
         self._lengths = source.lengths.copy()
         self._starts = starts_of(self._lengths)
         self._whole = None
@@ -223,28 +221,16 @@ class Dataset(BaseDataset):
         return values, is_pad if outside is None else is_pad | outside[..., None]
 
     def block_starts(self) -> Ints:
-        starts = self._unweighted_starts()
+        starts = keyframe_starts(self.source, self.cameras, self._starts)
         starts = starts if self._whole is None else self._whole.samples(starts)
         return starts if self._weights is None else self._weights.places(starts)
-
-    def _unweighted_starts(self) -> Ints:
-        episodes = map_ahead(
-            lambda position: block_steps(self.source, self.cameras, position),
-            range(len(self._lengths)),
-            threads=min(8, core_count()) * bool(self.cameras),
-        )
-        return np.concatenate(
-            [
-                np.empty(0, np.int64),
-                *(steps + start for steps, start in zip(episodes, self._starts, strict=False)),
-            ]
-        )
 
     def block_ids(self, request: Request, window: int) -> Ints:
         if window not in self._rolling_starts:
             offsets = [0, *(np.abs(w).max() for _, w in self._camera_windows if w is not None)]
+            starts = keyframe_starts(self.source, self.cameras, self._starts)
             self._rolling_starts[window] = rolling_starts(
-                self._unweighted_starts(), self._starts, self.cameras, int(max(offsets)), window
+                starts, self._starts, self.cameras, int(max(offsets)), window
             )
         rows = self._rows(np.minimum(request.indices, self._sample_count - 1))
         return run_at(self._rolling_starts[window], rows)
@@ -295,22 +281,3 @@ class Dataset(BaseDataset):
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} samples from {self.source.name}>"
-
-
-def _choose(
-    source: Source, keys: Iterable[str] | None, windows: Collection[str]
-) -> dict[str, Feature]:
-    if isinstance(keys, Mapping) and any(
-        key not in windows and isinstance(each, range | list | tuple) for key, each in keys.items()
-    ):
-        raise UsageError(f"keys is a list of features, not {keys!r:.80}. Did you mean windows=?")
-    named = list(source.features) if keys is None else require_list("keys", keys)
-    named = [key for key in named if key != "task"]
-    features = {key: source.feature(key) for key in [*named, *STANDARD_FEATURES]}
-    masks = [pad_key(key) for key in features if has_pad_mask(key, source.features)]
-    features |= {mask: source.features[mask] for mask in masks}
-    for key in windows:
-        source.feature(key)
-        if key not in features:
-            raise UsageError(f"{key} has a window, but is not among keys. Add it there.")
-    return features
