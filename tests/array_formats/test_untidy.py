@@ -8,7 +8,8 @@ import yaml
 from PIL import Image
 
 import roboreel
-from tests.fixtures.arrays import images, write_hdf5, write_zarr
+from tests.fixtures import servers
+from tests.fixtures.arrays import images, replay_buffer, write_hdf5, write_zarr, zipped
 from tests.fixtures.lerobot import FRONT, state
 from tests.fixtures.reading import assert_rows, command, everything
 
@@ -104,3 +105,20 @@ def test_inspect_names_the_masks_and_the_usual_rate(tmp_path):
     said = command("inspect", write_hdf5(tmp_path / "a.hdf5", demo(0, range(3)) | masks)).stdout
     assert "masks: train, valid" in said
     assert "usually has 20 fps" in said
+
+
+def test_a_list_of_files_keeps_what_all_have_alike(tmp_path):
+    first = write_hdf5(tmp_path / "a.hdf5", demo(0, range(3), states=np.ones((3, 47))))
+    second = write_hdf5(tmp_path / "b.hdf5", demo(0, range(3, 7), states=np.ones((4, 123))))
+    with pytest.warns(roboreel.RoboreelWarning, match="states is left out"):
+        assert_rows(everything(opened([first, second])), range(7))
+
+
+def test_a_remote_recording_says_that_its_videos_are_not_looked_for(tmp_path):
+    pytest.importorskip("aiohttp")
+    zipped(write_zarr(tmp_path / "a.zarr", replay_buffer([3])), tmp_path / "replay_buffer.zarr.zip")
+    with servers.serving(servers.files_of(tmp_path)) as server:
+        with pytest.warns(roboreel.RoboreelWarning, match="videos/ outside it is not looked for"):
+            assert_rows(everything(opened(f"{server.url}/replay_buffer.zarr.zip")), range(3))
+        with pytest.raises(roboreel.DataError, match="cannot be listed"):
+            opened(f"{server.url}/a.zarr")

@@ -218,6 +218,7 @@ def test_cameras_are_as_stored_until_an_option_says_otherwise(opened, tmp_path):
     assert seen("hand_image", channel_order={"hand_image": "bgr"}) == PIXELS[..., ::-1].tolist()
     assert seen("image", rotate=90) == np.rot90(PIXELS, axes=(1, 2)).tolist()
     assert opened(fields, images=["observation/image"]).camera_keys == [CAMERA + "image"]
+    assert opened(fields, images=["hand_image"]).camera_keys == [CAMERA + "hand_image"]
 
 
 def test_a_black_placeholder_is_told_by_its_flag_and_its_pixels(opened):

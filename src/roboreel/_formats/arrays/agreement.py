@@ -12,6 +12,7 @@ from roboreel._formats.arrays.keys import key_of
 from roboreel._formats.arrays.layout import Span
 from roboreel._formats.arrays.plan import Plan
 from roboreel._formats.arrays.tree import join
+from roboreel.formats import Notices
 
 
 def keep_what_agrees(listing: Listing, spans: Sequence[Span], plan: Plan) -> None:
@@ -32,6 +33,18 @@ def keep_what_agrees(listing: Listing, spans: Sequence[Span], plan: Plan) -> Non
             plan.leave_out(key, f"{path} is left out, since {why}.")
             listing.notices.add("absent-feature", plan.absent[key], feature=key)
             break
+
+
+def keep_what_all_have(plans: Sequence[Plan], names: Sequence[str], notices: Notices) -> None:
+    """For datasets that are opened as one list, and so are concatenated."""
+    for key in dict.fromkeys(key for plan in plans for key in plan.unasked):
+        features = [plan.features.get(key) for plan in plans]
+        odd = [name for name, each in zip(names, features, strict=True) if each != features[0]]
+        if odd:
+            why = f"{key} is left out, since {names[0]} and {odd[0]} do not have it alike."
+            for plan in (plan for plan in plans if key in plan.unasked):
+                plan.leave_out(key, why)
+            notices.add("absent-feature", why, feature=key)
 
 
 def report_newcomers(listing: Listing, span: Span, first: Sequence[str]) -> None:

@@ -28,18 +28,21 @@ class ArrayFormat(Format):
     def recognise(self, tree: Tree, store: Store) -> Layout | None: ...
 
     def open(self, roots: list[Folder], options: Options) -> list[Reader]:
+        from roboreel._formats.arrays.agreement import keep_what_all_have
         from roboreel._formats.arrays.reader import ArrayReader
         from roboreel._formats.arrays.survey import survey
 
         settings = self._settings(options)
-        readers: list[Reader] = []
-        for root in roots:
-            stores = self.stores(root, settings, notices := Notices())
-            found = survey(stores, self.recognise, settings, notices, options.progress)
-            readers.append(
-                ArrayReader(root.path, self.title, found, settings, notices, options.depth_unit)
-            )
-        return readers
+        names, notices = [root.path for root in roots], [Notices() for _ in roots]
+        surveys = [
+            survey(self.stores(root, settings, own), self.recognise, settings, own, options.progress)
+            for root, own in zip(roots, notices, strict=True)
+        ]
+        keep_what_all_have([found.plan for found in surveys], names, notices[0])
+        return [
+            ArrayReader(name, self.title, found, settings, own, options.depth_unit)
+            for name, found, own in zip(names, surveys, notices, strict=True)
+        ]
 
     def overview(
         self, root: Folder, options: Options, episodes: Sequence[int | str] | None

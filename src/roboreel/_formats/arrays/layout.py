@@ -102,6 +102,10 @@ class Layout:
         """By camera name, the file that each episode has in its folder of videos."""
         return {}
 
+    def out_of_reach(self, store: Store) -> str | None:
+        """A folder that belongs with a remote store, but would lie outside what was opened."""
+        return None
+
     def notes(self, options: ArrayOptions, has_cameras: bool) -> list[str]:
         """What `inspect` says about options that such data is known to need."""
         return []

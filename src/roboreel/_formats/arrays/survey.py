@@ -73,6 +73,13 @@ def survey(
             elif layout.is_known:
                 agreement.report_newcomers(listing, first, first_paths)
             agreement.keep_what_agrees(listing, filled, found.plan)
+            if beside := layout.out_of_reach(store):
+                notices.add(
+                    "skipped-file",
+                    f"{store.root.path} is remote, so {beside} outside it is not looked for. If"
+                    " there is one, open the folder that holds both.",
+                    feature=beside,
+                )
             episodes = listing.episodes(spans, found.plan)
             found.episodes += episodes
             stated[store.path] = layout.rate(tree, first)

@@ -68,6 +68,9 @@ class RoboTwin(Layout):
         instructions = _instructions(store)
         return tree.attributes("") | ({"instructions": instructions} if instructions else {})
 
+    def out_of_reach(self, store: Store) -> str | None:
+        return None if self.has_actions or store.above(2) else "instructions/"
+
     def notes(self, options: ArrayOptions, has_cameras: bool) -> list[str]:
         if self.has_actions or options.actions:
             return []

@@ -77,14 +77,15 @@ def plan_cameras(
 ) -> dict[str, Camera]:
     keys = camera_keys(field.name for field in fields)
     chosen = {keys[field.name]: field for field in fields}
+
+    def field_of(name: str) -> Field:
+        return chosen.get(IMAGES + name.removeprefix(IMAGES)) or named("images", name, fields)
+
     if isinstance(options.images, dict):
-        chosen = {
-            IMAGES + name.removeprefix(IMAGES): chosen.get(path) or named("images", path, fields)
-            for name, path in options.images.items()
-        }
+        renamed = options.images.items()
+        chosen = {IMAGES + name.removeprefix(IMAGES): field_of(path) for name, path in renamed}
     elif options.images is not None:
-        kept = [chosen.get(path) or named("images", path, fields) for path in options.images]
-        chosen = {keys[field.name]: field for field in kept}
+        chosen = {keys[field.name]: field for field in map(field_of, options.images)}
     options.require_cameras(chosen)
     return {
         key: Camera(

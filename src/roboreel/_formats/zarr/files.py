@@ -22,6 +22,14 @@ class FolderFiles:
     def __init__(self, root: Folder, relative: str) -> None:
         self._root, self._prefix = root, "" if relative == "." else f"{relative}/"
         self.names = {path[len(self._prefix) :] for path in root.walk(relative, hidden=True)}
+        marks = (self._prefix + name for name in GROUP_FILES)
+        if not self.names and any(map(root.has, marks)):
+            raise DataError(
+                f"The files of {root.locate(relative)} cannot be listed, as on a web server without"
+                " index pages.",
+                "missing-file",
+                "Download the folder, or serve it as a .zarr.zip.",
+            )
 
     def read(self, name: str) -> bytes:
         file = self._root.file(self._prefix + name)

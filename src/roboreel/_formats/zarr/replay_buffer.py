@@ -63,18 +63,24 @@ class ReplayBuffer(Layout):
         }
 
     def videos(self, store: Store) -> dict[str, str]:
-        is_recording = posixpath.basename(store.path).startswith("replay_buffer.zarr")
-        if not is_recording or (above := store.above(1)) is None:
+        if not _is_recording(store) or (above := store.above(1)) is None:
             return {}
         root, folder = above
         matches = (re.search(r"videos/\d+/(\d+\.mp4)$", p) for p in root.walk(f"{folder}/videos"))
         names = sorted({match[1] for match in matches if match}, key=natural_key)
         return {f"camera_{name.removesuffix('.mp4')}": name for name in names}
 
+    def out_of_reach(self, store: Store) -> str | None:
+        return "videos/" if _is_recording(store) and store.above(1) is None else None
+
     def notes(self, options: ArrayOptions, has_cameras: bool) -> list[str]:
         if self.name != "UMI":
             return []
         return ["UMI trains on every third step, so its windows are like range(0, 48, 3)."]
+
+
+def _is_recording(store: Store) -> bool:
+    return posixpath.basename(store.path).startswith("replay_buffer.zarr")
 
 
 def _by_episode(tree: Tree, name: str) -> Stored | None:
