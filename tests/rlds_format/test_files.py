@@ -84,6 +84,9 @@ def test_a_subset_of_the_shards_keeps_its_numbers(root):
 def test_shards_that_are_not_listed_are_found_by_name(root):
     edit_info(root, lambda info: info["splits"][0].pop("shardLengths"))
     assert_episodes(opened(root), range(6))
+    shard(root, 2).unlink()
+    with pytest.warns(roboreel.RoboreelWarning, match="2 of the 3 shards"):
+        assert_episodes(opened(root), range(4))
 
 
 def test_more_records_than_listed_are_all_read(root):

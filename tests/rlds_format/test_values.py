@@ -146,6 +146,7 @@ def test_values_that_vary_in_size_are_padded(opened):
         ((TEXT, [b"\xff\xd8", b""]), "not text"),
         ((sequence(sequence(tensor("int32"))), None), "vary in size"),
         ((image(4, 4, 3, dtype="uint16"), None), "colour image of uint16"),
+        ((image(4, 4, 2), None), "image of two channels"),
     ],
 )
 def test_what_no_sample_can_hold_is_left_out_with_the_reason(opened, field, reason):
@@ -239,6 +240,23 @@ def test_a_rate_comes_from_metadata_or_from_times_that_are_usable(opened):
     for dtype, times in ("float64", [1.7e9, 1.7e9 + 0.1]), ("float32", [0.0, 1]), ("int32", [0, 1]):
         with pytest.raises(roboreel.UsageError, match="usually has 15"):
             opened({"timestamp": (tensor(dtype), times)}, "droid", fps=None)
+
+
+def test_a_pause_does_not_lower_the_rate(tmp_path):
+    times = np.r_[0:25, 30:55] / 10
+    features = episode_of({"timestamp": tensor("float32")})
+    write_rlds(tmp_path, features, {"train": [[{"steps/timestamp": times}]]})
+    assert roboreel.open(tmp_path).fps == 10
+
+
+def test_a_late_episode_that_states_another_rate_is_not_overruled(tmp_path):
+    features = episode_of({"timestamp": tensor("float32")}, fps=tensor("int32"))
+    rates = [10] * 40 + [30]
+    episodes = [{"steps/timestamp": [0, 1 / fps], "episode_metadata/fps": [fps]} for fps in rates]
+    write_rlds(tmp_path, features, {"train": [episodes]})
+    assert roboreel.open(tmp_path, options={"split": "train[40:]"}).fps == 30
+    with pytest.raises(roboreel.UsageError, match="fps"):
+        roboreel.open(tmp_path)
 
 
 def test_the_features_of_an_old_tfds(tmp_path):

@@ -35,7 +35,9 @@ class ArrayFormat(Format):
         settings = self._settings(options)
         names, notices = [root.path for root in roots], [Notices() for _ in roots]
         surveys = [
-            survey(self.stores(root, settings, own), self.recognise, settings, own, options.progress)
+            survey(
+                self.stores(root, settings, own), self.recognise, settings, own, options.progress
+            )
             for root, own in zip(roots, notices, strict=True)
         ]
         keep_what_all_have([found.plan for found in surveys], names, notices[0])

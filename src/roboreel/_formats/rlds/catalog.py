@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -109,6 +110,13 @@ def _present(root: Folder, split: Split, paths: dict[int, str], notices: Notices
             f"{root.path} has no shard of the split {split.name!r}{example}.",
             "missing-file",
             "Download one or more, or choose another split.",
+        )
+    total = re.search(r"-of-(\d{1,9})$", next(iter(present.values())))
+    if not split.counts and total and int(total[1]) > len(present):
+        notices.add(
+            "missing-file",
+            f"{root.path} has {len(present):,} of the {int(total[1]):,} shards of the split"
+            f" {split.name!r}. Only their episodes are read, and numbered from 0.",
         )
     if lost:
         held, listed = (sum(split.counts[number] for number in each) for each in (present, paths))

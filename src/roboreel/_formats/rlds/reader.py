@@ -75,7 +75,7 @@ class RldsReader(Reader):
             notices=notices,
             needs_scan=bool(catalog.damaged),
         )
-        self.info.fps = options.fps or self._own_rate()
+        self.info.fps = options.fps or rate.own_rate(self._fields, schema.episode, catalog)
 
     def _plan(self, fields: list[Field], depth_unit: str | None) -> None:
         options, catalog = self._options, self._catalog
@@ -84,10 +84,6 @@ class RldsReader(Reader):
         self._columns = plan_columns(self._fields, catalog.shards, options)
         cameras = [field for field in fields if field.is_camera]
         self._cameras = plan_cameras(cameras, catalog, options, depth_unit)
-
-    def _own_rate(self) -> float | None:
-        metadata = map(self.metadata, self._catalog.first(rate.EPISODES_ASKED))
-        return rate.stated_rate(metadata) or rate.measured_rate(self._fields, self._catalog)
 
     def scan(self, episodes: Sequence[int]) -> None:
         for episode in episodes if self._catalog.damaged else ():

@@ -163,6 +163,8 @@ def _obstacle(leaf: Field) -> str | None:
     if leaf.encoding == "image":
         if leaf.lists or len(leaf.shape) not in (2, 3):
             return "it is a list of images"
+        if leaf.shape[2:] == (2,):
+            return "it is an image of two channels"
         is_deep_colour = leaf.is_depth and leaf.shape[2:] not in ((), (1,), (None,))
         return f"it is a colour image of {leaf.dtype}" if is_deep_colour else None
     if leaf.dtype == "string" and leaf.path.startswith(STEPS) and set(leaf.dimensions) - {1}:
