@@ -10,6 +10,7 @@ from roboreel import RoboreelWarning, UsageError
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._integrations.lerobot.metadata import LeRobotDatasetMetadata
 from tests.fixtures import servers
+from tests.fixtures.arrays import write_aloha
 from tests.fixtures.lerobot import FRONT, build, set_info
 
 REPO = "team/robot"
@@ -68,3 +69,14 @@ def test_a_partial_copy_still_opens_offline(hub, tmp_path, monkeypatch):
     shutil.rmtree((root := build(tmp_path / "copy")) / "videos")
     with pytest.warns(RoboreelWarning, match="lacks videos/.* could not be fetched"):
         assert find_dataset(REPO, root) == str(root)
+
+
+def test_a_root_in_another_format_is_the_dataset(hub, tmp_path):
+    file = write_aloha(tmp_path / "cups/episode_0.hdf5", range(3))
+    assert find_dataset("team/cups", file.parent) == str(file.parent)
+    assert find_dataset(REPO, file) == str(file)
+    with pytest.warns(RoboreelWarning, match="the whole folder is read"):
+        assert find_dataset(REPO, file.parent) == str(file.parent)
+    with pytest.raises(UsageError, match=r"episode_1\.hdf5 does not exist"):
+        find_dataset("episode_1.hdf5", file.parent)
+    assert not servers.fetched(hub)

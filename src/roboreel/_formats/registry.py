@@ -55,7 +55,7 @@ def detect(root: Folder, expected: str | None = None) -> Format:
     """The one format of `root`. The `expected` one goes before all others, and before none."""
     if expected and named(expected).detect(root):
         return named(expected)
-    found = [format for format in _known().values() if format.detect(root)]
+    found = candidates(root)
     if len(found) > 1:
         raise UsageError(
             f"{root.path} could be {' or '.join(repr(each.name) for each in found)}. Choose one"
@@ -64,6 +64,11 @@ def detect(root: Folder, expected: str | None = None) -> Format:
     if not found and not expected:
         raise no_dataset(root, [name for name in _known() if name not in ("lerobot", "mcap")])
     return found[0] if found else named(str(expected))
+
+
+def candidates(root: Folder) -> list[Format]:
+    """The formats that recognise `root`."""
+    return [format for format in _known().values() if format.detect(root)]
 
 
 def _known() -> dict[str, Format]:

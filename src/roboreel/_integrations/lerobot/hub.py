@@ -13,6 +13,7 @@ from typing import Any
 from roboreel._core.errors import DataError, UsageError, require_flag, require_path
 from roboreel._core.notices import warn
 from roboreel._core.optional import import_optional
+from roboreel._formats import registry
 from roboreel._integrations.lerobot.inventory import Inventory, has_metadata
 from roboreel._storage.files import Folder, PathLike, is_url
 
@@ -31,9 +32,25 @@ def find_dataset(
     subfolder: str | None = None,
 ) -> str:
     """`root` if the dataset is there; else LeRobot's copy; else a download into LeRobot's cache."""
+    if root is not None and not subfolder and (own := _in_other_format(repo_id, root)):
+        return own
     copy = LocalCopy(repo_id, root, revision, token=token, refresh=refresh, subfolder=subfolder)
     copy.complete(episodes, videos=videos)
     return copy.path
+
+
+def _in_other_format(repo_id: str, root: PathLike) -> str | None:
+    """`root`, if it is a local dataset in a format that is neither fetched nor needs a mapping."""
+    if is_url(str(root)) or not (path := Path(require_path("root", root))).exists():
+        return None
+    found = {format.name for format in registry.candidates(Folder.at(path))}
+    if not found or found & {"lerobot", "mcap"} or (path / repo_id).exists():
+        return None
+    if path.is_dir() and path.name != Path(repo_id).name:
+        if Path(repo_id).suffix in (".hdf5", ".h5", ".zarr", ".zip"):
+            raise UsageError(f"{path / repo_id} does not exist. Check dataset.repo_id.")
+        warn(f"{path} has no {repo_id}, so the whole folder is read, as {min(found)}.")
+    return str(path)
 
 
 class LocalCopy:
