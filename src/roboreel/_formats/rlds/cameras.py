@@ -37,7 +37,8 @@ class Camera:
 
     def feature(self) -> Feature:
         height, width = self.orientation.size(self.field.shape[0] or 1, self.field.shape[1] or 1)
-        return Feature("image", (height, width, 1 if self.unit else 3), unit=self.unit)
+        shape = height, width, 1 if self.unit else 3
+        return Feature("image", shape, ["height", "width", "channels"], self.unit)
 
     def decode(self, data: bytes) -> Array:
         image = _decode(self.field, data)
