@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 import roboreel
 from roboreel import RoboreelError, RoboreelWarning
 from roboreel._integrations.lerobot.feeding import Served, TrainerLoader
+from roboreel._integrations.lerobot.hooks import epochs_of
 from roboreel._tools.convert.options import Conversion
 from roboreel._tools.convert.run import convert
 from tests.fixtures.lerobot import FRONT, build, set_info
@@ -135,15 +137,32 @@ def test_a_rolling_shuffle_with_echo_feeds_the_trainer_and_resumes(tmp_path, tra
     )
 
 
-def test_ranks_get_the_batches_that_accelerate_would_deal_them(tmp_path):
+def test_ranks_get_the_batches_that_accelerate_would_deal_them_even_when_resumed(tmp_path):
     from accelerate.data_loader import BatchSamplerShard
+    from lerobot.datasets import EpisodeAwareSampler, compute_sampler_state
 
     served = Served(roboreel.Dataset(roboreel.open(build(tmp_path, [12, 2, 13]))), dict)
-    order = np.random.default_rng(0).permutation(27).tolist()
-    for rank in range(3):
-        ours = TrainerLoader(served, 4, rank=rank, world_size=3).following([(0, order)])
-        theirs = BatchSamplerShard(torch.utils.data.BatchSampler(order, 4, False), 3, rank)
-        assert [batch["index"].tolist() for batch in ours] == list(theirs)
+    for rank, step in itertools.product(range(3), (0, 2)):
+        first, second = (EpisodeAwareSampler([0], [27], shuffle=True) for _ in range(2))
+        theirs = BatchSamplerShard(torch.utils.data.BatchSampler(first, 4, False), 3, rank)
+        second.load_state_dict(compute_sampler_state(step, 27, 4, 3))
+        epochs = itertools.islice(epochs_of(second), 2)
+        ours = TrainerLoader(served, 4, rank=rank, world_size=3).following(epochs)
+        assert [batch["index"].tolist() for batch in ours] == [*theirs, *theirs][step:]
+
+
+def test_scores_stay_aligned_when_episodes_are_left_out(tmp_path, dataset_for):
+    from lerobot.datasets import LeRobotDataset, add_scores, load_scores
+
+    convert(Conversion(build(tmp_path / "old", [3, 4, 5])), tmp_path / "data")
+    stock = LeRobotDataset("data", root=tmp_path / "data", video_backend="pyav")
+    add_scores(stock, "mine", lambda episode: ([0, 1], {"score": [episode, 9]}), info={})
+    weighting = {"type": "rabc", "score_name": "mine", "signal_name": "score"}
+    _, dataset = dataset_for(sample_weighting=weighting, dataset={"exclude_episodes": [0]})
+    assert load_scores(dataset, "mine", download=False)["index"][:] == [3, 4, 7, 8]
+    assert [dataset[row]["index"] for row in range(len(dataset))] == list(range(3, 12))
+    with pytest.raises(RoboreelError, match="cannot be used with edits"):
+        dataset_for(sample_weighting=weighting, edits=[{"trim": {"start": 1}}])
 
 
 def test_the_loss_falls_only_if_each_action_has_its_own_image(tmp_path, train):
@@ -223,6 +242,9 @@ def test_pi05s_normalisation_and_prompt(tmp_path, dataset_for):
         ("--mcap.stats=[]", "no setting 'stats'"),
         ("--batch_sise=2", "LeRobot refuses .* Did you mean 'batch_size'"),
         ("--policy.chunk_sise=2", "LeRobot refuses .* Did you mean 'chunk_size'"),
+        ("--policy.max_action_dim=6", "has 7 values, but policy.max_action_dim is 6"),
+        ("--job.target=cpu-basic", "without roboreel"),
+        ("--wandb.enable=false", "logs with trackio"),
         ("--images=[a]", "Indent images under mcap"),
         ("--policy.push_to_hub=true", "Set policy.push_to_hub: false"),
         ("--dataset.repo_id=nowhere", "dataset.root/dataset.repo_id"),

@@ -74,7 +74,8 @@ def test_a_mixture_is_sampled_padded_measured_and_resumed(tmp_path, mix, raw_bat
     is_small = joined(epoch, "dataset_index") == 0
     assert is_small.sum() == 30
     assert (joined(epoch, "action_dim_is_pad") == is_small[:, None] & (np.arange(5) > 2)).all()
-    assert (joined(epoch, f"{WRIST}_padding_mask") == ~is_small).all()
+    assert (joined([batch["camera_is_pad"] for batch in epoch], WRIST) == is_small).all()
+    assert {key for key in epoch[0] if "image" in key} == {FRONT, WRIST}
     assert not joined(epoch, WRIST)[is_small].any()
     for key in ("action", STATE):
         seen = joined([batch for batch, _ in steps[:10]], key)
@@ -100,6 +101,21 @@ def test_a_mixture_is_sampled_padded_measured_and_resumed(tmp_path, mix, raw_bat
         assert loss == pytest.approx(first_loss, rel=1e-4)
         for key in ("action", FRONT, WRIST):
             assert torch.equal(again[key], first[key])
+
+
+def test_resuming_tells_of_data_that_has_changed_or_cannot_be_found(tmp_path, mix, monkeypatch):
+    build(tmp_path / "data", [4])
+    settings = {"roboreel": {"datasets": ["data"]}, "steps": 1, "save_checkpoint": True}
+    mix(**settings)
+    resume = f"--config_path={saved_config(tmp_path, 1)}", "--resume=true"
+    shutil.rmtree(tmp_path / "data")
+    build(tmp_path / "data", [4, 2])
+    with pytest.raises(RoboreelWarning, match="had 4 frames at the checkpoint and has 6"):
+        run_training(monkeypatch, *resume)
+    shutil.rmtree(json.loads(saved_config(tmp_path, 1).read_text())["dataset"]["root"])
+    with pytest.raises(RoboreelError, match="Give the run's config as well"):
+        run_training(monkeypatch, *resume)
+    assert len(mix(*resume, **settings | {"steps": 2, "save_checkpoint": False})) == 1
 
 
 def test_formats_mix_and_validation_is_limited_and_plain(tmp_path, mix, raw_batches):
@@ -213,6 +229,7 @@ def test_nothing_is_uploaded_unless_a_place_is_named(
         ({"datasets": ["data", {"path": "data", "rename": {"action": "a"}}]}, "needs action"),
         ({"datasets": ["data"], "image_transforms": [{"type": "RandomCrop", "size": 8}]}, "Resize"),
         ({"config": "robot.yaml", "overrides": ["robot.action_size=2"]}, "action_size of 2"),
+        ({"config": "robot.yaml", "overrides": ["robot.shape_meta.images=[]"]}, "needs a camera"),
     ],
 )
 def test_data_that_cannot_be_used_is_refused_before_the_model_is_built(

@@ -40,6 +40,7 @@ def tokenizer(tmp_path):
 def wandering_robots(folder):
     """Two arms that stand far from 0 and move a little, so only relative statistics fit them."""
     rng, entries = np.random.default_rng(0), []
+    image = still(np.full((16, 24, 3), 200, np.uint8))
     for width, probability in ((3, 0.7), (5, 0.3)):
         path = 50 * width + rng.normal(size=(61, width)).cumsum(axis=0)
         messages = []
@@ -48,7 +49,8 @@ def wandering_robots(folder):
             messages += [
                 as_json("s", time, path[step].tolist()),
                 as_json("a", time, path[step + 1].tolist()),
-                compressed("/cam", time, still(np.full((16, 24, 3), 200, np.uint8))),
+                compressed("/cam", time, image),
+                compressed("/wrist", time, image),
             ]
         write_mcap(folder / f"arm{width}/0.mcap", messages)
         mapping = {"states": ["s"], "actions": ["a"], "images": ["/cam"], "task": "wave"}
@@ -113,8 +115,12 @@ def test_smolvla_trains_on_a_mixture(tmp_path, monkeypatch, tokenizer):
         "resize_imgs_with_padding": [32, 32],
     }
     section = {"datasets": wandering_robots(tmp_path), "image_size": 32}
+    section["datasets"][0]["mcap"]["images"].append("/wrist")
     config = write_config(tmp_path, policy=policy, roboreel=section, batch_size=20, steps=6)
-    targets = check_steps(run_training(monkeypatch, "-c", config), tokenizer)[:, :3]
+    targets = check_steps(steps := run_training(monkeypatch, "-c", config), tokenizer)[:, :3]
+    for batch, _ in steps:
+        is_narrow = batch["action_dim_is_pad"][:, -1]
+        assert torch.equal(batch["observation.images.wrist_padding_mask"], is_narrow)
     np.testing.assert_allclose([targets.mean(axis=0), targets.std(axis=0) - 1], 0, atol=0.05)
 
 

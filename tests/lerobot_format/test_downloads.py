@@ -2,13 +2,18 @@
 
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
 
 from roboreel import RoboreelWarning, UsageError
+from roboreel._core.progress import no_progress
+from roboreel._integrations.lerobot.arguments import parse_arguments
 from roboreel._integrations.lerobot.hub import find_dataset
+from roboreel._integrations.lerobot.members import open_members
 from roboreel._integrations.lerobot.metadata import LeRobotDatasetMetadata
+from roboreel._integrations.lerobot.sections import make_recipe
 from tests.fixtures import servers
 from tests.fixtures.arrays import write_aloha
 from tests.fixtures.lerobot import FRONT, build, set_info
@@ -80,3 +85,16 @@ def test_a_root_in_another_format_is_the_dataset(hub, tmp_path):
     with pytest.raises(UsageError, match=r"episode_1\.hdf5 does not exist"):
         find_dataset("episode_1.hdf5", file.parent)
     assert not servers.fetched(hub)
+
+
+@pytest.mark.parametrize("is_mixture", [False, True])
+def test_training_fetches_only_the_chosen_episodes(hub, tmp_path, is_mixture):
+    build(tmp_path / "hub", version="v2.1")
+    flags = [f"--roboreel.datasets=[{{repo_id: {REPO}, episodes: [1]}}]"] * is_mixture
+    dataset = SimpleNamespace(repo_id=REPO, root=None, revision=None, episodes=[1])
+    recipe = make_recipe(parse_arguments(flags), dataset)
+    files = [path for path in servers.fetched(hub) if not path.startswith("meta")]
+    assert ["episode_000001" in path for path in files] == [True, True]
+    members = recipe.loading.datasets
+    (source,) = open_members(members, None, None, no_progress) if members else [recipe.open([1])]
+    assert source.num_frames == 3

@@ -17,6 +17,7 @@ from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.messages.mapping import ACTION, STATE
 from roboreel._integrations.lerobot.feeding import Served
+from roboreel._integrations.lerobot.policies import with_masks
 from roboreel._integrations.lerobot.recipe import Loading
 from roboreel._integrations.lerobot.shares import imagenet_statistics, weighted_statistics
 from roboreel._sampling.batches import Batch, Request
@@ -43,8 +44,6 @@ class ConfiguredData:
         self.tasks = list(dict.fromkeys(t for each in self.sources for t in each.tasks.values()))
         self.features = dict(STANDARD_FEATURES)
         for key, values in _renamed(self._dataset.example()).items():
-            if key.endswith(("_is_pad", "_padding_mask")):
-                continue
             if key.startswith(_IMAGES):
                 channels, *size = values.shape[2:]
                 self.features[key] = Feature("video", (*size, channels))
@@ -70,7 +69,7 @@ class ConfiguredData:
             key: _steps(key, windows.get(key), example[key].shape[1])
             for key in self.features.keys() & example.keys() - STANDARD_FEATURES.keys()
         }
-        finish = functools.partial(_finished, steps)
+        finish = functools.partial(_finished, config.policy, steps)
         self._save_processors(Path(config.output_dir))
         held_out = Served(self._open("val"), finish) if config.eval_steps > 0 else None
         return Served(self._dataset, finish), held_out
@@ -124,8 +123,8 @@ def _renamed(batch: Batch) -> Batch:
             found[f"{key}_dim_is_pad"] = mask
     for key, frames in (batch.get("pixel_values") or batch.get("images") or {}).items():
         found[_IMAGES + key] = frames
-    for key, is_missing in batch.get("camera_is_pad", {}).items():
-        found[f"{_IMAGES}{key}_padding_mask"] = ~is_missing
+    if missing := batch.get("camera_is_pad"):
+        found["camera_is_pad"] = {_IMAGES + key: is_pad for key, is_pad in missing.items()}
     return found
 
 
@@ -141,10 +140,10 @@ def _steps(key: str, window: list[int] | None, count: int) -> Any:
     return places[0] if window is None or (key.startswith(_IMAGES) and len(window) == 1) else places
 
 
-def _finished(steps: dict[str, Any], batch: Batch) -> Batch:
+def _finished(policy: Any, steps: dict[str, Any], batch: Batch) -> Batch:
     batch = _renamed(batch)
     for key, places in steps.items():
         batch[key] = batch[key][:, places]
         if (is_pad := batch.pop(f"{key}_is_pad", None)) is not None and isinstance(places, list):
             batch[f"{key}_is_pad"] = is_pad[:, places]
-    return batch
+    return with_masks(policy, batch)

@@ -31,6 +31,13 @@ class Served(NamedTuple):
     finish: Callable[[Batch], Batch]
 
 
+class Epoch(NamedTuple):
+    number: int
+    samples: Iterable[int]
+    opening: Iterable[int] = ()
+    """The samples that it began with, if `samples` are only its rest."""
+
+
 class InnerSteps(Dataset):
     """For a loader: a dataset's steps, but for some at the start and the end of each episode."""
 
@@ -69,21 +76,22 @@ class TrainerLoader(Loader):
         self._next = self._current = Cursor(epoch, taken * self.world_size)
         return self.steps(count)
 
-    def following(self, epochs: Iterable[tuple[int, Iterable[int]]]) -> Iterator[Batch]:
-        """This rank's batches of someone else's order, given as each epoch's number and samples."""
-        plan = (turns for epoch, order in epochs for turns in self._dealt(epoch, iter(order)))
+    def following(self, epochs: Iterable[Epoch]) -> Iterator[Batch]:
+        """This rank's batches of someone else's order."""
+        plan = (turns for epoch in epochs for turns in self._dealt(epoch))
         with contextlib.closing(self._run(plan)) as run:
             yield from (batch for _, batch in run)
 
-    def _dealt(self, epoch: int, order: Iterator[int]) -> Iterator[Turns]:
+    def _dealt(self, epoch: Epoch) -> Iterator[Turns]:
         """As Accelerate deals: a batch to each rank in turn, the last filled up from the first."""
-        size, world, first = self.batch_size, self.world_size, list[int]()
+        size, world, order = self.batch_size, self.world_size, iter(epoch.samples)
+        first = list(itertools.islice(epoch.opening, size * world))
         while samples := list(itertools.islice(order, size * world)):
             first = first or samples
             if world > 1:
                 samples += itertools.islice(itertools.cycle(first), size * world - len(samples))
             own = np.array(samples[self.rank * size :][:size], np.int64)
-            yield np.stack([own, np.full_like(own, epoch), own, own])
+            yield np.stack([own, np.full_like(own, epoch.number), own, own])
 
     def _as_output(self, batch: Batch) -> Batch:
         batch = self._finish(read_frames(batch))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import importlib
 import itertools
@@ -13,6 +14,7 @@ from unittest import mock
 
 from roboreel._integrations.lerobot.augmentation import Augmentation
 from roboreel._integrations.lerobot.feeding import (
+    Epoch,
     Feed,
     InnerSteps,
     Served,
@@ -73,8 +75,7 @@ def own_loaders(trainer: Any, loading: Loading, augmentation: Augmentation) -> I
             dataset.reader.dataset.seed = config.seed or 0
         if is_one and loading.shuffle is True:  # LeRobot's own order, as a stock run has it.
             sampler = theirs(config, dataset, None, step, ranks)[0].sampler
-            epochs = zip(itertools.count(sampler.state_dict()["epoch"]), itertools.repeat(sampler))
-            batches = loader(_served(dataset, (0, 0))).following(epochs)
+            batches = loader(_served(dataset, (0, 0))).following(epochs_of(sampler))
         else:
             batches = loader(
                 _served(dataset, dropped_steps(config.trainable_config)),
@@ -87,6 +88,14 @@ def own_loaders(trainer: Any, loading: Loading, augmentation: Augmentation) -> I
 
     with contextlib.ExitStack() as stack, mock.patch.object(trainer, "make_dataloaders", make):
         yield
+
+
+def epochs_of(sampler: Any) -> Iterator[Epoch]:
+    """Of LeRobot's sampler, from where it stands. Each pass over it is the next."""
+    state, rewound = sampler.state_dict(), copy.copy(sampler)
+    rewound.load_state_dict(state | {"start_index": 0})
+    yield Epoch(state["epoch"], sampler, rewound if state["start_index"] else ())
+    yield from (Epoch(number, sampler) for number in itertools.count(state["epoch"] + 1))
 
 
 def _loader(config: Any, ranks: Any, served: Served, **options: Any) -> TrainerLoader:
@@ -127,6 +136,6 @@ def _validation(config: Any, held_out: Any, loader: Callable[..., TrainerLoader]
     in_order = loader(served, shuffle=False)
 
     def batches() -> Iterator[Batch]:
-        return in_order.following([(0, samples.tolist())])
+        return in_order.following([Epoch(0, samples.tolist())])
 
     return Feed(batches)

@@ -48,7 +48,9 @@ class Member(Settings):
 
     def found(self, config: str) -> Member:
         """With paths that hold from any folder."""
-        path = self.path or find_dataset(str(self.repo_id), None, self.revision)
+        numbers = [each for each in self.episodes or () if isinstance(each, int) and each >= 0]
+        chosen = numbers if numbers == self.episodes else None
+        path = self.path or find_dataset(str(self.repo_id), None, self.revision, episodes=chosen)
         return self.model_copy(
             update={
                 "path": absolute_beside(config, path),

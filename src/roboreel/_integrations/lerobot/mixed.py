@@ -117,8 +117,6 @@ class MixedData:
 
     def _finish(self, windows: dict[str, list[int]], batch: Batch) -> Batch:
         batch = dict(batch)
-        for key, is_missing in batch.pop("camera_is_pad", {}).items():
-            batch[f"{key}_padding_mask"] = ~is_missing  # As SmolVLA reads it: true if it is there.
         for key, feature in self.features.items():
             if feature.is_camera and len(windows.get(key, ())) == 1:
                 batch[key] = batch[key][:, 0]
@@ -134,7 +132,7 @@ class MixedData:
             if key in windows:
                 fill, is_pad = fill[..., None, :], is_pad[:, None]
             batch[key] = np.where(is_pad, fill, batch[key]).astype(batch[key].dtype)
-        return batch
+        return policies.with_masks(self._config.policy, batch)
 
     def _episodes(self, key: str, source: Source, fill: Any = np.nan) -> Iterator[Array]:
         """Each episode's column in the mixture's layout."""

@@ -100,6 +100,8 @@ def _hint(said: str, settings: list[str]) -> str:
     if unknown := re.match(r"unrecognized arguments: --(\w+)", said):
         if unknown[1] in McapMapping.model_fields:
             return f"Indent {unknown[1]} under mcap."
+        if unknown[1] == "wandb" and "trackio" in settings:
+            return "This LeRobot logs with trackio. Remove the wandb section, or pass -e wandb."
         if unknown[1] not in settings:
             return suggest(unknown[1], settings)
         return '"roboreel train -h" lists them.'

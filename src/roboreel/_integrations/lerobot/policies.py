@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from roboreel._core.arrays import Array
 from roboreel._core.errors import UsageError
+from roboreel._core.feature import Feature
 from roboreel._core.notices import warn
 from roboreel._formats.messages.mapping import ACTION, STATE
 from roboreel._integrations.lerobot.recipe import Loading
 from roboreel._media.resize import ResizeMode
+from roboreel._sampling.batches import Batch
 from roboreel._source.source import Source
 from roboreel._statistics.summary import Statistics
 
 _NEED_STATE = {"act", "diffusion", "groot", "pi0", "pi05", "pi0_fast", "smolvla", "tdmpc", "vqbet"}
 _NEED_SIGHT, _ENVIRONMENT = {"act", "diffusion"}, "observation.environment_state"
 _NEED_TASK = {"groot", "pi0", "pi05", "pi0_fast", "smolvla", "wall_x", "xvla"}
+_WIDTH_LIMITS = {
+    ACTION: ("max_action_dim", {"pi0", "pi05", "smolvla"}),
+    STATE: ("max_state_dim", {"pi0", "smolvla"}),
+}
 _TEXT_SETTINGS = ("tokenizer_max_length", "tokenizer_name", "text_tokenizer_name", "vlm_model_name")
 _OWN_RESIZING: dict[str, tuple[str, ResizeMode]] = {
     "diffusion": ("resize_shape", "stretch"),
@@ -40,7 +46,20 @@ _CENTRES = {
 
 
 def require_inputs(policy: Any, source: Source, renamed: dict[str, str], *, is_mcap: bool) -> None:
-    keys = {renamed.get(key, key) for key in source.features}
+    require_features(policy, source.features, source.name, renamed, is_mcap=is_mcap)
+    if policy.type in _NEED_TASK or any(hasattr(policy, name) for name in _TEXT_SETTINGS):
+        _require_tasks(policy.type, source, is_mcap=is_mcap)
+
+
+def require_features(
+    policy: Any,
+    features: Mapping[str, Feature],
+    name: str,
+    renamed: dict[str, str],
+    *,
+    is_mcap: bool = False,
+) -> None:
+    keys = {renamed.get(key, key): feature for key, feature in features.items()}
     for key, setting, is_needed in (
         (ACTION, "actions", True),
         (STATE, "states", policy.type in _NEED_STATE),
@@ -52,16 +71,31 @@ def require_inputs(policy: Any, source: Source, renamed: dict[str, str], *, is_m
                 else f"It has {', '.join(sorted(keys))}."
             )
             raise UsageError(
-                f"The {policy.type} policy needs {key}, which {source.name} does not give. {remedy}"
+                f"The {policy.type} policy needs {key}, which {name} does not give. {remedy}"
             )
-    if policy.type in _NEED_SIGHT and not source.camera_keys and _ENVIRONMENT not in keys:
+    has_camera = any(feature.is_camera for feature in features.values())
+    if policy.type in _NEED_SIGHT and not has_camera and _ENVIRONMENT not in keys:
         remedy = " List one under mcap.images." if is_mcap else ""
         raise UsageError(
-            f"The {policy.type} policy needs a camera or {_ENVIRONMENT}, but {source.name} gives"
+            f"The {policy.type} policy needs a camera or {_ENVIRONMENT}, but {name} gives"
             f" neither.{remedy}"
         )
-    if policy.type in _NEED_TASK or any(hasattr(policy, name) for name in _TEXT_SETTINGS):
-        _require_tasks(policy.type, source, is_mcap=is_mcap)
+    for key, (setting, kinds) in _WIDTH_LIMITS.items():
+        if policy.type in kinds and (width := keys[key].shape[-1]) > getattr(policy, setting):
+            raise UsageError(
+                f"{key} of {name} has {width} values, but policy.{setting} is"
+                f" {getattr(policy, setting)}. Raise it, or leave some of them out."
+            )
+
+
+def with_masks(policy: Any, batch: Batch) -> Batch:
+    """A mixed batch's masks, in the form that this policy can take."""
+    if policy.type == "smolvla":  # Several others take any key that begins like a camera's for one.
+        missing = batch.get("camera_is_pad", {})
+        return batch | {f"{key}_padding_mask": ~is_pad for key, is_pad in missing.items()}
+    if policy.type == "flux3":  # It skips a sample if any of its masks is set.
+        return {key: values for key, values in batch.items() if not key.endswith("_dim_is_pad")}
+    return batch
 
 
 def _require_tasks(policy: str, source: Source, *, is_mcap: bool) -> None:

@@ -22,17 +22,28 @@ Bars = Callable[[str], contextlib.AbstractContextManager[Progress]]
 Named = dict[str, list[int | str]]
 
 
+def has_sample_weights(config: Any) -> bool:
+    """Whether they come from scores, which name each row of the whole, unedited dataset."""
+    return getattr(getattr(config, "sample_weighting", None), "type", None) == "rabc"
+
+
 def prepare_one(
     config: Any, recipe: Recipe, named: Named, augmentation: Augmentation, bars: Bars
 ) -> None:
     settings, policy = config.dataset, config.policy
     episodes = named.get("episodes", settings.episodes)
     exclude = named.get("exclude_episodes", getattr(settings, "exclude_episodes", None))
+    if recipe.loading.edits and has_sample_weights(config):
+        raise UsageError(
+            "sample_weighting reads scores of the unedited rows, so it cannot be used with edits."
+            " Convert the edited dataset, and score that."
+        )
     if recipe.loading.edits and recipe.before_edits is None:
         recipe = recipe.model_copy(update={"before_edits": (episodes, exclude)})
         episodes = exclude = None
     with bars("Indexing") as progress:
         source = recipe.open(episodes, exclude=exclude, progress=progress)
+        listed = recipe.open(None, progress=progress) if has_sample_weights(config) else None
     if not source.num_frames:
         raise UsageError(f"The chosen episodes of {source.name} have no frames.")
     relative, is_mcap = None, recipe.mcap is not None
@@ -46,9 +57,10 @@ def prepare_one(
     is_supplied = policies.is_given_imagenet_statistics(config)
     measured = [key for key in source.camera_keys if not is_supplied or source.features[key].unit]
     with bars("Measuring") as progress:
-        settings.root = str(write_meta_folder(recipe, source, measured, relative, progress))
+        settings.root = str(write_meta_folder(recipe, source, measured, relative, progress, listed))
     settings.repo_id = re.sub(r"[^\w./-]+", "_", settings.repo_id).strip("_")
-    if source.episode_indices[-1] >= len(source.episodes) or settings.episodes is not None or named:
+    is_part = source.episode_indices[-1] >= len(source.episodes) or (listed is not None and exclude)
+    if is_part or settings.episodes is not None or named:
         settings.episodes = source.episode_indices.tolist()
     if getattr(settings, "exclude_episodes", None):
         settings.exclude_episodes = None
@@ -63,6 +75,8 @@ def prepare_several(
     with bars("Indexing") as progress:
         if recipe.loading.config:
             data = ConfiguredData(recipe.loading, config, progress)
+            name = recipe.loading.config
+            policies.require_features(config.policy, data.features, name, config.rename_map)
         else:
             data = _mixed(config, recipe, augmentation, progress)
     with bars("Measuring") as progress:
@@ -104,7 +118,6 @@ def _refuse_settings_of_one_dataset(config: Any, *, is_configured: bool) -> None
             getattr(config.policy, "use_relative_actions", False),
             "action_state_transforms",
         ),
-        ("dataset.eval_split", config.dataset.eval_split, "val_set_proportion"),
         ("dataset.image_transforms", config.dataset.image_transforms.enable, "train_transforms"),
     ):
         if is_configured and is_set:

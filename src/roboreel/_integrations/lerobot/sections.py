@@ -8,11 +8,13 @@ import os
 from typing import Any
 
 from roboreel._core.errors import UsageError
+from roboreel._core.notices import warn
 from roboreel._formats.messages.mapping import McapMapping
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.augmentation import built
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._integrations.lerobot.members import absolute_beside, check_members
+from roboreel._integrations.lerobot.meta_folder import is_meta_folder
 from roboreel._integrations.lerobot.recipe import RECIPE_PATH, Loading, Recipe
 from roboreel._source.edits import parse_edits
 from roboreel._storage.files import Folder, is_url
@@ -64,6 +66,13 @@ def _check_data(loading: Loading, arguments: Arguments) -> None:
         if given.get(name) and odd:
             place = "a dataset's entry" if name == "datasets" else "that config"
             raise UsageError(f"{where}.{name} cannot be used with {odd[0]}. Set that in {place}.")
+    if loading.config and parse_value(arguments.flags.get("dataset.eval_split") or "0"):
+        raise UsageError(
+            f"dataset.eval_split cannot be used with {where}.config. Set val_set_proportion there."
+        )
+    root = arguments.flags.get("dataset.root")
+    if not loading.is_one_source and root not in (None, "null") and not is_meta_folder(root):
+        warn(f"dataset.root is not read, since {where} names the data.")
 
 
 _OF_ONE_DATASET = ("dataset.episodes", "dataset.exclude_episodes", "dataset.subfolder")
@@ -91,8 +100,11 @@ def check_sections(arguments: Arguments) -> None:
         McapMapping.parse(arguments.sections["mcap"], arguments.where("mcap"))
 
 
-def make_recipe(arguments: Arguments, dataset: Any) -> Recipe:
-    """From the sections, and LeRobot's `dataset` settings: those of a checkpoint if it resumes."""
+def make_recipe(arguments: Arguments, dataset: Any, *, is_weighted: bool = False) -> Recipe:
+    """From the sections, and LeRobot's `dataset` settings: those of a checkpoint if it resumes.
+
+    Of a dataset on the Hub the chosen episodes are fetched, or all if it `is_weighted` by scores.
+    """
     mcap, loading = (arguments.sections.get(name) for name in ("mcap", "roboreel"))
     settings = _with_paths_found(
         Loading.parse(loading or {}, arguments.where("roboreel")), arguments.config or ""
@@ -104,6 +116,13 @@ def make_recipe(arguments: Arguments, dataset: Any) -> Recipe:
             stored | ({"mcap": stored["mcap"] | mcap} if mcap and stored["mcap"] else {}),
             arguments.where("roboreel"),
         )
+    if is_meta_folder(root):
+        if arguments.config is None and not arguments.sections:
+            raise UsageError(
+                f"{root} is gone, and it said where this checkpoint's data is. Give the run's"
+                " config as well, with -c."
+            )
+        root = dataset.root = None
 
     recipe = functools.partial(
         Recipe, loading=settings, storage_options=getattr(dataset, "storage_options", None)
@@ -112,7 +131,8 @@ def make_recipe(arguments: Arguments, dataset: Any) -> Recipe:
         return recipe(paths=[])
     names = _listed(dataset.repo_id)
     if mcap is None:
-        return recipe(paths=[_absolute(_find(name, dataset)) for name in names])
+        chosen = None if is_weighted or len(names) > 1 else getattr(dataset, "episodes", None)
+        return recipe(paths=[_absolute(_find(name, dataset, chosen)) for name in names])
     mapping = McapMapping.parse(mcap, arguments.where("mcap"))
     roots = (
         _listed(mapping.data_root)
@@ -143,14 +163,17 @@ def _subfolder(dataset: Any) -> list[str]:
     return [dataset.subfolder] if getattr(dataset, "subfolder", None) else []
 
 
-def _find(name: str, dataset: Any) -> str:
+def _find(name: str, dataset: Any, episodes: list[int] | None) -> str:
     """A local folder is taken as it is, so that opening it can say what it lacks."""
     root, inner = dataset.root, _subfolder(dataset)
+    if root is None and getattr(dataset, "repo_type", None) == "bucket":
+        root = f"hf://buckets/{name}"
     if root and "://" not in root:
         for parts in ([name, *inner], *([inner] if inner else [])):
             if os.path.exists(local := os.path.expanduser(os.path.join(root, *parts))):
                 return local
-    return find_dataset(name, root, dataset.revision, subfolder=next(iter(inner), None))
+    subfolder = next(iter(inner), None)
+    return find_dataset(name, root, dataset.revision, episodes=episodes, subfolder=subfolder)
 
 
 def _listed(given: Any) -> list[str]:

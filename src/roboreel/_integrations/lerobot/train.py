@@ -16,9 +16,9 @@ from roboreel._core.errors import UsageError
 from roboreel._integrations.lerobot import hooks
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.augmentation import Augmentation, choose_augmentation
-from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT
+from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, warn_if_changed
 from roboreel._integrations.lerobot.parsing import as_usage_error, keep_local, parse_config
-from roboreel._integrations.lerobot.preparing import Bars, prepare_one, prepare_several
+from roboreel._integrations.lerobot.preparing import Bars, has_sample_weights, prepare_one, prepare_several
 from roboreel._integrations.lerobot.recipe import Loading
 from roboreel._integrations.lerobot.sections import check_sections, make_recipe, require_policy
 
@@ -59,8 +59,12 @@ def train(arguments: Arguments, bars: Bars) -> None:
 def _train_on_our_data(trainer: Any, arguments: Arguments, bars: Bars, *, is_legacy: bool) -> None:
     named = arguments.take_named_episodes()
     config = parse_config(trainer, arguments)
-    recipe = make_recipe(arguments, settings := config.dataset)
+    _require_local(config)
+    earlier = (settings := config.dataset).root
+    recipe = make_recipe(arguments, settings, is_weighted=has_sample_weights(config))
     _require_support(loading := recipe.loading, is_legacy=is_legacy)
+    if loading.config and config.eval_steps > 0:
+        settings.eval_split = 0.5  # LeRobot insists on a share. The config's own split is used.
     with as_usage_error(type(config)):
         (checked := copy.deepcopy(config)).validate()  # Loads the config of a pretrained policy.
     checked.dataset = settings
@@ -83,10 +87,22 @@ def _train_on_our_data(trainer: Any, arguments: Arguments, bars: Bars, *, is_leg
         else:
             data = prepare_several(checked, recipe, augmentation, bars)
             stack.enter_context(hooks.own_datasets(trainer, data))
+        if config.resume:
+            warn_if_changed(earlier, settings.root)
         if not augmentation.is_lerobots:
             stack.enter_context(hooks.own_loaders(trainer, loading, augmentation))
-        settings.subfolder = settings.storage_options = None  # The recipe has them now.
+        settings.subfolder = settings.storage_options = None  # The recipe has these now.
+        settings.repo_type = "dataset"
         trainer.train(config)
+
+
+def _require_local(config: Any) -> None:
+    """For a remote job, LeRobot would upload our meta folder as the dataset."""
+    if (job := getattr(config, "job", None)) is not None and job.is_remote:
+        raise UsageError(
+            f"job.target={job.target} runs LeRobot elsewhere, without roboreel. Convert the data"
+            " and pass --ori, or leave job.target out."
+        )
 
 
 def _require_support(loading: Loading, *, is_legacy: bool) -> None:
