@@ -5,17 +5,21 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
 import yaml
 
 import roboreel
 from roboreel import RoboreelError, RoboreelWarning
+from roboreel._integrations.lerobot.layout import mixed_features
+from roboreel._sampling.workers import Workers
 from tests.fixtures.lerobot import FRONT, build, set_info
 from tests.fixtures.mcap import AIRBOT, ENV_CAMERA, airbot_folder
 from tests.fixtures.training import run_training, write_config
 
 STATE, WRIST = "observation.state", "observation.images.wrist"
+LANGUAGE = "language_persistent"
 
 
 @pytest.fixture
@@ -65,7 +69,7 @@ def two_robots(folder):
     ]
 
 
-def test_a_mixture_is_sampled_padded_measured_and_resumed(tmp_path, mix, raw_batches):
+def test_a_mixture_is_sampled_padded_measured_and_resumed(tmp_path, mix, raw_batches, monkeypatch):
     jitter = [{"_target_": "ColorJitter", "brightness": 0.5}]
     section = {"datasets": two_robots(tmp_path), "fps": 10, "image_transforms": jitter}
     settings = {"roboreel": section, "steps": 12, "save_checkpoint": True, "save_freq": 7}
@@ -96,7 +100,11 @@ def test_a_mixture_is_sampled_padded_measured_and_resumed(tmp_path, mix, raw_bat
     }.items():
         np.testing.assert_allclose(found[name], [*measure(sampled), *measure(large[:, 3:])], 1e-5)
 
-    resumed = mix(f"--config_path={saved_config(tmp_path, 7)}", "--resume=true", **settings)
+    resume = f"--config_path={saved_config(tmp_path, 7)}", "--resume=true"
+    started, run = [], Workers.running
+    monkeypatch.setattr(Workers, "running", lambda *given: started.append(given[1]) or run(*given))
+    resumed = mix(*resume, "--roboreel.processes=2", **settings)
+    assert started == [2]
     for (again, loss), (first, first_loss) in zip(resumed, steps[7:], strict=True):
         assert loss == pytest.approx(first_loss, rel=1e-4)
         for key in ("action", FRONT, WRIST):
@@ -140,13 +148,33 @@ def test_joints_are_matched_by_name(tmp_path, mix, raw_batches):
     for name in ("abc", "cab"):
         feature = {"dtype": "float32", "shape": [3], "names": list(name)}
         set_info(build(tmp_path / name, [4]), {"action": feature, STATE: feature})
-    mix(roboreel={"datasets": ["abc", "cab"]}, steps=2)
+    build(tmp_path / "wider", [4], width=5)
+    mix(roboreel={"datasets": ["abc", "cab", "wider"]})
     states, own = (
         column(roboreel.open(tmp_path / "cab"), STATE),
         joined(raw_batches, "dataset_index"),
     )
     rows = joined(raw_batches, "index")[own == 1]
-    np.testing.assert_array_equal(joined(raw_batches, STATE)[own == 1], states[rows][:, [1, 2, 0]])
+    np.testing.assert_array_equal(
+        joined(raw_batches, STATE)[own == 1, :3], states[rows][:, [1, 2, 0]]
+    )
+
+
+def test_language_columns_reach_the_policy_if_all_datasets_have_them(tmp_path, mix, raw_batches):
+    def said(name):
+        return [{"role": "assistant", "content": name, "style": "subtask", "timestamp": 0.0}]
+
+    for name in ("first", "second"):
+        root = build(tmp_path / name, [2])
+        (path,) = root.glob("data/*/*.parquet")
+        pq.write_table(pq.read_table(path).append_column(LANGUAGE, [[said(name)] * 2]), path)
+        set_info(root, {LANGUAGE: {"dtype": "language", "shape": [1], "names": None}})
+    mix(roboreel={"datasets": ["first", "second"]}, steps=1)
+    (batch,) = raw_batches
+    assert batch[LANGUAGE] == [said(("first", "second")[own]) for own in batch["dataset_index"]]
+    sources = [roboreel.open(root), roboreel.open(build(tmp_path / "plain", [2]))]
+    with pytest.warns(RoboreelWarning, match=f"Not all datasets have {LANGUAGE}"):
+        assert LANGUAGE not in mixed_features(sources, None)
 
 
 def shape_meta(folder, processor):
@@ -211,10 +239,7 @@ def test_a_subfolder_and_its_side_files_reach_the_trainer(tmp_path, dataset_for)
     ("flags", "is_uploaded"),
     [((), False), (("--policy.repo_id=me/act", "--trackio.space_id=me/logs"), True)],
 )
-def test_nothing_is_uploaded_unless_a_place_is_named(
-    tmp_path, dataset_for, monkeypatch, flags, is_uploaded
-):
-    monkeypatch.setattr("lerobot.scripts.lerobot_train.make_trackio_logger", lambda _: None)
+def test_nothing_is_uploaded_unless_a_place_is_named(tmp_path, dataset_for, flags, is_uploaded):
     build(tmp_path / "data")
     config, _ = dataset_for(*flags, policy={"type": "act", "device": "cpu"})
     assert config.policy.push_to_hub == config.trackio.push_to_hub == is_uploaded

@@ -90,8 +90,10 @@ def test_pi05_trains_on_relative_targets_within_about_one(tmp_path, monkeypatch,
         "relative_exclude_joints": [],
     }
     section = {"datasets": wandering_robots(tmp_path), "image_size": 28}
+    section["datasets"][0]["mcap"]["images"].append("/wrist")
     config = write_config(tmp_path, policy=policy, roboreel=section, batch_size=20, steps=6)
-    targets = check_steps(run_training(monkeypatch, "-c", config), tokenizer)
+    with pytest.warns(roboreel.RoboreelWarning, match="wrist black .* Give it black frames"):
+        targets = check_steps(run_training(monkeypatch, "-c", config), tokenizer)
     np.testing.assert_allclose(
         np.quantile(targets[:, :3], [0.01, 0.99], axis=0).T, [[-1, 1]] * 3, 0.1
     )

@@ -16,7 +16,7 @@ from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.messages.mapping import ACTION, STATE
-from roboreel._integrations.lerobot.feeding import Served
+from roboreel._integrations.lerobot.feeding import Served, dropped_steps
 from roboreel._integrations.lerobot.policies import with_masks
 from roboreel._integrations.lerobot.recipe import Loading
 from roboreel._integrations.lerobot.shares import imagenet_statistics, weighted_statistics
@@ -69,6 +69,11 @@ class ConfiguredData:
             key: _steps(key, windows.get(key), example[key].shape[1])
             for key in self.features.keys() & example.keys() - STANDARD_FEATURES.keys()
         }
+        if any(dropped_steps(config.policy)):
+            warn(
+                "policy.drop_n_first_frames and drop_n_last_frames have no effect with"
+                " roboreel.config, which says itself which steps are samples. Set them to 0."
+            )
         finish = functools.partial(_finished, config.policy, steps)
         self._save_processors(Path(config.output_dir))
         held_out = Served(self._open("val"), finish) if config.eval_steps > 0 else None

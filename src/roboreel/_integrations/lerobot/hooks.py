@@ -75,13 +75,15 @@ def own_loaders(trainer: Any, loading: Loading, augmentation: Augmentation) -> I
             dataset.reader.dataset.seed = config.seed or 0
         if is_one and loading.shuffle is True:  # LeRobot's own order, as a stock run has it.
             sampler = theirs(config, dataset, None, step, ranks)[0].sampler
-            batches = loader(_served(dataset, (0, 0))).following(epochs_of(sampler))
+            following = loader(_served(dataset, (0, 0)), processes=loading.processes).following
+            batches = following(epochs_of(sampler))
         else:
             batches = loader(
                 _served(dataset, dropped_steps(config.trainable_config)),
                 shuffle=loading.shuffle,
                 shuffle_window=loading.shuffle_window,
                 echo=loading.echo,
+                processes=loading.processes,
             ).after(_delivered(trainer, config, step, ranks), max(0, config.steps - step))
         stack.callback(batches.close)  # type: ignore[attr-defined]
         return Feed(lambda: batches), _validation(config, held_out, loader)

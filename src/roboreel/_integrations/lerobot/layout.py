@@ -15,18 +15,23 @@ log = logging.getLogger("roboreel")
 
 
 def mixed_features(sources: Sequence[Source], size: tuple[int, int] | None) -> dict[str, Feature]:
-    """Every camera, and the numbers that all have, each as the first of its widest has it."""
+    """Every camera, and the numbers and language that all have, as the first widest has each."""
     features, left_out = dict(STANDARD_FEATURES), []
     for key in dict.fromkeys(key for source in sources for key in source.features):
         owners = [source for source in sources if key in source.features]
         if any(source.features[key].is_camera for source in owners):
             features[key] = _camera(key, owners, size)
+        elif [s.features[key].dtype for s in owners] == ["language"] * len(sources):
+            features[key] = owners[0].features[key]
         elif len(owners) < len(sources) or not all(s.features[key].is_numeric for s in owners):
             left_out.append(key)
         elif key not in features:
             features[key] = _widest(key, owners)
     if left_out:
         log.info("Left out, since not all datasets have them as numbers: %s.", ", ".join(left_out))
+    for key in left_out:
+        if any(key in s.features and s.features[key].dtype == "language" for s in sources):
+            warn(f"Not all datasets have {key}, so no language recipe gets it from any of them.")
     cameras = [set(source.camera_keys) for source in sources]
     if any(cameras) and not set.intersection(*cameras):
         warn(
@@ -36,13 +41,15 @@ def mixed_features(sources: Sequence[Source], size: tuple[int, int] | None) -> d
     return features
 
 
-def order_by_name(own: Feature, shared: Feature) -> list[int] | None:
-    """Where `own` has each of `shared`'s dimensions, if it has the same ones in another order."""
-    names, wanted = flat_names(own.names), flat_names(shared.names)
-    is_whole = own.shape == shared.shape == (len(set(names)),)
-    if is_whole and names != wanted and sorted(names) == sorted(wanted):
-        return [names.index(name) for name in wanted]
-    return None
+def order_by_name(key: str, source: Source, sources: Sequence[Source]) -> list[int] | None:
+    """Where `source` has each dimension of the first with the same names, if that differs."""
+    own = source.features[key]
+    if own.shape != (len(set(names := flat_names(own.names))),):
+        return None
+    alike = (each.features[key] for each in sources if key in each.features)
+    listed = (flat_names(feature.names) for feature in alike if feature.shape == own.shape)
+    wanted = next((other for other in listed if sorted(other) == sorted(names)), names)
+    return None if wanted == names else [names.index(name) for name in wanted]
 
 
 def _widest(key: str, owners: Sequence[Source]) -> Feature:

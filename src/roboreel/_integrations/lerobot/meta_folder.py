@@ -20,7 +20,6 @@ import pyarrow.parquet as pq
 
 from roboreel._core.arrays import Ints, starts_of
 from roboreel._core.feature import Feature, flat_names
-from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.features import depth_flags
 from roboreel._formats.lerobot.info import INFO_PATH
@@ -35,9 +34,7 @@ from roboreel._source.source import Source
 from roboreel._statistics.api import statistics
 from roboreel._statistics.summary import Statistics
 from roboreel._storage.cache_home import digest
-from roboreel._storage.documents import read_json
 from roboreel._storage.durable import writing
-from roboreel._storage.files import File
 from roboreel._tools.relative_actions import RelativeActions
 
 STORAGE_FORMAT = "roboreel"
@@ -70,23 +67,6 @@ def write_meta_folder(
     ]
     episodes = episode_columns(source if listed is None else listed)
     return store(recipe, source.fps, features, found, episodes, tasks, _side_files(recipe, source))
-
-
-def is_meta_folder(root: str | None) -> bool:
-    """By its path, which may be that of another machine."""
-    return Path(root or "").parts[-3:-1] == ("roboreel", "lerobot")
-
-
-def warn_if_changed(earlier: str | None, now: str) -> None:
-    """Of a checkpoint's meta folder, and that of the run that resumes it."""
-    if not is_meta_folder(earlier) or not Path(f"{earlier}/{INFO_PATH}").exists():
-        return
-    before, after = (read_json(File.at(f"{r}/{INFO_PATH}"))["total_frames"] for r in (earlier, now))
-    if before != after:
-        warn(
-            f"The data had {before:,} frames at the checkpoint and has {after:,} now, so the order"
-            " of samples changes. The policy keeps the checkpoint's statistics."
-        )
 
 
 def _side_files(recipe: Recipe, source: Source) -> dict[str, bytes]:
@@ -175,4 +155,7 @@ def _columns(tasks: list[list[str]], lengths: Ints) -> dict[str, list[Any]]:
 
 
 def _declared(feature: Feature) -> Feature:
-    return dataclasses.replace(feature, info=depth_flags(feature)) if feature.is_camera else feature
+    if not feature.is_camera:
+        return feature
+    axes = ["height", "width", "channels"]  # LeRobot finds the channels by their name.
+    return dataclasses.replace(feature, names=axes, info=depth_flags(feature))

@@ -73,6 +73,8 @@ class MixedData:
             if (feature := self.features[key]).is_camera:
                 found[key] = self._pixels(key)
                 continue
+            if not feature.is_numeric:
+                continue
             read = self._targets if key == last else functools.partial(self._episodes, key)
             blocks = list(map(read, self.sources))
             found[key] = weighted_statistics(blocks, self._shares, feature.shape)
@@ -112,7 +114,7 @@ class MixedData:
 
     def _orders(self, source: Source) -> dict[str, list[int]]:
         shared = [key for key in self.features if key in source.features]
-        found = {key: order_by_name(source.features[key], self.features[key]) for key in shared}
+        found = {key: order_by_name(key, source, self.sources) for key in shared}
         return {key: order for key, order in found.items() if order}
 
     def _finish(self, windows: dict[str, list[int]], batch: Batch) -> Batch:

@@ -20,6 +20,7 @@ from roboreel._statistics.summary import Statistics
 
 _NEED_STATE = {"act", "diffusion", "groot", "pi0", "pi05", "pi0_fast", "smolvla", "tdmpc", "vqbet"}
 _NEED_SIGHT, _ENVIRONMENT = {"act", "diffusion"}, "observation.environment_state"
+_SMALL = ("act", "diffusion", "tdmpc", "vqbet")
 _NEED_TASK = {"groot", "pi0", "pi05", "pi0_fast", "smolvla", "wall_x", "xvla"}
 _WIDTH_LIMITS = {
     ACTION: ("max_action_dim", {"pi0", "pi05", "smolvla"}),
@@ -98,6 +99,17 @@ def with_masks(policy: Any, batch: Batch) -> Batch:
     return batch
 
 
+def warn_of_missing_cameras(policy: Any, sources: Sequence[Source]) -> None:
+    """SmolVLA reads our mask, and the small policies stop if a robot lacks a camera."""
+    cameras = [set(source.camera_keys) for source in sources]
+    missing = sorted(set.union(*cameras) - set.intersection(*cameras))
+    if missing and policy.type not in ("smolvla", *_SMALL):
+        warn(
+            f"Training sees {', '.join(missing)} black where a dataset lacks it, but a deployed"
+            f" {policy.type} policy may mask a camera that it is not given. Give it black frames."
+        )
+
+
 def _require_tasks(policy: str, source: Source, *, is_mcap: bool) -> None:
     if not (blank := {index for index, text in source.tasks.items() if not text.strip()}):
         return
@@ -143,7 +155,7 @@ def _difference(
 ) -> str | None:
     """What the policy does to a full frame, if that is not what we do."""
     if (own := _own_resizing(policy)) is None:
-        is_known = policy.type in (*_OWN_RESIZING, "act", "tdmpc", "vqbet")
+        is_known = policy.type in (*_OWN_RESIZING, *_SMALL)
         return f"{'does' if is_known else 'may'} not resize them that way"
     if own != (size, mode):
         return f"resizes them to {own[0]} by {own[1]}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from roboreel._core.errors import UsageError
 from roboreel._core.progress import Progress
 from roboreel._integrations.lerobot import policies
 from roboreel._integrations.lerobot.augmentation import Augmentation
+from roboreel._integrations.lerobot.checkpoints import plain_name
 from roboreel._integrations.lerobot.configured import ConfiguredData
 from roboreel._integrations.lerobot.members import open_members
 from roboreel._integrations.lerobot.meta_folder import episodes_end_to_end, store, write_meta_folder
@@ -58,7 +58,7 @@ def prepare_one(
     measured = [key for key in source.camera_keys if not is_supplied or source.features[key].unit]
     with bars("Measuring") as progress:
         settings.root = str(write_meta_folder(recipe, source, measured, relative, progress, listed))
-    settings.repo_id = re.sub(r"[^\w./-]+", "_", settings.repo_id).strip("_")
+    settings.repo_id = plain_name(settings.repo_id)
     is_part = source.episode_indices[-1] >= len(source.episodes) or (listed is not None and exclude)
     if is_part or settings.episodes is not None or named:
         settings.episodes = source.episode_indices.tolist()
@@ -102,6 +102,7 @@ def _mixed(
     )
     for source in sources:
         policies.require_inputs(config.policy, source, config.rename_map, is_mcap=False)
+    policies.warn_of_missing_cameras(config.policy, sources)
     loading = policies.follow_resizing(config.policy, loading, *sources)
     recipe = recipe.model_copy(update={"loading": loading})
     augmentation.check(sources, recipe.dataset_options())

@@ -38,6 +38,7 @@ class Loading(Settings):
     shuffle: Literal[True, "rolling"] = True
     shuffle_window: Annotated[int, Field(gt=0)] | None = None
     echo: Annotated[int, Field(gt=0)] = 1
+    processes: Annotated[int, Field(ge=0)] = 0
     image_transforms: list[Any] | dict[str, list[Any]] | None = None
     datasets: list[Member] | None = None
     fps: Annotated[float, Field(gt=0)] | None = None

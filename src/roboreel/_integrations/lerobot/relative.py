@@ -81,13 +81,11 @@ def mixed_relative_actions(
     masks = [each.mask for each in found if each]
     mask = next(own for own in masks if len(own) == action.shape[0])
     for source, own in zip(sources, masks, strict=True):
-        order = order_by_name(source.features[first.action], action)
-        if (order is None) != (
-            order_by_name(source.features[first.state], features[first.state]) is None
-        ):
+        order = order_by_name(first.action, source, sources)
+        if (order is None) != (order_by_name(first.state, source, sources) is None):
             raise UsageError(
-                f"{source.name} has its joints in another order than {action.names}, but only its"
-                " action or its state can be matched by name. Reorder both with with_feature."
+                f"{source.name} has its joints in another order than an earlier dataset, but only"
+                " its action or its state can be matched by name. Reorder both with with_feature."
             )
         if odd := [
             at for at, place in enumerate(order or range(len(own))) if own[place] != mask[at]

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 from typing import Any
 
 from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn
+from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.messages.mapping import McapMapping
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.augmentation import built
+from roboreel._integrations.lerobot.checkpoints import (
+    has_recipe,
+    is_meta_folder,
+    names_other_data,
+    saved_dataset,
+)
 from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._integrations.lerobot.members import absolute_beside, check_members
-from roboreel._integrations.lerobot.meta_folder import is_meta_folder
-from roboreel._integrations.lerobot.recipe import RECIPE_PATH, Loading, Recipe
+from roboreel._integrations.lerobot.recipe import Loading, Recipe
 from roboreel._source.edits import parse_edits
 from roboreel._storage.files import Folder, is_url
 from roboreel._storage.yaml import parse_value
@@ -93,7 +98,7 @@ def check_sections(arguments: Arguments) -> None:
     parse_edits(loading.edits, arguments.where("edits"))
     _check_data(loading, arguments)
     # Beside a checkpoint or its meta folder, the section may be a few overrides.
-    is_whole = "config_path" not in arguments.flags and not _has_recipe(
+    is_whole = "config_path" not in arguments.flags and not has_recipe(
         arguments.flags.get("dataset.root")
     )
     if is_whole and "mcap" in arguments.sections:
@@ -109,35 +114,57 @@ def make_recipe(arguments: Arguments, dataset: Any, *, is_weighted: bool = False
     settings = _with_paths_found(
         Loading.parse(loading or {}, arguments.where("roboreel")), arguments.config or ""
     )
-    if (root := dataset.root) is not None and _has_recipe(root):
-        stored = json.loads(Recipe.stored_in(root).model_dump_json())
-        stored["loading"] |= settings.model_dump(include=set(loading or ()))
-        return Recipe.parse(
-            stored | ({"mcap": stored["mcap"] | mcap} if mcap and stored["mcap"] else {}),
-            arguments.where("roboreel"),
-        )
+    options = getattr(dataset, "storage_options", None)
+    if names_other_data(arguments, dataset):
+        dataset.root = None
+    if has_recipe(root := dataset.root):
+        stored = _overridden(Recipe.stored_in(root), settings, arguments)
+        return stored.model_copy(update={"storage_options": options or stored.storage_options})
     if is_meta_folder(root):
         if arguments.config is None and not arguments.sections:
             raise UsageError(
                 f"{root} is gone, and it said where this checkpoint's data is. Give the run's"
                 " config as well, with -c."
             )
-        root = dataset.root = None
+        dataset.root = None
 
-    recipe = functools.partial(
-        Recipe, loading=settings, storage_options=getattr(dataset, "storage_options", None)
-    )
-    if not settings.is_one_source:
-        return recipe(paths=[])
+    recipe = Recipe(paths=[], loading=settings, storage_options=options)
+    if arguments.config is None and has_recipe(earlier := saved_dataset(arguments).get("root")):
+        recipe = _moved(_overridden(Recipe.stored_in(str(earlier)), settings, arguments), arguments)
+        recipe = recipe.model_copy(update={"storage_options": options or recipe.storage_options})
+        if recipe.mcap is not None:
+            mcap = recipe.mcap.model_dump() | {"data_root": (mcap or {}).get("data_root")}
+    if not recipe.loading.is_one_source:
+        return recipe
+    mapping = None if mcap is None else McapMapping.parse(mcap, arguments.where("mcap"))
+    paths, join = _paths(dataset, mapping, is_weighted=is_weighted)
+    return recipe.model_copy(update={"paths": paths, "join": join, "mcap": mapping})
+
+
+def _moved(recipe: Recipe, arguments: Arguments) -> Recipe:
+    """What holds of a checkpoint's recipe when its data is in another place."""
+    is_named_anew = arguments.sections.get("roboreel", {}).keys() & {"datasets", "config"}
+    if not (recipe.loading.is_one_source or is_named_anew):
+        raise UsageError(
+            "This checkpoint's data is named in its roboreel: section, which dataset.root and"
+            " dataset.repo_id do not change. Give a config with the new paths, with -c."
+        )
+    is_chosen_anew = arguments.flags.keys() & {"dataset.episodes", "dataset.exclude_episodes"}
+    return recipe.model_copy(update={"before_edits": None}) if is_chosen_anew else recipe
+
+
+def _paths(
+    dataset: Any, mapping: McapMapping | None, *, is_weighted: bool
+) -> tuple[list[str], list[str]]:
+    """Those to concatenate, and those to join."""
     names = _listed(dataset.repo_id)
-    if mcap is None:
+    if mapping is None:
         chosen = None if is_weighted or len(names) > 1 else getattr(dataset, "episodes", None)
-        return recipe(paths=[_absolute(_find(name, dataset, chosen)) for name in names])
-    mapping = McapMapping.parse(mcap, arguments.where("mcap"))
+        return [_absolute(_find(name, dataset, chosen)) for name in names], []
     roots = (
         _listed(mapping.data_root)
         if mapping.data_root
-        else [os.path.join(root or ".", name, *_subfolder(dataset)) for name in names]
+        else [os.path.join(dataset.root or ".", name, *_subfolder(dataset)) for name in names]
     )
     first, *others = (_absolute(path) for path in roots)
     for path in (first, *others):
@@ -146,13 +173,16 @@ def make_recipe(arguments: Arguments, dataset: Any, *, is_weighted: bool = False
                 f"{path} does not exist. The recordings are looked for in"
                 " dataset.root/dataset.repo_id."
             )
-    if mapping.concatenate:
-        return recipe(paths=[first, *others], mcap=mapping)
-    return recipe(paths=[first], join=others, mcap=mapping)
+    return ([first, *others], []) if mapping.concatenate else ([first], others)
 
 
-def _has_recipe(root: str | None) -> bool:
-    return root is not None and os.path.exists(f"{root}/{RECIPE_PATH}")
+def _overridden(recipe: Recipe, settings: Loading, arguments: Arguments) -> Recipe:
+    """A stored recipe, with those of the sections' settings that were given."""
+    stored, mcap = json.loads(recipe.model_dump_json()), arguments.sections.get("mcap")
+    stored["loading"] |= settings.model_dump(include=set(arguments.sections.get("roboreel", ())))
+    if mcap and stored["mcap"]:
+        stored["mcap"] |= mcap
+    return Recipe.parse(stored, arguments.where("roboreel"))
 
 
 def _absolute(path: str) -> str:
@@ -169,11 +199,18 @@ def _find(name: str, dataset: Any, episodes: list[int] | None) -> str:
     if root is None and getattr(dataset, "repo_type", None) == "bucket":
         root = f"hf://buckets/{name}"
     if root and "://" not in root:
-        for parts in ([name, *inner], *([inner] if inner else [])):
-            if os.path.exists(local := os.path.expanduser(os.path.join(root, *parts))):
-                return local
+        named, own = (os.path.expanduser(os.path.join(root, *p, *inner)) for p in ([name], []))
+        is_part = _is_lerobot(own) and not _is_lerobot(named)  # As its data/ is, by that name.
+        if os.path.exists(named) and not is_part:
+            return named
+        if inner and os.path.exists(own):
+            return own
     subfolder = next(iter(inner), None)
     return find_dataset(name, root, dataset.revision, episodes=episodes, subfolder=subfolder)
+
+
+def _is_lerobot(folder: str) -> bool:
+    return os.path.exists(f"{folder}/{INFO_PATH}")
 
 
 def _listed(given: Any) -> list[str]:

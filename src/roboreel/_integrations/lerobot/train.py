@@ -16,9 +16,15 @@ from roboreel._core.errors import UsageError
 from roboreel._integrations.lerobot import hooks
 from roboreel._integrations.lerobot.arguments import Arguments
 from roboreel._integrations.lerobot.augmentation import Augmentation, choose_augmentation
-from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT, warn_if_changed
+from roboreel._integrations.lerobot.checkpoints import warn_if_changed
+from roboreel._integrations.lerobot.meta_folder import STORAGE_FORMAT
 from roboreel._integrations.lerobot.parsing import as_usage_error, keep_local, parse_config
-from roboreel._integrations.lerobot.preparing import Bars, has_sample_weights, prepare_one, prepare_several
+from roboreel._integrations.lerobot.preparing import (
+    Bars,
+    has_sample_weights,
+    prepare_one,
+    prepare_several,
+)
 from roboreel._integrations.lerobot.recipe import Loading
 from roboreel._integrations.lerobot.sections import check_sections, make_recipe, require_policy
 
@@ -60,7 +66,7 @@ def _train_on_our_data(trainer: Any, arguments: Arguments, bars: Bars, *, is_leg
     named = arguments.take_named_episodes()
     config = parse_config(trainer, arguments)
     _require_local(config)
-    earlier = (settings := config.dataset).root
+    settings = config.dataset
     recipe = make_recipe(arguments, settings, is_weighted=has_sample_weights(config))
     _require_support(loading := recipe.loading, is_legacy=is_legacy)
     if loading.config and config.eval_steps > 0:
@@ -88,7 +94,7 @@ def _train_on_our_data(trainer: Any, arguments: Arguments, bars: Bars, *, is_leg
             data = prepare_several(checked, recipe, augmentation, bars)
             stack.enter_context(hooks.own_datasets(trainer, data))
         if config.resume:
-            warn_if_changed(earlier, settings.root)
+            warn_if_changed(arguments, settings.root)
         if not augmentation.is_lerobots:
             stack.enter_context(hooks.own_loaders(trainer, loading, augmentation))
         settings.subfolder = settings.storage_options = None  # The recipe has these now.
@@ -111,6 +117,7 @@ def _require_support(loading: Loading, *, is_legacy: bool) -> None:
         "datasets": loading.datasets,
         "config": loading.config,
         "image_transforms": loading.image_transforms,
+        "processes": loading.processes,
     }
     if is_legacy and (used := [name for name, value in newer.items() if value]):
         raise UsageError(f"roboreel.{used[0]} needs LeRobot 0.7 or later. {_INSTALL}")
