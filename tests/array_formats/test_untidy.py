@@ -33,6 +33,8 @@ def test_the_states_of_different_scenes_are_left_out(tmp_path, in_one_file):
         source = opened(tmp_path)
     assert_rows(batch := everything(source), range(7))
     assert "rewards" in batch
+    found = [each for each in roboreel.check(source).findings if each.feature == "states"]
+    assert [(each.code, each.severity) for each in found] == [("absent-feature", "warning")]
     with pytest.raises(roboreel.DataError, match="demo_1/states"):
         source.episodes[0]["states"]
     with pytest.raises(roboreel.DataError, match=r"shape \[47\]"):

@@ -8,6 +8,7 @@ import pytest
 import roboreel
 from roboreel._tools.check.findings import REMEDIES
 from roboreel._tools.check.targets import check_path
+from tests.fixtures.arrays import write_hdf5
 from tests.fixtures.browser import drawn, needs_browser
 from tests.fixtures.configs import write_config
 from tests.fixtures.lerobot import (
@@ -168,3 +169,19 @@ def test_the_report_draws_itself_and_text_stays_text(tmp_path):
     for result in (command("inspect", root), command("sample", root)):
         assert "\x1b" not in result.stdout
         assert "[bold]" in result.stdout
+
+
+def test_many_like_warnings_are_counted_and_every_error_is_printed(tmp_path):
+    arrays = {}
+    for n in range(8):
+        arrays[f"data/demo_{n}/actions"] = np.array([[n], [np.nan], [1.0]])
+        arrays[f"data/demo_{n}/obs/front"] = np.zeros((3, 16, 16, 3), np.uint8)
+    write_hdf5(tmp_path / "data.hdf5", arrays)
+    (tmp_path / "options.yaml").write_text("fps: 20")
+    said = command("check", tmp_path / "data.hdf5", "-c", tmp_path / "options.yaml").stdout
+    assert said.count("error [non-finite]") == 8
+    assert said.count("is black in") == 5
+    assert "And 3 more for observation.images.front." in said
+    report = roboreel.check(roboreel.open(tmp_path / "data.hdf5", options={"fps": 20}))
+    assert sum(finding.code == "black-frames" for finding in report.findings) == 8
+    assert re.fullmatch(r"<Report on \S+: episodes 8, errors 8, warnings \d+>", repr(report))

@@ -48,3 +48,9 @@ def test_rows_that_name_another_task_than_the_listing(tmp_path, quick):
     (found,) = errors(tmp_path, quick=quick)
     assert (found.code, found.episode) == ("wrong-task", 1)
     assert all(repr(task) in found.message for task in TASKS)
+
+
+def test_states_that_are_declared_are_the_robots(tmp_path):
+    build(tmp_path)
+    set_info(tmp_path, {"states.joint": {"dtype": "float32", "shape": [7]}})
+    assert [each.feature for each in errors(tmp_path, quick=True)] == ["states.joint"]

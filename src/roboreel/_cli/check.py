@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
 from roboreel._cli.outputs import output_file
 
-_MOST_LISTED, _MOST_HINTED = 100, 5
+_MOST_LISTED, _MOST_HINTED, _MOST_ALIKE = 100, 5, 5
 _TOTALS = ("episodes", "frames", "errors", "warnings")
 
 
@@ -81,14 +82,32 @@ def _print_hints(summary: dict[str, Any]) -> None:
         terminal.say(f"    And {more} more. --html and --json list them all.", "dim")
 
 
-def _print(summary: dict[str, Any], *, is_config: bool) -> None:
-    for finding in summary["findings"]:
+def _print_findings(findings: list[dict[str, Any]]) -> None:
+    """Every error, and the first few warnings of each kind: thousands would hide the errors."""
+    seen: Counter[tuple[str, str | None]] = Counter()
+    for finding in findings:
+        if finding["severity"] != "error" and finding["episode"] is not None:
+            kind = finding["code"], finding["feature"]
+            seen[kind] += 1
+            if seen[kind] > _MOST_ALIKE:
+                continue
         terminal.say(
             f"{finding['severity']} [{finding['code']}] {finding['message']}",
             "red" if finding["severity"] == "error" else None,
         )
         if not finding["message"].endswith(finding["remedy"]):
             terminal.say(f"    {finding['remedy']}", "dim")
+    for (code, feature), count in seen.items():
+        if count > _MOST_ALIKE:
+            about = f" for {feature}" if feature else ""
+            terminal.say(
+                f"warning [{code}] And {count - _MOST_ALIKE:,} more{about}."
+                " --html and --json list them all."
+            )
+
+
+def _print(summary: dict[str, Any], *, is_config: bool) -> None:
+    _print_findings(summary["findings"])
     _print_hints(summary)
     counts = terminal.counted(**{name: summary[name] for name in _TOTALS})
     terminal.say(f"{summary['path']}: {counts}", "bold")

@@ -53,7 +53,10 @@ class Epochs:
         echo: int = 1,
     ) -> None:
         if not isinstance(dataset, BaseDataset):
-            raise UsageError(f"Expected a roboreel dataset, found {dataset!r:.80}.")
+            raise UsageError(
+                f"Expected a roboreel dataset, found {dataset!r:.80}. Make one with"
+                " roboreel.Dataset(source)."
+            )
         require_choice("shuffle", shuffle, (True, False, *_WINDOWS))
         self.dataset = dataset
         self.shuffle: Shuffle = shuffle if isinstance(shuffle, str) else bool(shuffle)

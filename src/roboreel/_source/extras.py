@@ -61,6 +61,10 @@ class Extras:
         """Of a feature that is absent."""
         return False
 
+    def is_declared(self, key: str) -> bool:
+        """Whether the metadata promises a feature that is absent."""
+        return False
+
     def video_versions(self, episode: int) -> list[str]:
         """Of the files that `Reader.version` does not cover."""
         return []

@@ -74,6 +74,9 @@ class LeRobotExtras(Extras):
     def is_declared_camera(self, key: str) -> bool:
         return self._declared_dtype(key) in CAMERA_DTYPES
 
+    def is_declared(self, key: str) -> bool:
+        return self._declared_dtype(key) is not None
+
     def video_versions(self, episode: int) -> list[str]:
         versions = []
         for camera in self._reader.videos.values():

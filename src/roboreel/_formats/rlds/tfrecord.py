@@ -27,7 +27,7 @@ class FramingError(DataError):
 
 
 def crc32c() -> Callable[[bytes], int]:
-    module = import_optional("google_crc32c", "Reading RLDS", "roboreel[rlds]")
+    module = import_optional("google_crc32c", "Reading RLDS", "'roboreel[rlds]'")
     function: Callable[[bytes], int] = module.value
     return function
 

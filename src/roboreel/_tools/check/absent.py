@@ -10,6 +10,8 @@ from roboreel._source.source import Source
 from roboreel._tools.check.findings import Finding
 
 _STATE_OR_ACTION = re.compile(r"(?!annotation\.)(.*[._])?(state|action)s?([._].*)?")
+# Where robomimic, LIBERO and Isaac Lab keep the whole scene, whose size changes with the task.
+_SIMULATOR_STATE = re.compile(r"states(\..*)?")
 
 
 def with_absences(found: Iterable[Finding], source: Source) -> list[Finding]:
@@ -19,6 +21,7 @@ def with_absences(found: Iterable[Finding], source: Source) -> list[Finding]:
     vital = {
         k for k in source.absent if extras.is_declared_camera(k) or _STATE_OR_ACTION.fullmatch(k)
     }
+    vital -= {k for k in vital if _SIMULATOR_STATE.fullmatch(k) and not extras.is_declared(k)}
     graded = [
         dataclasses.replace(finding, severity="error")
         if finding.code == "absent-feature" and finding.feature in vital

@@ -20,8 +20,9 @@ _REMEDIES = {
     ),
     "Correct the metadata.": (
         "bad-metadata path-escapes column-shape column-type missing-column unknown-task"
-        " absent-feature wrong-task"
+        " wrong-task"
     ),
+    "If you need it, correct the files or the metadata.": "absent-feature",
     "Copy it again, unless its writer left out empty chunks.": "missing-chunk",
     "Leave split out of the options.": "no-split",
     "Rename the folder.": "misnamed-folder",

@@ -52,5 +52,6 @@ def constant_dimensions(source: Source, statistics: Mapping[str, Statistics]) ->
         if "float" not in feature.dtype or not is_measurement(key) or found["count"][0] < 2:
             continue
         if (is_constant := found["min"] == found["max"]).any():
-            message = f"{describe_dimensions(key, is_constant, feature.names)} never changes."
+            verb = "changes" if is_constant.sum() == 1 else "change"
+            message = f"{describe_dimensions(key, is_constant, feature.names)} never {verb}."
             yield Finding("constant-dimension", "warning", message, None, key)

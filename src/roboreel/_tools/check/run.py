@@ -47,6 +47,13 @@ class Report:
     statistics: dict[str, Statistics] = field(default_factory=dict)
     scores: list[Scores] = field(default_factory=list)
 
+    def __repr__(self) -> str:
+        warnings = len(self.findings) - self.errors
+        return (
+            f"<Report on {self.path}: episodes {len(self.episodes)}, errors {self.errors},"
+            f" warnings {warnings}>"
+        )
+
     @property
     def errors(self) -> int:
         return sum(finding.severity == "error" for finding in self.findings)
