@@ -77,6 +77,22 @@ def test_idle_ends_go_and_a_slow_start_stays(source):
     assert [episode["index"].tolist() for episode in view.episodes] == [[2, 3, 4, 5, 6], [*ROWS[1]]]
 
 
+def test_a_steady_speed_is_not_cut_as_idle_in_silence(source):
+    def robot(action, state):
+        first = source.filter(lambda episode: episode.index == 1)
+        first = first.with_feature("action", lambda _: np.array(action, float))
+        return first.with_feature(STATE, lambda _: np.array(state, float))
+
+    speed = [1] * 9 + [-1, 0, 0, 0, 0]
+    driven = robot(speed, np.cumsum(speed))
+    with pytest.warns(roboreel.RoboreelWarning, match="cuts 8 steps from episode 1 .*deltas=True"):
+        assert driven.trim_idle().episodes[0]["index"][0] == 9 + 8
+    assert driven.trim_idle(deltas=True).episodes[0]["index"].tolist() == [*range(9, 19)]
+    place = np.arange(14).clip(5, 10)
+    assert robot(place, place + np.arange(14) % 2 / 50).trim_idle().num_frames == 6
+    assert robot(place, np.arange(14) % 3 / 50).trim_idle().num_frames == 6
+
+
 def test_idle_ends_with_noise_a_margin_and_deltas(source):
     noisy = signal(source, [0, 0.004, -0.003, 0.002, 1, 2, 2.004, 1.997, 2])
     kept = noisy.trim_idle("x").episodes[0]["index"].tolist()

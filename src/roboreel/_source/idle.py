@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike
 
 from roboreel._core.arrays import Array, true_runs
 from roboreel._core.errors import UsageError, require_number
+from roboreel._core.notices import warn
 from roboreel._source.dimensions import chosen_dimensions
 from roboreel._source.episode import Episode
 
 if TYPE_CHECKING:
     from roboreel._source.source import Source
 
-_STILL_SHARE = 0.01
+_STILL_SHARE, _MOVED_SHARE = 0.01, 0.25
+_STATE = "observation.state"
 
 
 class Motion:
@@ -38,9 +40,27 @@ class Motion:
         self._threshold = None if threshold is None else _checked(threshold, width)
         self._margin = _steps("margin", margin, source.fps)
         self._pause = None if max_pause is None else _steps("max_pause", max_pause, source.fps)
+        self._watches_state = (
+            key == "action"
+            and not self._deltas
+            and threshold is None
+            and _STATE in source.features
+            and source.features[_STATE].is_numeric
+        )
 
     def __call__(self, episode: Episode) -> list[range]:
         """The runs of steps to keep. Each has the still step before and after its motion."""
+        runs = self._runs(episode)
+        if self._watches_state and (moved := _steps_in_motion(episode, runs)):
+            self._watches_state = False  # One warning is enough.
+            warn(
+                f"trim_idle cuts {moved} steps from episode {episode.index} in which the action is"
+                f" constant, but {_STATE} moves. If actions are speeds or changes, give deltas=True"
+                f" (--deltas action). Otherwise trim by {_STATE}, or give a margin."
+            )
+        return runs
+
+    def _runs(self, episode: Episode) -> list[range]:
         values = episode[self._key].astype(float).reshape(episode.length, -1)
         if self._deltas:
             values[:, self._deltas] = values[:, self._deltas].cumsum(axis=0)
@@ -73,6 +93,24 @@ class Motion:
             if last - first + 1 >= max(size, 2 * self._margin + 3):
                 pauses.append((start + first, start + last))
         return pauses
+
+
+def _steps_in_motion(episode: Episode, kept: list[range]) -> int:
+    """The length of the stretches between `kept` in which the state covers much of its range."""
+    edges = [0, *(edge for run in kept for edge in (run.start, run.stop)), episode.length]
+    cut = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if b - a > 1]
+    if not cut:
+        return 0
+    state = episode[_STATE].astype(float).reshape(episode.length, -1)
+    reach = _usual_threshold(state) * _MOVED_SHARE / _STILL_SHARE
+    reach = np.maximum(reach, reach.max() / 20)  # Most dimensions may hold nothing but noise.
+    # From end to end, and well beyond one step's change, so that noise does not count.
+    reach = np.maximum(reach, 5 * np.median(np.abs(np.diff(state, axis=0)), axis=0))
+    return sum(
+        part.stop - part.start
+        for part in cut
+        if (np.abs(state[part.stop - 1] - state[part.start]) > reach).any()
+    )
 
 
 def _rest(values: Array) -> int:
