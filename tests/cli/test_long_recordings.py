@@ -1,6 +1,7 @@
 """What `inspect` and `check` show of one long recording."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -46,6 +47,12 @@ def test_no_feature_is_suggested_that_would_cut_most_of_the_recording_away(tmp_p
     assert roboreel.open(file, mcap=tmp_path / "m.yaml").episodes[0].length == 500
 
 
+def test_a_mark_is_suggested_once(tmp_path):
+    marks = said("/episode", {1: "start", 2: "success", 3: "start ", 4: "success "})
+    shown = command("inspect", write_mcap(tmp_path / "day.mcap", arm(0, 5) + marks), "--mapping")
+    assert "start: start\n    stop: [success]\n" in shown.stdout
+
+
 @needs_browser
 def test_the_report_draws_topics_gaps_and_cuts(tmp_path):
     entries = arm(0, 2.2) + arm(2.8, 5) + MARKED["texts"] + said("/episode", {4.8: "start"})
@@ -56,5 +63,8 @@ def test_the_report_draws_topics_gaps_and_cuts(tmp_path):
         "unpaired-mark"
     ]
     text = drawn(page)
-    for tip in ("episode 1, failure: 3 to 4.5 s", "gap: 2.19 to 2.8 s", "messages: 4.8 to 4.8 s"):
+    assert 'title="episode 1, failure: 3 to 4.5 s"' in text
+    assert ">1, failure</a>" in text
+    assert re.findall(r'<span style="left: [\d.]+%">([\d.]+)<', text)[:3] == ["0", "0.5", "1"]
+    for tip in ("gap: 2.19 to 2.8 s", "messages: 4.8 to 4.8 s"):
         assert f"<title>{tip}</title>" in text

@@ -178,6 +178,15 @@ def test_a_task_that_comes_late_needs_an_initial(tmp_path):
     assert source.episodes[0]["task"].tolist() == ["wait"] * 3 + ["pick"] * 7
 
 
+def test_a_task_that_follows_the_start_mark_warns(tmp_path):
+    entries = arm(0, 5) + said("/episode", TWO) + said("/task", {0: "pick", 3.02: "place"})
+    with pytest.warns(RoboreelWarning, match=r"0\.020 s after.*'pick'.*offset: -0\.1\."):
+        late = opened(tmp_path, entries, episodes=MARKS, task={"topic": "/task"})
+    assert late.episodes[1]["task"].tolist()[:2] == ["pick", "place"]
+    source = opened(tmp_path, entries, episodes=MARKS, task={"topic": "/task", "offset": -0.1})
+    assert [episode.tasks for episode in source.episodes] == [["pick"], ["place"]]
+
+
 def test_marks_without_a_header_are_put_on_the_header_clock(tmp_path):
     entries = [
         joints("/joint_states", at(t), [t, -t], stamp=at(t - 50)) for t in long.ticks(0, 5, 100)

@@ -56,7 +56,7 @@ class Aligner:
         for key, timeline in cameras.items():
             chosen = steps.choose(timeline, mapping.cameras[key].align, is_camera=True)
             arrays[key] = timeline.items[chosen[self._kept]]
-        tasks, places = read_tasks(self._streams, self._span, steps.times[self._kept])
+        tasks, places = read_tasks(self._streams, self._span, steps.times[self._kept], self._notes)
         facts: dict[str, Any] = {"task": tasks[0], "notes": list(dict.fromkeys(self._notes))}
         if len(tasks) > 1:
             facts["tasks"], arrays[TASKS] = tasks, places

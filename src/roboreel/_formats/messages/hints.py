@@ -84,7 +84,7 @@ def _examine(topic: Topic, first: Any, hints: Hints) -> None:
 
 def _text_marks(topic: Topic) -> dict[str, Any] | None:
     values, codes = read_scalars(topic, ())
-    words = [text.strip() for text in values if len(text.split()) <= 2]
+    words = {text.strip() for text in values if len(text.split()) <= 2}
     stops = sorted(filter(_STOP.search, words))
     starts = sorted(word for word in words if _START.search(word) and word not in stops)
     if not (starts and stops and len(values) <= _MOST_MARKS):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 
 import numpy as np
 
@@ -15,10 +16,15 @@ from roboreel._formats.messages.jumps import require_forward
 from roboreel._formats.messages.recording import NoSuchStreamError, Recording
 from roboreel._formats.messages.scalars import read_scalars
 from roboreel._formats.messages.selectors import Task
+from roboreel._formats.messages.steps import Note, note_on
 from roboreel._formats.messages.streams import Streams
 
+_WITH_THE_START = SECOND // 2
 
-def read_tasks(streams: Streams, span: Span, steps: Ints) -> tuple[list[str], Ints]:
+
+def read_tasks(
+    streams: Streams, span: Span, steps: Ints, notes: list[Note]
+) -> tuple[list[str], Ints]:
     """The texts in their order of appearance, and each step's place among them."""
     task = streams.mapping.task
     if isinstance(task, str):
@@ -36,7 +42,23 @@ def read_tasks(streams: Streams, span: Span, steps: Ints) -> tuple[list[str], In
     numbers = dict[str, int]()
     said = (texts[place] if place >= 0 else str(task.initial) for place in latest.tolist())
     own = [numbers.setdefault(text.strip(), len(numbers)) for text in said]
+    if len(numbers) > 1 and latest[0] >= 0 and stamps[latest[0]] < span.start:
+        following = next(place for place, number in zip(latest, own, strict=True) if number)
+        if (delay := int(stamps[following] - steps[0])) <= _WITH_THE_START:
+            notes.append(_late(task, next(iter(numbers)), delay))
     return list(numbers), np.array(own)[places]
+
+
+def _late(task: Task, earlier: str, delay: int) -> Note:
+    """A task sent just after the start mark leaves the last episode's on the first steps."""
+    offset = task.offset - math.ceil(10 * delay / SECOND) / 10
+    return note_on(
+        "late-task",
+        task.topic,
+        f"changes {delay / SECOND:.3f} s after the first step, so that step has the task"
+        f" {earlier!r:.80}. If the new one is meant from the start, give the task offset:"
+        f" {offset:g}.",
+    )
 
 
 def _published(streams: Streams, task: Task) -> tuple[Ints, list[str]]:

@@ -19,8 +19,7 @@ _REMEDIES = {
         " missing-rows over-limit unreadable-data-file"
     ),
     "Correct the metadata.": (
-        "bad-metadata path-escapes column-shape column-type missing-column unknown-task"
-        " wrong-task"
+        "bad-metadata path-escapes column-shape column-type missing-column unknown-task wrong-task"
     ),
     "If you need it, correct the files or the metadata.": "absent-feature",
     "Copy it again, unless its writer left out empty chunks.": "missing-chunk",
@@ -44,6 +43,7 @@ _REMEDIES = {
     "Give that episode's span in a table, if it is worth keeping.": "unpaired-mark",
     "Correct the mapping's episodes, or their table.": "no-episodes bad-table overlapping-spans",
     "Choose two connected frames, or join a recording of the missing transform.": "no-transform",
+    "Give the task a negative offset in the mapping.": "late-task",
     "Set channel_order in the mapping.": "channel-order",
     "Choose another clock or an offset in the mapping.": "clock clock-skew",
     "Choose another clock, cut there with clock_reset, or leave the episode out.": "clock-jump",
