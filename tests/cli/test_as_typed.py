@@ -217,3 +217,10 @@ def test_a_result_that_cannot_be_written_is_a_failure():
         argv = [sys.executable, "-m", "roboreel", "cache", "--json"]
         result = subprocess.run(argv, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert (result.returncode, result.stderr) == (1, "error: No space left on device.\n")
+
+
+def test_episodes_with_a_space_between_them_name_no_folder(tmp_path):
+    first, second = build(tmp_path / "a"), build(tmp_path / "b")
+    result = command("convert", first, second, "--drop", 0, 1, cwd=tmp_path)
+    assert (result.returncode, "with commas" in result.stderr) == (2, True)
+    assert not (tmp_path / "1").exists()

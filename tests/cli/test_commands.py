@@ -11,7 +11,7 @@ from PIL import Image
 from tests.fixtures.configs import write_config
 from tests.fixtures.lerobot import FRONT, TASKS, WRIST, build
 from tests.fixtures.mcap import teleop, write_mcap
-from tests.fixtures.reading import command
+from tests.fixtures.reading import command, snapshot
 from tests.fixtures.video import shown
 
 PROJECT = Path(__file__).parents[2]
@@ -168,3 +168,12 @@ def test_convert_gives_its_remedies_as_options(tmp_path):
     assert "share as 0.8" in command("convert", root, tmp_path / "b", "--split", "train=80").stderr
     next(root.rglob("episode_000001.mp4")).write_bytes(b"")
     assert "out with --drop" in command("convert", root, tmp_path / "c").stderr
+
+
+@pytest.mark.xdist_group("demo")
+def test_each_guide_may_ask_for_the_demo_again(user_folder):
+    before = snapshot(user_folder / "demo")
+    again = command("demo", "--keep", "demo")
+    assert (again.returncode, "holds the demo already" in again.stdout) == (0, True)
+    assert snapshot(user_folder / "demo") == before
+    assert "is not empty" in command("demo", "--keep", "demo/mcap").stderr

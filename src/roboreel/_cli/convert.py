@@ -68,6 +68,11 @@ def convert(
         raise UsageError(
             "Give the source, then the folder to write: roboreel convert SOURCE... DEST"
         )
+    if (drop or episodes) and len(paths) > 2 and paths[-1].isdigit():
+        raise UsageError(
+            f"{paths[-1]} would be the folder to write. List episodes with commas, as in --drop"
+            f" 2,3. If you mean that folder, write ./{paths[-1]}."
+        )
     for source_path in paths[:-1]:
         require_path("SOURCE", source_path)
     if keys and not options.parse_names(keys):

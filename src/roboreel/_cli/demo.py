@@ -18,6 +18,8 @@ from roboreel._cli.data import Data
 from roboreel._cli.outputs import output_folder
 from roboreel._core.errors import UsageError
 
+_RECORDED = ("lerobot", "mcap", "mcap.yaml", "long", "long.yaml")
+
 
 def demo(
     keep: Annotated[
@@ -33,6 +35,9 @@ def demo(
     from roboreel._storage.durable import writing
     from roboreel._tools.demo import recordings, robot
 
+    if keep is not None and all((keep / name).exists() for name in _RECORDED):
+        terminal.say(f"{keep} holds the demo already. To record it again, remove that folder.")
+        return
     if keep is not None and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise UsageError(f"{keep} is not empty. Give a new folder.")
     with _scratch() as scratch:
