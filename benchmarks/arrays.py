@@ -142,8 +142,9 @@ def our_dataset(root, keys, size):
 
 
 def our_rates(root, keys, size, batch_size):
-    """The first epoch, counted from `open`, and a later one."""
+    """The first epoch, counted from `open`, and a later one. As for the peer, imports are not."""
     empty_cache()
+    _ = roboreel.open, roboreel.Dataset, roboreel.Loader
     start = time.perf_counter()
     rate(loader := roboreel.Loader(our_dataset(root, keys, size), batch_size))
     first = len(loader.dataset) / (time.perf_counter() - start)
