@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from roboreel._core.errors import require_flag, require_whole
-from roboreel._integrations.ray import import_ray, initialize, received
+from roboreel._integrations.ray import import_ray, initialize, received, sent
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Request, flatten
 from roboreel._sampling.frames import read_frames
@@ -43,7 +43,7 @@ def dataset(
     seed, epoch = require_whole("seed", seed, -(2**63)), require_whole("epoch", epoch, 0)
     if not (ray := import_ray()).is_initialized():
         initialize()
-    wrapped, count = [ray.put(samples)], len(samples)
+    wrapped, count = sent(samples), len(samples)
     blocks = max(1, -(-count // require_whole("block_size", block_size, 1)))
 
     def read(places: dict[str, Any]) -> dict[str, Any]:

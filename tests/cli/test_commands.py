@@ -149,7 +149,7 @@ def test_help_imports_nothing_heavy():
         ("sets", "Give one dataset, such as {}/sets/a."),
         ("sets/a/meta", "give {}/sets/a."),
         ("sets/a/meta/info.json", "give {}/sets/a."),
-        ("bags", "ros2 bag convert"),
+        ("bags", "a.db3 is empty"),
     ],
 )
 def test_a_near_miss_of_a_path_is_pointed_on(tmp_path, path, remedy):

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import logging
 import os
+import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -30,9 +31,18 @@ def import_ray() -> Any:
     return import_optional("ray", "Work on a cluster", "'ray[data]'")
 
 
+def sent(value: Any) -> list[Any]:
+    """A reference in a list, which Ray passes to a task unresolved.
+
+    It is to bytes, because Ray would give an object's arrays to the workers read-only.
+    """
+    ray = import_ray()
+    return [ray.put(ray.cloudpickle.dumps(value))]
+
+
 def received(wrapped: list[Any]) -> Any:
-    """The object behind a reference, unpickled once in each worker and not once for each task."""
-    return _received.get(wrapped[0].hex(), lambda: import_ray().get(wrapped[0]))
+    """What was `sent`, unpickled once in each worker and not once for each task."""
+    return _received.get(wrapped[0].hex(), lambda: pickle.loads(import_ray().get(wrapped[0])))
 
 
 def initialize(address: str | None = None, **options: Any) -> None:
@@ -78,7 +88,7 @@ class RayExecutor:
 
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
         ray, items, said = import_ray(), iter(items), set[str]()
-        task, wrapped = ray.remote(max_retries=_RETRIES)(_run), [ray.put(work)]
+        task, wrapped = ray.remote(max_retries=_RETRIES)(_run), sent(work)
         ahead = 2 * int(ray.cluster_resources().get("CPU", 1))
         pending = deque(task.remote(wrapped, item) for item in itertools.islice(items, ahead))
         try:
