@@ -41,7 +41,7 @@ def dataset(
     """
     shuffle = require_flag("shuffle", shuffle)
     seed, epoch = require_whole("seed", seed, -(2**63)), require_whole("epoch", epoch, 0)
-    if not (ray := import_ray()).is_initialized():
+    if not import_ray().is_initialized():
         initialize()
     wrapped, count = sent(samples), len(samples)
     blocks = max(1, -(-count // require_whole("block_size", block_size, 1)))
