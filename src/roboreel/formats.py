@@ -26,7 +26,8 @@ from roboreel._source.extras import Examination, Problem
 from roboreel._source.reader import DatasetInfo, Reader
 from roboreel._storage.cache_home import digest
 from roboreel._storage.documents import read_json
-from roboreel._storage.files import File, Folder, natural_key
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder, natural_key
 from roboreel._storage.lru import MemoryCache
 from roboreel._storage.records import Record, remembered
 

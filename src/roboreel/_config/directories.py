@@ -13,7 +13,7 @@ from roboreel._config.entries import Entry
 from roboreel._config.sections import Image, Slice
 from roboreel._core.errors import UsageError
 from roboreel._source.source import Source
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 SPLITS = ("train", "val")
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from roboreel._core.progress import Progress, no_progress
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._source.reader import Reader
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder
 
 if TYPE_CHECKING:
     from roboreel._core.settings import Settings

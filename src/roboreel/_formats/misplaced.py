@@ -9,7 +9,8 @@ from pathlib import Path
 from roboreel._core.errors import DataError
 from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.lerobot.misnamed import renaming
-from roboreel._storage.files import Folder, is_url, is_yaml
+from roboreel._storage.files import is_url, is_yaml
+from roboreel._storage.folders import Folder
 
 
 def no_dataset(folder: Folder, other_formats: Sequence[str] = ()) -> DataError:

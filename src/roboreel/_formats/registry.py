@@ -10,7 +10,7 @@ from roboreel._core.errors import UsageError, suggest
 from roboreel._core.notices import warn
 from roboreel._formats.format import Format
 from roboreel._formats.misplaced import no_dataset
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 F = TypeVar("F", bound="Format | type[Format]")
 

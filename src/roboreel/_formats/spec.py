@@ -22,7 +22,8 @@ from roboreel._media.depth import UNITS
 from roboreel._source.concatenation import concatenated
 from roboreel._source.selection import exclude, select
 from roboreel._source.source import Source
-from roboreel._storage.files import Folder, PathLike, is_url
+from roboreel._storage.files import PathLike, is_url
+from roboreel._storage.folders import Folder
 
 if TYPE_CHECKING:
     from roboreel._source.edits import Edits

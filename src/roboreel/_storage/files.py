@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import io
 import os
-import posixpath
 import re
 import stat
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from roboreel._core import limits
-from roboreel._core.errors import DataError, UsageError, require_path
+from roboreel._core.errors import DataError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -58,7 +56,7 @@ class File:
         try:
             status = os.stat(path)
         except OSError as error:
-            raise _unreadable(path, error) from error
+            raise unreadable(path, error) from error
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{path} should be a file, but is not.")
         return File(path, status.st_size, _version(status), inode=status.st_ino)
@@ -81,7 +79,7 @@ class File:
                 "missing-file",
             ) from error
         except OSError as error:
-            raise _unreadable(self.path, error) from error
+            raise unreadable(self.path, error) from error
         if not self._matches(status):
             raise self.changed()
 
@@ -122,7 +120,7 @@ class File:
             finally:
                 os.close(descriptor)
         except OSError as error:
-            raise _unreadable(self.path, error) from error
+            raise unreadable(self.path, error) from error
         if not unchanged or len(data) != size:
             raise self.changed()
         return data
@@ -184,92 +182,6 @@ class File:
         )
 
 
-@dataclass(frozen=True)
-class Folder:
-    """A dataset's folder. Paths into it are relative and may not lead out, except by symlink.
-
-    Attributes:
-        path: Its absolute path, or its URL. For a dataset that is one file, that file's.
-    """
-
-    path: str
-
-    @staticmethod
-    def at(path: PathLike) -> Folder:
-        """A local folder.
-
-        Args:
-            path: Where it is, or is to be. A URL is refused.
-        """
-        if not isinstance(path, str | os.PathLike):
-            raise UsageError(f"Expected the path of a dataset, found {path!r}.")
-        if is_url(path):
-            raise UsageError("Only a local folder can be written to. Upload it afterwards.")
-        return Folder(os.path.abspath(require_path("The folder", path)))
-
-    def locate(self, relative: str) -> str:
-        """The full path of something in the folder, which need not exist.
-
-        Args:
-            relative: Its path within this folder.
-
-        Raises:
-            DataError: That path leads out of the folder.
-        """
-        clean = posixpath.normpath(relative)
-        if posixpath.isabs(clean) or clean.split("/")[0] == ".." or "\0" in clean:
-            raise DataError(
-                f"{self.path} refers to {relative!r}, which is outside the dataset's folder. "
-                "Correct the path in its metadata.",
-                "path-escapes",
-            )
-        return self.path if clean == "." else f"{self.path}/{clean}"
-
-    def file(self, relative: str) -> File:
-        """A file in the folder, or a `DataError` if it is missing.
-
-        Args:
-            relative: Its path within this folder.
-        """
-        return File.at(self.locate(relative))
-
-    def has(self, relative: str) -> bool:
-        """Whether a file or subfolder exists.
-
-        Args:
-            relative: Its path within this folder.
-        """
-        return os.path.exists(self.locate(relative))
-
-    def beside(self, relative: str, suffix: str) -> File | None:
-        """The file that is named like another with a suffix, or like the target of that link.
-
-        Args:
-            relative: The other file's path within this folder.
-            suffix: What follows its whole name.
-
-        Returns:
-            None if there is no such file.
-        """
-        path = self.locate(relative)
-        paths = path + suffix, os.path.realpath(path) + suffix
-        return next((File.at(each) for each in paths if os.path.exists(each)), None)
-
-    def is_file(self) -> bool:
-        """Whether the path that was given for a dataset names a single file."""
-        return os.path.isfile(self.path)
-
-    def walk(self, relative: str = ".", *, hidden: bool = False) -> list[str]:
-        """The paths of the files below a subfolder, relative to this folder, in natural order.
-
-        Args:
-            relative: The subfolder. A missing one has no files.
-            hidden: Whether names that start with a dot count.
-        """
-        found = _walk(self.locate(relative), frozenset(), hidden)
-        return sorted((path[len(self.path) + 1 :] for path in found), key=natural_key)
-
-
 def is_url(path: object) -> bool:
     return isinstance(path, str) and re.match(r"[a-z0-9]+://", path) is not None
 
@@ -278,39 +190,12 @@ def is_yaml(path: object) -> bool:
     return str(path).lower().endswith((".yaml", ".yml"))
 
 
-def natural_key(name: str) -> list[tuple[str, int]]:
-    """A key for `sorted` that puts "episode_2" before "episode_10".
-
-    Args:
-        name: A file's name or path.
-    """
-    pieces = re.findall(r"([^0-9]*)([0-9]{0,64})", name)
-    return [(text, int(digits or -1)) for text, digits in pieces]
-
-
-def _walk(path: str, above: frozenset[str], hidden: bool) -> Iterator[str]:
-    real = os.path.realpath(path)
-    if real in above or not os.path.isdir(path):
-        return
-    try:
-        entries = list(os.scandir(path))
-    except OSError as error:
-        raise _unreadable(path, error) from error
-    for entry in entries:
-        if entry.name.startswith(".") and not hidden:
-            continue
-        if entry.is_dir():
-            yield from _walk(entry.path, above | {real}, hidden)
-        else:
-            yield entry.path
-
-
 def _version(status: os.stat_result) -> str:
     # The change time is there because copying tools can forge the modification time.
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
-def _unreadable(path: str, error: OSError) -> DataError:
+def unreadable(path: str, error: OSError) -> DataError:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         return DataError(f"{path} is missing.", "missing-file", _COPY_AGAIN)
     return DataError(f"{path} cannot be read: {error.strerror}.")

@@ -16,7 +16,8 @@ import numpy as np
 from roboreel._core.threads import thread_pool
 from roboreel._storage.cache_home import cache_home
 from roboreel._storage.claims import STRIPES, claimed
-from roboreel._storage.files import File, Folder, natural_key
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder, natural_key
 from roboreel._storage.lru import MemoryCache
 from roboreel._storage.object_store import BLOCK, Download, ObjectStore, Stat
 from roboreel._storage.records import Record, load_record, save_record

@@ -12,7 +12,8 @@ from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.loader import Loader
 from roboreel._storage.cache_home import cache_budget, cache_home
 from roboreel._storage.durable import writing
-from roboreel._storage.files import Folder, is_url
+from roboreel._storage.files import is_url
+from roboreel._storage.folders import Folder
 from roboreel._storage.records import clear_records
 from roboreel._tools.timing import time_pass
 

@@ -15,7 +15,7 @@ from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
 from roboreel._formats.spec import folders_of
 from roboreel._storage.durable import replacing, writing
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 from roboreel._tools.pose_topics import (
     PoseTopics,
 )

@@ -20,7 +20,8 @@ from roboreel._formats.lerobot.misnamed import renaming
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._formats.lerobot.values import as_numpy, plain
 from roboreel._storage.documents import read_json_lines, to_number
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder
 
 EPISODES_FOLDER = "meta/episodes"
 EPISODES_JSONL = "meta/episodes.jsonl"

@@ -6,7 +6,7 @@ from roboreel._core.errors import UsageError
 from roboreel._formats.format import Format, Options
 from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.lerobot.reader import LeRobotReader
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 
 class LeRobotFormat(Format):

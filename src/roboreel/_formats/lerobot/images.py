@@ -19,7 +19,8 @@ from roboreel._formats.lerobot.scan import Piece
 from roboreel._media.depth import convert_depth, natural_unit
 from roboreel._media.stills import decode_still
 from roboreel._storage.cache_home import digest
-from roboreel._storage.files import File, FileChangedError, Folder
+from roboreel._storage.files import File, FileChangedError
+from roboreel._storage.folders import Folder
 from roboreel._storage.lru import MemoryCache
 
 _row_groups: MemoryCache[pa.ChunkedArray] = MemoryCache(192 << 20, lambda column: column.nbytes)

@@ -9,7 +9,7 @@ from roboreel._core.errors import DataError
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._formats.lerobot.features import parse_feature
 from roboreel._storage.documents import read_json, to_number, to_whole
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 INFO_PATH = "meta/info.json"
 UNFINISHED = ".roboreel-convert"

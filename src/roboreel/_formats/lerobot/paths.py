@@ -15,7 +15,8 @@ from roboreel._core.errors import DataError
 from roboreel._core.notices import Notices
 from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.info import Info
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder
 
 V3_DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 V3_VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"

@@ -32,7 +32,8 @@ from roboreel._formats.lerobot.video_camera import VideoCamera
 from roboreel._formats.lerobot.watch import MetadataWatch
 from roboreel._source.reader import READ_GROUP_BYTES, DatasetInfo, Reader
 from roboreel._storage.cache_home import digest
-from roboreel._storage.files import File, FileChangedError, Folder
+from roboreel._storage.files import File, FileChangedError
+from roboreel._storage.folders import Folder
 from roboreel._storage.spelling import spelled
 
 

@@ -21,7 +21,8 @@ from roboreel._formats.lerobot.scan import (
     Scan,
     scan_file,
 )
-from roboreel._storage.files import FileChangedError, Folder
+from roboreel._storage.files import FileChangedError
+from roboreel._storage.folders import Folder
 
 
 class RowMap:

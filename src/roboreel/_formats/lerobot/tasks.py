@@ -14,7 +14,8 @@ from roboreel._formats.lerobot.catalog import Catalog
 from roboreel._formats.lerobot.info import Info
 from roboreel._formats.lerobot.parquet import open_parquet
 from roboreel._storage.documents import read_json_lines, to_whole
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder
 
 TASKS_PARQUET = "meta/tasks.parquet"
 TASKS_JSONL = "meta/tasks.jsonl"

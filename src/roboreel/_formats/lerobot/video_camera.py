@@ -25,7 +25,7 @@ from roboreel._formats.lerobot.stretches import Stretches
 from roboreel._media.container import VideoFile
 from roboreel._media.references.files import true_frames
 from roboreel._media.video_clip import VideoClip
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 from roboreel._storage.lru import LRUCache
 
 _NEAREST = "Each row gets the nearest frame in time."

@@ -8,7 +8,8 @@ from roboreel._core.notices import Notices, without_warnings
 from roboreel._formats.lerobot.catalog import Catalog, read_catalog
 from roboreel._formats.lerobot.info import INFO_PATH, Info, read_info
 from roboreel._formats.lerobot.tasks import read_tasks, tasks_path
-from roboreel._storage.files import File, FileChangedError, Folder
+from roboreel._storage.files import File, FileChangedError
+from roboreel._storage.folders import Folder
 
 
 class MetadataWatch:

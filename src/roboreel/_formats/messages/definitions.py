@@ -13,7 +13,8 @@ from roboreel._core.errors import DataError, UsageError
 from roboreel._formats.messages.containers.channel import Channel, Schema
 from roboreel._formats.messages.encodings.ros_interfaces import SEPARATOR, interface_of
 from roboreel._storage.cache_home import digest
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder
 from roboreel._storage.lru import LRUCache
 
 _SUFFIXES = (".msg", ".srv", ".action")

@@ -11,7 +11,8 @@ from roboreel._formats.messages import bags
 from roboreel._formats.messages.containers.channel import FileIndex
 from roboreel._formats.messages.definitions import Definitions
 from roboreel._formats.messages.file_names import stem
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ from roboreel._formats.messages.file_names import (
 from roboreel._formats.messages.leftovers import is_superseded, note_skipped, without_links
 from roboreel._formats.messages.mcap.records import MAGIC
 from roboreel._formats.messages.sqlite import wal
-from roboreel._storage.files import File, Folder, natural_key
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder, natural_key
 
 
 def find_episodes(root: Folder, notices: Notices) -> list[EpisodeFiles]:

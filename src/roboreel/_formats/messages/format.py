@@ -12,7 +12,7 @@ from roboreel._formats.lerobot.info import INFO_PATH
 from roboreel._formats.messages.file_names import container_by_name, container_of
 from roboreel._formats.misplaced import no_dataset
 from roboreel._source.reader import Reader
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 
 class McapFormat(Format):

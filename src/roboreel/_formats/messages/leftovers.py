@@ -12,7 +12,8 @@ from roboreel._core.notices import Notices
 from roboreel._formats.messages import bags
 from roboreel._formats.messages.episodes import EpisodeFiles
 from roboreel._formats.messages.file_names import container_by_name
-from roboreel._storage.files import Folder, is_url
+from roboreel._storage.files import is_url
+from roboreel._storage.folders import Folder
 
 _NOT_READY = re.compile(
     r"(.*\.(?:mcap|db3|bag)(?:\.zstd?)?)\.(active|part|partial|tmp|crdownload|download|gz|xz|bz2|lz4|zip|zstd?)",

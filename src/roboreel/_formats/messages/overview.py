@@ -18,7 +18,7 @@ from roboreel._formats.messages.recording import Recording
 from roboreel._formats.messages.roots import list_episodes
 from roboreel._formats.messages.suggestion import suggest_mapping
 from roboreel._source.selection import EpisodeNames
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 
 def overview_of(root: Folder, options: Options, episodes: Sequence[int | str] | None) -> Overview:

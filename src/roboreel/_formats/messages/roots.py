@@ -12,7 +12,7 @@ from roboreel._formats.messages.definitions import Definitions
 from roboreel._formats.messages.episodes import EpisodeFiles
 from roboreel._formats.messages.finding import find_episodes
 from roboreel._formats.misplaced import no_dataset
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 
 class Joined(NamedTuple):

@@ -15,7 +15,8 @@ from roboreel._core.notices import warn
 from roboreel._core.optional import import_optional
 from roboreel._formats import registry
 from roboreel._integrations.lerobot.inventory import Inventory, has_metadata
-from roboreel._storage.files import Folder, PathLike, is_url
+from roboreel._storage.files import PathLike, is_url
+from roboreel._storage.folders import Folder
 
 _TAGS = ("v3.0", "v2.1", "v2.0", "main")
 

@@ -11,7 +11,7 @@ from roboreel._core.notices import Notices, without_warnings
 from roboreel._formats.lerobot.catalog import listing_files, read_catalog
 from roboreel._formats.lerobot.info import INFO_PATH, read_info
 from roboreel._formats.lerobot.paths import EpisodeFiles
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 
 def has_metadata(root: Path) -> bool:

@@ -19,7 +19,8 @@ from roboreel._integrations.lerobot.hub import LocalCopy
 from roboreel._integrations.lerobot.inventory import Inventory
 from roboreel._integrations.lerobot.tables import EpisodeTable, InfoDict, Row, task_table
 from roboreel._source.source import Source
-from roboreel._storage.files import Folder, PathLike, is_url
+from roboreel._storage.files import PathLike, is_url
+from roboreel._storage.folders import Folder
 from roboreel._tools.stored_statistics import in_unit
 
 RepoType = Literal["dataset", "bucket"]

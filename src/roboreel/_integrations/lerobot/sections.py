@@ -22,7 +22,8 @@ from roboreel._integrations.lerobot.hub import find_dataset
 from roboreel._integrations.lerobot.members import absolute_beside, check_members
 from roboreel._integrations.lerobot.recipe import Loading, Recipe
 from roboreel._source.edits import parse_edits
-from roboreel._storage.files import Folder, is_url
+from roboreel._storage.files import is_url
+from roboreel._storage.folders import Folder
 from roboreel._storage.yaml import parse_value
 
 _OTHER_CONFIGS = {

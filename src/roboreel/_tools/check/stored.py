@@ -14,7 +14,7 @@ from roboreel._formats.messages.mapping import ACTION
 from roboreel._source.reader import Reader
 from roboreel._statistics.summary import Statistics
 from roboreel._storage.documents import read_json_lines
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 from roboreel._tools.check.findings import Finding
 from roboreel._tools.stored_relative import find_relative
 from roboreel._tools.stored_statistics import read_stored, stored_numbers

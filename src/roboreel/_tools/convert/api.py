@@ -9,7 +9,8 @@ from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._formats.spec import SourceSpec
 from roboreel._media.resize import ResizeMode, Size, parse_image_size
 from roboreel._source.source import Source
-from roboreel._storage.files import Folder, PathLike
+from roboreel._storage.files import PathLike
+from roboreel._storage.folders import Folder
 from roboreel._tools.convert.options import Conversion, with_frames
 from roboreel._tools.convert.run import write_outputs
 

@@ -14,7 +14,7 @@ from roboreel._formats.lerobot.writing.ownership import first_content
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import replacing, writing
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 from roboreel._storage.spelling import spelled
 from roboreel._tools.convert.options import Conversion
 

@@ -22,7 +22,8 @@ from roboreel._formats.lerobot.writing.layout import STAGING, TIME_TOLERANCE, La
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._source.source import Source
 from roboreel._storage.durable import writing
-from roboreel._storage.files import Folder, PathLike
+from roboreel._storage.files import PathLike
+from roboreel._storage.folders import Folder
 from roboreel._tools.convert.cameras import Carried, Transcoder
 from roboreel._tools.convert.destination import ResumeMarker, require_free
 from roboreel._tools.convert.metadata import SourceMetadata

@@ -16,7 +16,7 @@ from roboreel._formats.lerobot.writing.features import (
 )
 from roboreel._formats.lerobot.writing.layout import VERSIONS, Layout
 from roboreel._source.agreement import value_names
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 
 def agreed_layout(

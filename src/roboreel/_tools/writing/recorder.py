@@ -17,7 +17,7 @@ from roboreel._statistics.pixels import PixelSummary
 from roboreel._statistics.pooling import pool
 from roboreel._statistics.summary import Statistics
 from roboreel._storage.durable import writing
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 from roboreel._tools.writing.episode import EpisodeSink
 
 

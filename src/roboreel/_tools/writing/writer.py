@@ -25,7 +25,8 @@ from roboreel._formats.lerobot.writing.layout import STAGING, TIME_TOLERANCE
 from roboreel._formats.lerobot.writing.store import UNHARMED, lock_folder
 from roboreel._media.stills import encode_still
 from roboreel._storage.durable import writing
-from roboreel._storage.files import Folder, PathLike
+from roboreel._storage.files import PathLike
+from roboreel._storage.folders import Folder
 from roboreel._tools.stored_relative import find_relative
 from roboreel._tools.writing.declaration import agreed_layout, unitless_depth
 from roboreel._tools.writing.episode import EpisodeSink

@@ -11,7 +11,7 @@ from pathlib import Path
 from roboreel._core.errors import UsageError
 from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING
 from roboreel._storage.durable import replacing
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 _WRITTEN_FOLDERS = ("meta", "data", "videos", STAGING)
 _MADE_BY_SYSTEMS = ("Thumbs.db", "desktop.ini", "lost+found")

@@ -29,7 +29,8 @@ from roboreel._formats.lerobot.writing.layout import LOOSE_CHUNK, STAGING, V3_EP
 from roboreel._media.container import VideoFile
 from roboreel._media.remux import Cut, can_follow, join
 from roboreel._storage.durable import exchange, flush, place
-from roboreel._storage.files import File, Folder
+from roboreel._storage.files import File
+from roboreel._storage.folders import Folder
 
 _NUMBERS = re.compile(r"chunk-(\d+)/file-(\d+)\.\w+$")
 _ROW_GROUP_BYTES = 8 << 20

@@ -22,7 +22,7 @@ from roboreel._formats.lerobot.writing.ownership import require_all_listed
 from roboreel._formats.lerobot.writing.packing import finish_packing, remove_packing_leftovers
 from roboreel._storage.documents import read_json_lines
 from roboreel._storage.durable import replacing
-from roboreel._storage.files import Folder
+from roboreel._storage.folders import Folder
 
 NEXT_INFO = "info"
 """In the staging folder from before an episode's first file is placed until after its last."""
