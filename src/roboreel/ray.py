@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from roboreel._core.errors import require_flag, require_whole
+from roboreel._core.arguments import require_flag, require_whole
 from roboreel._integrations.ray import import_ray, initialize, received, sent
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Request, flatten

@@ -11,7 +11,8 @@ from rich import filesize
 from roboreel._cli import options, terminal
 from roboreel._cli.data import Data
 from roboreel._cli.outputs import output_folder
-from roboreel._core.errors import UsageError, require_path
+from roboreel._core.arguments import require_path
+from roboreel._core.errors import UsageError
 
 app = typer.Typer(help="List, warm or clear the frame cache.", rich_markup_mode=None)
 

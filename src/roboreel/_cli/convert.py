@@ -10,7 +10,8 @@ import typer
 
 from roboreel._cli import edits, options, terminal
 from roboreel._cli.outputs import output_folder
-from roboreel._core.errors import UsageError, require_path, require_utf8
+from roboreel._core.arguments import require_path, require_utf8
+from roboreel._core.errors import UsageError
 
 _FRACTION = re.compile(r"\s*[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 

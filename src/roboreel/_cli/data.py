@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from roboreel._cli import terminal
 from roboreel._cli.options import parse_episodes, parse_size
-from roboreel._core.errors import UsageError, require_path
+from roboreel._core.arguments import require_path
+from roboreel._core.errors import UsageError
 from roboreel._storage.files import is_yaml
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from roboreel._core.errors import UsageError, require_path
+from roboreel._core.arguments import require_path
+from roboreel._core.errors import UsageError
 
 _INPUT_ENDINGS = (
     *(".mcap", ".mcap.zstd", ".db3", ".bag", ".hdf5", ".h5"),

@@ -14,7 +14,8 @@ import numpy as np
 import roboreel
 from roboreel._cli import terminal
 from roboreel._cli.outputs import output_file, output_folder
-from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.arguments import require_choice
+from roboreel._core.errors import UsageError
 from roboreel._formats.lerobot.writing.listing import STATS_PATH, json_bytes
 from roboreel._source.source import Source
 from roboreel._storage.durable import replacing, writing

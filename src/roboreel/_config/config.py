@@ -12,7 +12,8 @@ from roboreel._config.entries import ConfigReader, Entry
 from roboreel._config.interpolation import Overrides, beside, override_pairs
 from roboreel._config.sections import Processing, Shared
 from roboreel._config.task_files import tasks_beside
-from roboreel._core.errors import UsageError, require_whole
+from roboreel._core.arguments import require_whole
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn, without_warnings
 
 

@@ -26,14 +26,8 @@ from roboreel._config.interpolation import Overrides
 from roboreel._config.opening import open_groups
 from roboreel._config.pipeline import EmbodimentPipeline
 from roboreel._config.processor import Processor
-from roboreel._core.errors import (
-    UsageError,
-    located,
-    require_choice,
-    require_flag,
-    require_path,
-    require_whole,
-)
+from roboreel._core.arguments import require_choice, require_flag, require_path, require_whole
+from roboreel._core.errors import UsageError, located
 from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Batch, Request

@@ -12,8 +12,9 @@ import numpy as np
 from roboreel._config.dataset_pipeline import DatasetDefinition, DatasetPipeline
 from roboreel._config.observation import Observation, as_numbers
 from roboreel._config.pipeline import FILE_VERSION, Definition, EmbodimentPipeline
+from roboreel._core.arguments import require_flag, require_mapping, require_path
 from roboreel._core.arrays import Array
-from roboreel._core.errors import UsageError, require_flag, require_mapping, require_path
+from roboreel._core.errors import UsageError
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import Batch, pick
 from roboreel._sampling.dataset import Dataset

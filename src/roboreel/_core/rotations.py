@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roboreel._core.arguments import require_choice
 from roboreel._core.arrays import Array
-from roboreel._core.errors import DataError, UsageError, require_choice
+from roboreel._core.errors import DataError, UsageError
 
 Rotation = Literal["quaternion", "euler", "rotation_6d", "rotation_9d"]
 Order = Literal["xyzw", "wxyz"]

@@ -8,13 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from roboreel._core.errors import (
-    DataError,
-    UsageError,
-    require_choice,
-    require_mapping,
-    require_path,
-)
+from roboreel._core.arguments import require_choice, require_mapping, require_path
+from roboreel._core.errors import DataError, UsageError
 from roboreel._core.progress import Progress, no_progress
 from roboreel._formats import registry
 from roboreel._formats.format import Format, Options, Overview

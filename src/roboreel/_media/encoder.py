@@ -15,8 +15,9 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
+from roboreel._core.arguments import require_choice, require_whole
 from roboreel._core.arrays import Array
-from roboreel._core.errors import UsageError, require_choice, require_whole
+from roboreel._core.errors import UsageError
 from roboreel._media.depth import DepthCoding
 from roboreel._media.pyav import ONE_THREAD
 

@@ -13,9 +13,10 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from roboreel._core import limits
+from roboreel._core.arguments import require_choice, require_whole
 from roboreel._core.arrays import Array
 from roboreel._core.clip import Frame
-from roboreel._core.errors import UsageError, require_choice, require_whole
+from roboreel._core.errors import UsageError
 from roboreel._media.draft import Jpeg, reduced
 from roboreel._media.pyav import ONE_THREAD
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arguments import require_whole
 from roboreel._core.arrays import Ints
-from roboreel._core.errors import OutOfRangeError, UsageError, require_whole
+from roboreel._core.errors import OutOfRangeError, UsageError
 from roboreel._core.feature import Feature
 from roboreel._sampling import subclassing
 from roboreel._sampling.batches import (

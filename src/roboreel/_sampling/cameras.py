@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from roboreel._core.errors import UsageError, located, require_choice, suggest
+from roboreel._core.arguments import require_choice
+from roboreel._core.errors import UsageError, located, suggest
 from roboreel._media.cache.frames import FrameCache
 from roboreel._media.resize import INTERPOLATIONS, Interpolation, ResizeMode, Size, parse_image_size
 from roboreel._sampling.caching import CachePlan, CameraSet

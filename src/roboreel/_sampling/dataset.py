@@ -10,14 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roboreel._core.arguments import require_choice, require_flag, require_whole
 from roboreel._core.arrays import Array, Ints, run_at, starts_of
 from roboreel._core.clip import FrameSpec
-from roboreel._core.errors import (
-    UsageError,
-    require_choice,
-    require_flag,
-    require_whole,
-)
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import Feature, has_pad_mask, pad_key
 from roboreel._media.resize import RESIZE_MODES, ResizeMode
 from roboreel._sampling.base import BaseDataset

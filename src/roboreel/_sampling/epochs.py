@@ -11,8 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
+from roboreel._core.arguments import require_choice, require_whole
 from roboreel._core.arrays import Ints, run_at
-from roboreel._core.errors import UsageError, require_choice, require_whole
+from roboreel._core.errors import UsageError
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.blocks import BlockOrder, Deal
 from roboreel._sampling.order import shuffled

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from roboreel._core.errors import (
-    UsageError,
-    require_list,
-)
+from roboreel._core.arguments import require_list
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import STANDARD_FEATURES, Feature, has_pad_mask, pad_key
 from roboreel._source.source import Source
 

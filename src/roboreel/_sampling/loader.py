@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from roboreel._core.errors import UsageError, require_choice, require_flag, require_whole
+from roboreel._core.arguments import require_choice, require_flag, require_whole
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn
 from roboreel._core.threads import map_ahead
 from roboreel._sampling.base import BaseDataset

@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from roboreel._core.arguments import require_flag, require_whole
 from roboreel._core.arrays import Ints, run_at, starts_of
-from roboreel._core.errors import UsageError, require_flag, require_whole
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import Feature, is_reordered
 from roboreel._core.notices import warn
 from roboreel._sampling.base import BLOCK_SAMPLES, BaseDataset

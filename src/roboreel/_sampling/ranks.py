@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from roboreel._core.errors import UsageError, require_whole
+from roboreel._core.arguments import require_whole
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn
 from roboreel._core.threads import core_count
 

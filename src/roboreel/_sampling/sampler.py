@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from roboreel._core.errors import require_whole
+from roboreel._core.arguments import require_whole
 from roboreel._sampling.base import BaseDataset
 from roboreel._sampling.batches import EpochIndex
 from roboreel._sampling.epochs import Cursor, Shuffle

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from roboreel._core.arguments import require_choice
 from roboreel._core.arrays import Array
-from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.errors import UsageError
 from roboreel._core.optional import import_optional
 from roboreel._sampling.batches import Batch, map_leaves
 from roboreel._sampling.frames import Frames

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xxhash import xxh3_128_hexdigest
 
+from roboreel._core.arguments import require_list
 from roboreel._core.arrays import Array, Ints
-from roboreel._core.errors import UsageError, require_list
+from roboreel._core.errors import UsageError
 
 _GOLDEN = 0.61803398875
 _EPOCH_SHIFT = 1_000_003

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from roboreel._core.arguments import require_list, require_number
 from roboreel._core.arrays import Array, Ints, run_at, starts_of
-from roboreel._core.errors import UsageError, require_list, require_number
+from roboreel._core.errors import UsageError
 
 _LONGEST = 1 << 20
 _FEWEST_IN_RUNS = 2048

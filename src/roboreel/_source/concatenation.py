@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from roboreel._core.arguments import require_list
 from roboreel._core.arrays import Columns, run_at, starts_of
-from roboreel._core.errors import UsageError, require_list
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._source.agreement import orders_by_name, require_alike
 from roboreel._source.reader import READ_GROUP_BYTES, DatasetInfo

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roboreel._core.errors import UsageError, require_list, require_mapping
+from roboreel._core.arguments import require_list, require_mapping
+from roboreel._core.errors import UsageError
 from roboreel._source.episode import Episode
 from roboreel._source.idle import Motion
 from roboreel._source.keys import Computed, Projection, checked_renames

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from roboreel._core.errors import UsageError, require_list, suggest
+from roboreel._core.arguments import require_list
+from roboreel._core.errors import UsageError, suggest
 from roboreel._core.feature import value_names
 
 if TYPE_CHECKING:

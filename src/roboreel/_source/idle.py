@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from roboreel._core.arguments import require_number
 from roboreel._core.arrays import Array, true_runs
-from roboreel._core.errors import UsageError, require_number
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn
 from roboreel._source.dimensions import chosen_dimensions
 from roboreel._source.episode import Episode

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roboreel._core import limits
+from roboreel._core.arguments import require_number
 from roboreel._core.arrays import Columns, Ints
 from roboreel._core.clip import Clip, FrameSpec
-from roboreel._core.errors import UsageError, require_number
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import STANDARD_FEATURES, Feature
 from roboreel._core.notices import Notices
 from roboreel._source.extras import Examination, Extras

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from roboreel._core import limits
+from roboreel._core.arguments import require_list, require_number
 from roboreel._core.arrays import Array, Ints, steps_of
 from roboreel._core.casting import cast
-from roboreel._core.errors import UsageError, require_list, require_number
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import STANDARD_FEATURES
 from roboreel._source.dimensions import chosen_dimensions
 from roboreel._source.steps import Steps

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from roboreel._core.errors import OutOfRangeError, UsageError, require_list, require_whole, suggest
+from roboreel._core.arguments import require_list, require_whole
+from roboreel._core.errors import OutOfRangeError, UsageError, suggest
 from roboreel._source.view import Derived
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from roboreel._core.errors import UsageError, require_mapping, require_number, require_whole
+from roboreel._core.arguments import require_mapping, require_number, require_whole
+from roboreel._core.errors import UsageError
 from roboreel._source.episode import Episode
 from roboreel._source.walking import NoEpisodesError, map_episodes
 from roboreel._storage.cache_home import digest

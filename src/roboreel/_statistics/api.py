@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from roboreel._core.errors import DataError, UsageError, require_flag, require_list, require_whole
+from roboreel._core.arguments import require_flag, require_list, require_whole
+from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._media.resize import PIXEL_VERSION

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from roboreel._core import limits
-from roboreel._core.errors import DataError, UsageError, require_path
+from roboreel._core.arguments import require_path
+from roboreel._core.errors import DataError, UsageError
 from roboreel._storage.files import File, PathLike
 
 

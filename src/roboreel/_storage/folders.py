@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from roboreel._core.errors import DataError, UsageError, require_path
+from roboreel._core.arguments import require_path
+from roboreel._core.errors import DataError, UsageError
 from roboreel._storage.files import File, PathLike, is_url, unreadable
 
 

@@ -23,13 +23,11 @@ class FileLock:
         self.release = weakref.finalize(self, _release, descriptor, os.getpid())
 
     @staticmethod
-    def take(
-        path: Path | str, *, shared: bool = False, wait: bool = False, create: bool = False
-    ) -> FileLock | None:
+    def take(path: Path | str, *, wait: bool = False, create: bool = False) -> FileLock | None:
         """The lock, or None if someone else has it and `wait` is false."""
         flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
         lock = FileLock(os.open(path, flags, 0o666))
-        mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+        mode = fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB)
         try:
             fcntl.flock(lock.descriptor, mode)
         except BlockingIOError:

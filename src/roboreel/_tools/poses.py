@@ -6,7 +6,8 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from roboreel._core.errors import DataError, UsageError, require_choice
+from roboreel._core.arguments import require_choice
+from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress
 from roboreel._formats.messages.file_names import without_suffix

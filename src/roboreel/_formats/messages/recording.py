@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from roboreel._core.arguments import require_choice, require_list
 from roboreel._core.arrays import Array, Ints
-from roboreel._core.errors import DataError, UsageError, require_choice, require_list, suggest
+from roboreel._core.errors import DataError, UsageError, suggest
 from roboreel._core.notices import warn
 from roboreel._formats.messages.attachment import Attachment
 from roboreel._formats.messages.clocks import CLOCKS, SECOND, Clock, stamps_of

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from roboreel._core.errors import UsageError, require_flag
+from roboreel._core.arguments import require_flag
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn
 from roboreel._integrations.lerobot.flags import flag_text, unambiguous
 from roboreel._storage.documents import read_config

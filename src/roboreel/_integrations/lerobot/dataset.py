@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from roboreel._core.arguments import require_flag, require_list
 from roboreel._core.arrays import starts_of
-from roboreel._core.errors import UsageError, require_flag, require_list
+from roboreel._core.errors import UsageError
 from roboreel._formats import opening
 from roboreel._integrations.lerobot.hub import LocalCopy
 from roboreel._integrations.lerobot.metadata import (

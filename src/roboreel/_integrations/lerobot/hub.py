@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from roboreel._core.errors import DataError, UsageError, require_flag, require_path
+from roboreel._core.arguments import require_flag, require_path
+from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import warn
 from roboreel._core.optional import import_optional
 from roboreel._formats import registry

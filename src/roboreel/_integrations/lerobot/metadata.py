@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, cast
 
+from roboreel._core.arguments import require_choice
 from roboreel._core.arrays import starts_of
-from roboreel._core.errors import UsageError, require_choice, suggest
+from roboreel._core.errors import UsageError, suggest
 from roboreel._core.notices import without_warnings
 from roboreel._formats import opening
 from roboreel._formats.lerobot.features import declare

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from roboreel._core.arguments import require_list
 from roboreel._core.arrays import starts_of
-from roboreel._core.errors import OutOfRangeError, UsageError, require_list
+from roboreel._core.errors import OutOfRangeError, UsageError
 from roboreel._core.notices import warn
 from roboreel._integrations.lerobot.dataset import LeRobotDataset
 from roboreel._integrations.lerobot.hub import lerobot_home

@@ -13,7 +13,8 @@ import numpy as np
 from roboreel._config.directories import Directory
 from roboreel._config.loading import from_config
 from roboreel._config.opening import open_directories
-from roboreel._core.errors import DataError, UsageError, require_flag, require_path
+from roboreel._core.arguments import require_flag, require_path
+from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._formats.spec import SourceSpec

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from roboreel._core.errors import UsageError, require_utf8, require_whole
+from roboreel._core.arguments import require_utf8, require_whole
+from roboreel._core.errors import UsageError
 from roboreel._core.progress import Progress, no_progress, require_progress
 from roboreel._formats.spec import SourceSpec
 from roboreel._media.resize import ResizeMode, Size, parse_image_size

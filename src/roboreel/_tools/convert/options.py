@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from roboreel._core.arguments import require_choice
 from roboreel._core.arrays import Ints, starts_of
-from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.errors import UsageError
 from roboreel._core.notices import warn
 from roboreel._core.progress import Progress
 from roboreel._formats.lerobot.writing.layout import VERSIONS

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from roboreel._core.errors import UsageError, require_choice
+from roboreel._core.arguments import require_choice
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import STANDARD_FEATURES, Feature, is_reordered
 from roboreel._core.notices import warn
 from roboreel._formats.lerobot.features import parse_feature

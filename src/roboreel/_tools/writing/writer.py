@@ -12,8 +12,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from roboreel._core.arguments import require_utf8
 from roboreel._core.arrays import Array
-from roboreel._core.errors import UsageError, require_utf8
+from roboreel._core.errors import UsageError
 from roboreel._core.feature import Feature
 from roboreel._core.notices import Notices, warn, without_warnings
 from roboreel._formats.lerobot.reader import LeRobotReader
