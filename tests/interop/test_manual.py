@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tests.docs.examples import PAGES, run_page
-from tests.fixtures.training import SMALL_ACT, run_training
+from tests.fixtures.training import SMALL_ACT, run_training, small_backbone
 
 
 # The guides that set image_size tell of this warning.
@@ -18,4 +18,5 @@ def test_the_examples_run(page, user_folder, monkeypatch):
         steps = run_training(monkeypatch, *words, *short, *small)
         assert [math.isfinite(loss) for _, loss in steps] == [True, True]
 
+    monkeypatch.setattr("torchvision.models.resnet18", small_backbone)  # Pages load checkpoints.
     run_page(page, monkeypatch, train)
