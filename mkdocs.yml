@@ -34,6 +34,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [docs/tooling/signatures.py]
             docstring_style: google
             docstring_section_style: list
             docstring_options: {warn_missing_types: false, warn_unknown_params: false} # pydantic hides signatures.
