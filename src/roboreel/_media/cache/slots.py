@@ -7,7 +7,7 @@ and the frame number, so a slot that is torn, damaged, misplaced or stale simply
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
@@ -23,13 +23,15 @@ _EMPTY = bytes(_HEADER)
 class SlotFile:
     """Holds no descriptor between calls, so any number may exist."""
 
-    __slots__ = ("_frame_bytes", "_seed", "_slot", "clip_name", "path", "replaces")
+    __slots__ = ("_frame_bytes", "_is_sparse", "_seed", "_slot", "clip_name", "path", "replaces")
 
     def __init__(self, path: str, clip_name: str, identity: str, frame_bytes: int) -> None:
         self.path, self.clip_name = path, clip_name
         self._seed = xxh3_64_intdigest(identity.encode())
         self._frame_bytes, self._slot = frame_bytes, _HEADER + frame_bytes
         self.replaces: str | None = None
+        self._is_sparse = False
+        """Whether the last batch missed a frame. Then headers are read first, and no holes."""
 
     def read_batch(
         self, places: Mapping[int, int], out: Array, rows: Sequence[int]
@@ -40,13 +42,24 @@ class SlotFile:
         except OSError:
             return places
         memory, size = out.data.cast("B"), self._frame_bytes
-        wanted = [
-            (frame, memory[rows[at] * size : (rows[at] + 1) * size]) for frame, at in places.items()
-        ]
         try:
-            return {frame: places[frame] for frame in self.read(descriptor, wanted)}
+            vacant = self._vacant_or_all(descriptor, places) if self._is_sparse else ()
+            wanted = [
+                (frame, memory[rows[at] * size : (rows[at] + 1) * size])
+                for frame, at in places.items()
+                if frame not in vacant
+            ]
+            missing = [*vacant, *self.read(descriptor, wanted)]
         finally:
             os.close(descriptor)
+        self._is_sparse = bool(missing)
+        return {frame: places[frame] for frame in missing}
+
+    def _vacant_or_all(self, descriptor: int, frames: Collection[int]) -> set[int]:
+        try:
+            return self.vacant(descriptor, frames)
+        except OSError:
+            return set(frames)
 
     def read(self, descriptor: int, wanted: Iterable[tuple[int, memoryview]]) -> list[int]:
         """Fill each view with its frame, and return the frames that the cache lacks."""
@@ -70,6 +83,7 @@ class SlotFile:
 
     def vacant(self, descriptor: int, frames: Iterable[int]) -> set[int]:
         """Those of the frames that were never written."""
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
         heads = ((frame, os.pread(descriptor, _HEADER, frame * self._slot)) for frame in frames)
         return {frame for frame, head in heads if head in (_EMPTY, b"")}
 
