@@ -60,6 +60,21 @@ def test_each_frame_is_decoded_once_by_threads_and_never_again(tmp_path, decoded
     assert decoded() == []
 
 
+@pytest.mark.filterwarnings("ignore::roboreel.RoboreelWarning")
+@pytest.mark.parametrize(("budget", "misses"), [(3_000_000, [0]), (500_000, range(40, 100))])
+def test_stills_are_kept_within_the_budget(tmp_path, decoded, monkeypatch, budget, misses):
+    monkeypatch.setenv("ROBOREEL_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("ROBOREEL_CACHE_SIZE", str(budget))
+    root = build(tmp_path / "set", [50, 50], gop=1)
+    uncached = everything(root, image_size=(48, 64))[FRONT]
+    for _ in range(2):
+        decoded()
+        cached = everything(root, image_size=(48, 64), cache=True)[FRONT]
+        np.testing.assert_array_equal(cached, uncached)
+    assert len(decoded()) in misses
+    assert disk_use(tmp_path / "cache") <= budget
+
+
 def test_each_frame_is_decoded_once_between_ranks(tmp_path, decoded):
     dataset = open_dataset(build(tmp_path, [50, 50], gop=25))
     context = multiprocessing.get_context("fork")

@@ -47,6 +47,8 @@ class _Job(NamedTuple):
     group: range
     targets: dict[int, Array]
     step: _Step
+    still_slots: SlotFile | None
+    """Where to keep it, if the group is one image that the cache holds as it is served."""
 
 
 class Camera:
@@ -146,11 +148,14 @@ class Camera:
             for group, wanted in self._by_group(clip, missing, positions):
                 first = missing[wanted[0]]
                 targets = {frame: out[rows[missing[frame]]] for frame in wanted}
-                jobs.append(_Job(clip, group, targets, (positions[first], steps[first])))
+                step = positions[first], steps[first]
+                is_still = len(group) == 1 and type(slots) is SlotFile and step < self.kept_until
+                jobs.append(_Job(clip, group, targets, step, slots if is_still else None))
                 clip.prefetch(group)
         with timed("decode"):
             for job in [job for job in jobs if not self._produce(job, wait=False)]:
                 self._produce(job, wait=True)
+            self._store_stills(jobs)
         for place, first in repeats:
             out[rows[place]] = out[rows[first]]
 
@@ -189,12 +194,14 @@ class Camera:
 
     def _produce(self, job: _Job, *, wait: bool) -> bool:
         """False if someone else is decoding the group, and it was not to `wait`."""
-        clip, group, targets, step = job
+        clip, group, targets, step, still_slots = job
+        is_claimed = still_slots is None and step < self.kept_until
         try:
-            if step < self.kept_until and self._store(clip, group, targets, wait=wait):
-                self._keep_companions(clip, group)
+            is_stored = is_claimed and self._store(clip, group, targets, wait=wait)
             for _ in self.decoder.decode(clip, list(targets), targets) if targets else ():
                 pass
+            if is_stored or still_slots is not None:
+                self._keep_companions(clip, group)
         except BusyError:
             return False
         except FileChangedError:
@@ -202,6 +209,16 @@ class Camera:
         except DataError as error:
             raise error.at(f"{self.source.label(step[0])}, {self.key}", LEAVE_OUT) from error
         return True
+
+    def _store_stills(self, jobs: Sequence[_Job]) -> None:
+        stills = [
+            (job.still_slots, frame, image)
+            for job in jobs
+            if job.still_slots is not None
+            for frame, image in job.targets.items()
+        ]
+        if stills and self.cache is not None:
+            self.cache.store_stills(stills)
 
     def _keep_companions(self, clip: Clip, group: range) -> None:
         for key, other, frame in clip.companions(group):

@@ -6,7 +6,7 @@ import contextlib
 import os
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ from roboreel._storage.claims import STRIPES, BusyError, claimed
 __all__ = ["BusyError", "FrameCache"]
 
 _RETRY_SECONDS = 5.0
+_STILLS_AT_ONCE = 8
+"""Each may have a file of its own, which is open meanwhile."""
 
 
 class FrameCache:
@@ -109,6 +111,37 @@ class FrameCache:
             if descriptor is not None:
                 os.close(descriptor)
         return True
+
+    def store_stills(self, stills: Sequence[tuple[SlotFile, int, Array]]) -> None:
+        """Store images that are groups by themselves, each given with its file and frame number.
+
+        A lock would cost more than now and then decoding one twice, so none is taken.
+        """
+        with self.tolerating():
+            for start in range(0, len(stills), _STILLS_AT_ONCE):
+                if time.monotonic() >= self._retry_at:
+                    self._store_stills(stills[start : start + _STILLS_AT_ONCE])
+
+    def _store_stills(self, stills: Sequence[tuple[SlotFile, int, Array]]) -> None:
+        descriptors: dict[SlotFile, int] = {}
+
+        def allocate() -> None:
+            for slots, frame, _ in stills:
+                slots.allocate(descriptors[slots], range(frame, frame + 1))
+
+        try:
+            for slots in {slots for slots, _, _ in stills}:
+                descriptors[slots] = self._open(slots)
+            new = [slots for slots, each in descriptors.items() if not os.fstat(each).st_size]
+            size = sum(slots.size_of(1) for slots, _, _ in stills)
+            if self._usage.spend(size, allocate, pieces=len(stills)):
+                for slots in new:
+                    note_origin(slots.path, slots.clip_name)
+                for slots, frame, image in stills:
+                    slots.write(descriptors[slots], frame, image.data.cast("B"))
+        finally:
+            for descriptor in descriptors.values():
+                os.close(descriptor)
 
     def _open(self, slots: SlotFile) -> int:
         try:

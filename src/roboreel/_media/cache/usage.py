@@ -28,9 +28,9 @@ class DiskUsage:
         self._home, self._budget = home, budget
         self._path = f"{home}/ledger"
 
-    def spend(self, size: int, allocate: Callable[[], None]) -> bool:
-        """Call `allocate` and count `size` bytes, if the budget has them."""
-        size += 2 * _BLOCK
+    def spend(self, size: int, allocate: Callable[[], None], *, pieces: int = 1) -> bool:
+        """Call `allocate` and count `size` bytes in so many `pieces`, if the budget has them."""
+        size += 2 * _BLOCK * pieces
         with self._locked() as descriptor:
             used = _read(descriptor)
             last = _recounted.get(self._home, float("-inf"))
