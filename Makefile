@@ -1,5 +1,6 @@
 # Each target builds the environment that it needs, so Python and make are enough.
 PYTHON ?= python3
+PYTHON310 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.10*/bin/python)),python3.10)
 PYTHON312 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python)),python3.12)
 PYTHON313 ?= $(or $(firstword $(wildcard $(HOME)/.pyenv/versions/3.13*/bin/python)),python3.13)
 UV := .venv/bin/uv
@@ -89,7 +90,7 @@ $(UV):
 	touch $@
 
 .venv-lowest/ready: pyproject.toml | $(UV)
-	$(UV) venv -q --allow-existing --python $(or $(PYTHON310),python3.10) .venv-lowest
+	$(UV) venv -q --allow-existing --python $(PYTHON310) .venv-lowest
 	$(UV) pip install -q --python .venv-lowest --resolution lowest-direct -e '.[test]'
 	touch $@
 
