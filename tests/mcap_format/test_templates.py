@@ -210,3 +210,8 @@ def test_batches_on_threads_keep_their_order(tmp_path, monkeypatch):
     ]
     episode = roboreel.mcap.episodes(write_mcap(tmp_path / "a.mcap", entries, chunk_size=999))[0]
     np.testing.assert_array_equal(episode.column("t").values, values)
+
+
+def test_protobuf_messages_of_defaults_alone_have_no_bytes(compare):
+    _, kind = protobuf_type({"T": ["double speed", "int32 mode"]}, "proto3")
+    assert compare(kind, [b""] * COUNT, "speed", "mode") == 0

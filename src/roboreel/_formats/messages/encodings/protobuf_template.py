@@ -37,8 +37,9 @@ class ProtobufTemplate:
         self._offsets = [0]
         """Where each column would start, if they all lay side by side."""
         bounds = messages.bounds
+        data = messages.data if messages.data.size else np.zeros(1, np.uint8)  # All defaults.
         self.message = self._message(
-            descriptor, _Cursors(messages.data, bounds[:-1], bounds[1:], self._fits), ()
+            descriptor, _Cursors(data, bounds[:-1], bounds[1:], self._fits), ()
         )
 
     def read(self, leaves: Sequence[Located], dtype: np.dtype[Any]) -> tuple[Array, list[Array]]:
