@@ -15,7 +15,7 @@ from benchmarks.harness import (
     peak_megabytes,
     rate,
 )
-from benchmarks.loading import SIZE, WORKERS, decoder_rate, lerobot_rate
+from benchmarks.loading import SIZE, WORKERS, decoder_rate, lance_copy, lerobot_rate
 from roboreel._sampling.blocks import BlockOrder
 from roboreel._sampling.order import shuffled
 from roboreel._sampling.rolling import RollingOrder
@@ -63,9 +63,8 @@ def rolling():
 def rolling_av1():
     root = data.three_cameras()
     window = roboreel.open(root).num_frames // 8
-    ours, *peers = in_turns(
-        (epoch, root, "rolling", window), *((lerobot_rate, root, count) for count in WORKERS)
-    )
+    theirs = [(lerobot_rate, path, count) for path in (root, lance_copy(root)) for count in WORKERS]
+    ours, *peers = in_turns((epoch, root, "rolling", window), *theirs)
     work = 'AV1, GOP 2, four times the cache, "rolling"'
     yield Row(work, max(ours)[0], "samples/s", max(map(max, peers)), "LeRobot's best exact shuffle")
 

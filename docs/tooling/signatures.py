@@ -17,4 +17,6 @@ class TransformSignatures(griffe.Extension):
                 ]
                 parameters = griffe.Parameters(griffe.Parameter("self"), *arguments)
                 documented = pkg["transforms"][name].final_target
-                documented.set_member("__init__", griffe.Function("__init__", parameters=parameters))
+                documented.set_member(
+                    "__init__", griffe.Function("__init__", parameters=parameters)
+                )
