@@ -81,13 +81,14 @@ def test_an_image_codec_decodes_by_its_settings(tmp_path, codec, frames):
     np.testing.assert_allclose(found, PLANES.astype(int), atol=4)
 
 
-@pytest.mark.parametrize(
-    ("codec", "frames", "kept", "message"),
-    [
-        (codecs.Jpeg(), FRAMES, 0.9, "cut off"),
-        (codecs.Jpeg2k(), PLANES, 1, r"expected an image of \[1, 3, 64, 96\]"),
-    ],
-)
-def test_an_image_that_does_not_fill_its_chunk_is_an_error(tmp_path, codec, frames, kept, message):
-    with pytest.raises(roboreel.DataError, match=message):
-        everything(opened(write_encoded(tmp_path, codec, frames, kept)))
+def test_a_cut_off_image_is_an_error(tmp_path):
+    with pytest.raises(roboreel.DataError, match="cut off"):
+        everything(opened(write_encoded(tmp_path, codecs.Jpeg(), FRAMES, 0.9)))
+
+
+def test_an_image_with_its_axes_in_another_order_is_an_error(tmp_path):
+    about = write_encoded(tmp_path, codecs.Jpeg2k(), FRAMES) / "data/front/.zarray"
+    planar = {"shape": PLANES.shape, "chunks": PLANES[:1].shape}
+    about.write_text(json.dumps(json.loads(about.read_text()) | planar))
+    with pytest.raises(roboreel.DataError, match=r"expected an image of \[1, 3, 64, 96\]"):
+        everything(opened(tmp_path))

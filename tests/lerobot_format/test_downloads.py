@@ -5,7 +5,6 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import constants
 
 from roboreel import RoboreelWarning, UsageError
 from roboreel._core.progress import no_progress
@@ -17,6 +16,8 @@ from roboreel._integrations.lerobot.sections import make_recipe
 from tests.fixtures import servers
 from tests.fixtures.arrays import write_aloha
 from tests.fixtures.lerobot import FRONT, build, set_info
+
+constants = pytest.importorskip("huggingface_hub.constants")
 
 REPO = "team/robot"
 

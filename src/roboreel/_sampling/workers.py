@@ -101,7 +101,8 @@ class _Worker:
     def make(self, request: Request) -> Batch:
         number, *spare = sorted(set(range(_BLOCKS)) - self._lent)
         try:
-            self._pipe.send((request, number))
+            # A failed `send` leaves a view of its buffer, which Python 3.13 complains of.
+            self._pipe.send_bytes(pickle.dumps((request, number)))
             batch, is_new = self._pipe.recv()
             if is_new:
                 with open(recv_handle(self._pipe), "r+b", buffering=0) as file:
