@@ -75,6 +75,14 @@ def test_stills_are_kept_within_the_budget(tmp_path, decoded, monkeypatch, budge
     assert disk_use(tmp_path / "cache") <= budget
 
 
+def test_a_system_without_the_posix_hints_still_caches(tmp_path, decoded, monkeypatch):
+    for name in ("posix_fadvise", "posix_fallocate"):  # As on macOS.
+        monkeypatch.delattr(os, name, raising=False)
+    dataset = open_dataset(build(tmp_path, [20], gop=5))
+    run_epoch(dataset), run_epoch(dataset)
+    assert decoded() == list(range(20))
+
+
 def test_each_frame_is_decoded_once_between_ranks(tmp_path, decoded):
     dataset = open_dataset(build(tmp_path, [50, 50], gop=25))
     context = multiprocessing.get_context("fork")

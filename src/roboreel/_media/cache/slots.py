@@ -83,7 +83,8 @@ class SlotFile:
 
     def vacant(self, descriptor: int, frames: Iterable[int]) -> set[int]:
         """Those of the frames that were never written."""
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+        if hasattr(os, "posix_fadvise"):  # Else Linux reads ahead, and makes pages for the holes.
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
         heads = ((frame, os.pread(descriptor, _HEADER, frame * self._slot)) for frame in frames)
         return {frame for frame, head in heads if head in (_EMPTY, b"")}
 
