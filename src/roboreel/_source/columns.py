@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roboreel._core.arrays import Array, Ints, starts_of, steps_of
+from roboreel._core.arrays import Array, Columns, Ints, starts_of, steps_of
 from roboreel._core.casting import cast
 from roboreel._core.errors import DataError
 from roboreel._core.feature import Feature
@@ -29,6 +29,16 @@ def standard_column(
     else:
         column = steps_of(lengths) / info.rate() if key == "timestamp" else steps_of(lengths)
     return column.astype(info.features[key].dtype, copy=False)
+
+
+def standard_rows(steps: Ints, episode_index: int, first_row: int, fps: float) -> Columns:
+    """The same for steps of an episode that is still being written, less its tasks."""
+    return {
+        "timestamp": steps / fps,
+        "frame_index": steps,
+        "episode_index": np.full(len(steps), episode_index),
+        "index": first_row + steps,
+    }
 
 
 def empty_column(count: int, feature: Feature) -> Array:

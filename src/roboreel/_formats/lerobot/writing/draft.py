@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from roboreel._core.arrays import Columns
 from roboreel._formats.lerobot.writing.arrow import rows_table
 from roboreel._formats.lerobot.writing.layout import Layout
+from roboreel._source.columns import standard_rows
 
 
 class Draft:
@@ -36,14 +37,10 @@ class Draft:
     def append(self, columns: Mapping[str, Any], tasks: Sequence[str]) -> Columns:
         """Add rows, and return the standard columns that they were given."""
         steps = np.arange(self.length, self.length + len(tasks))
-        times = columns["timestamp"] if "timestamp" in columns else steps / self._layout.fps
-        standard = {
-            "timestamp": np.asarray(times, self._layout.features["timestamp"].dtype),
-            "frame_index": steps,
-            "episode_index": np.full(len(steps), self.episode),
-            "index": self.first_row + steps,
-            "task_index": np.array([self._task_index(task) for task in tasks], np.int64),
-        }
+        standard = standard_rows(steps, self.episode, self.first_row, self._layout.fps)
+        times = columns.get("timestamp", standard["timestamp"])
+        standard["timestamp"] = np.asarray(times, self._layout.features["timestamp"].dtype)
+        standard["task_index"] = np.array([self._task_index(task) for task in tasks], np.int64)
         table = rows_table({**columns, **standard}, self._layout.features)
         self._parquet = self._parquet or parquet_writer(self.rows_path, table.schema)
         self._parquet.write_table(table)
