@@ -94,3 +94,13 @@ def test_unresized_frames_of_any_width_are_right_to_their_last_column(format):
             plane.update(bytes([level]) * plane.buffer_size)
         image = as_array(frame).astype(int)
         assert np.abs(image - image[0, 0]).max() <= 1 < image[0, 0, 0] - image[0, 0, 2], width
+
+
+@pytest.mark.parametrize(("stored", "size"), [((37, 53), 16), ((4, 175), (193, 19))])
+def test_resizing_reads_nothing_beyond_the_image(stored, size):
+    memory = np.random.default_rng(0).integers(0, 256, (stored[0] + 1, stored[1], 3), np.uint8)
+    results = set()
+    for beyond in (0, 255, (0, 255, 0), (255, 0, 0), (0, 0, 255)):
+        memory[-1] = beyond
+        results.add(roboreel.resize(memory[:-1], size).tobytes())
+    assert len(results) == 1

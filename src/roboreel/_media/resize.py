@@ -171,15 +171,21 @@ def _scale(image: Frame, height: int, width: int, interpolation: str) -> Iterabl
         return _to_rgb(image, height, width, interpolation)
     if image.shape[:2] != (height, width):
         if image.dtype == np.uint8 and image.shape[2] == 3:
-            frame = av.VideoFrame.from_numpy_buffer(
-                np.require(image, requirements=["C", "W"]), "rgb24"
-            )
-            return _to_rgb(frame, height, width, interpolation)
+            return _to_rgb(_as_frame(image), height, width, interpolation)
         # Blending depths would invent surfaces at edges, so these take the nearest pixel.
         rows = (2 * np.arange(height) + 1) * image.shape[0] // (2 * height)
         columns = (2 * np.arange(width) + 1) * image.shape[1] // (2 * width)
         image = image.take(rows, axis=0).take(columns, axis=1)
     return list(image.transpose(2, 0, 1))
+
+
+def _as_frame(rgb: Array) -> av.VideoFrame:
+    if rgb.shape[1] % 2:
+        # PyAV 15's swscale takes pixels in pairs, so it reads one past the end of such an image.
+        padded = np.empty((len(rgb) + 1, *rgb.shape[1:]), np.uint8)
+        padded[:-1], padded[-1] = rgb, rgb[-1, -1]
+        rgb = padded[:-1]
+    return av.VideoFrame.from_numpy_buffer(np.require(rgb, requirements=["C", "W"]), "rgb24")
 
 
 def _to_rgb(frame: av.VideoFrame, height: int, width: int, interpolation: str) -> list[Array]:
