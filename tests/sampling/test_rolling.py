@@ -163,6 +163,14 @@ def test_the_advised_loader_gets_the_room_of_the_one_that_it_replaces(root, deco
         checked(Loader(dataset, 4, **OPTIONS).steps(1))
 
 
+def test_a_loader_in_another_cache_is_no_rival(root, tmp_path, monkeypatch):
+    other = Loader(open_dataset(root), 4, **OPTIONS)
+    monkeypatch.setenv("ROBOREEL_CACHE_DIR", str(tmp_path))
+    with pytest.warns(RoboreelWarning, match="an epoch. On this machine"):
+        Loader(open_dataset(root), 4, "rolling", threads=2)
+    assert len(checked(other.steps(1))) == 4
+
+
 @pytest.mark.parametrize("shuffle", ["rolling", "blocks"])
 def test_an_epoch_ends_while_its_last_blocks_wait_to_be_decoded(root, monkeypatch, shuffle):
     decode = VideoClip.decode

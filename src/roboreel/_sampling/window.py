@@ -97,8 +97,8 @@ class WindowStore:
     def __init__(self, size: WindowSize, window: int, *, may_fill_memory: bool) -> None:
         self.size, self.window, self.process = size, window, os.getpid()
         self.is_reported = False
-        self._rivals = [weakref.ref(each) for each in _on_disk]
         least, plan = size.least(window), size.plan
+        self._rivals = [weakref.ref(each) for each in _on_disk if each.size.plan.home == plan.home]
         ample = least + window // 2  # So that decoding can run ahead, also into the next epoch.
         room = plan.make(is_urgent=True)
         is_cached = all(camera.share == 1 for camera in size.cameras)
