@@ -41,6 +41,17 @@ def test_permissions_and_new_links_are_no_change(tmp_path, version):
     np.testing.assert_array_equal(source.episodes[1]["action"], -state(range(4, 7)))
 
 
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_video_that_is_a_link_to_another_episodes(tmp_path, link):
+    root = build(tmp_path, [4] * 3, "v2.1")
+    first, _, last = sorted(root.rglob("*.mp4"))
+    last.unlink()
+    link(first, last)
+    with pytest.warns(roboreel.RoboreelWarning, match="000000.mp4 and .*000002.mp4 are links"):
+        roboreel.Dataset(roboreel.open(root), cache=False)[8]
+    assert "linked-file" in {finding.code for finding in roboreel.check(root).findings}
+
+
 def test_a_table_that_was_not_read_yet_is_replaced(tmp_path):
     source = roboreel.open(build(tmp_path, version="v2.1", cameras=()))
     source.episodes[0]["action"]

@@ -57,6 +57,8 @@ class EpisodeFiles:
         self._template = str(info.raw.get(self._setting) or self._usual)
         self._seen: dict[str, str] = {}
         """The content version of each file, as it was first seen."""
+        self._first_names: dict[tuple[int, str], str] = {}
+        """By inode and content version."""
         folder.locate(fill(self._template, video_key=key))
 
     def file(self, path: str) -> File:
@@ -64,6 +66,10 @@ class EpisodeFiles:
         file = self._folder.file(path)
         if self._seen.setdefault(path, file.content_version) != file.content_version:
             raise file.changed()
+        if file.inode and file.size:
+            first = self._first_names.setdefault((file.inode, file.content_version), path)
+            if first != path:
+                self._note_link(*sorted([first, path]))
         return file
 
     def exists(self, path: str) -> bool:
@@ -117,6 +123,15 @@ class EpisodeFiles:
                 feature=self._key,
             )
         return best
+
+    def _note_link(self, path: str, other: str) -> None:
+        """It is no error, since the Hub's cache also links files that merely have equal bytes."""
+        self._notices.add(
+            "linked-file",
+            f"{self._folder.path}: {path} and {other} are links to one file, so their episodes get"
+            " the same content. Unless they were recorded alike, restore the file that is missing.",
+            feature=self._key,
+        )
 
     def _pointers(self, catalog: Catalog) -> list[Ints]:
         """Each episode's number, chunk and file. The last is -1 where there is none."""

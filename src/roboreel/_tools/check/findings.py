@@ -24,6 +24,7 @@ _REMEDIES = {
     "If you need it, correct the files or the metadata.": "absent-feature",
     "Copy it again, unless its writer left out empty chunks.": "missing-chunk",
     "Leave split out of the options.": "no-split",
+    "Restore the episode's own file, unless the two were recorded alike.": "linked-file",
     "Rename the folder.": "misnamed-folder",
     _CONVERT: (
         "stale-totals stale-length wrong-offsets wrong-pointer wrong-template wrong-episode-index"
