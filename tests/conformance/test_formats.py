@@ -176,6 +176,24 @@ def test_it_passes_the_check_and_converts(format, root, tmp_path):
     assert_samples(everything(tmp_path / "copy"), ROWS)
 
 
+def test_a_conversion_goes_on_after_a_chmod(format, root, tmp_path):
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    root, out = shutil.copytree(root, tmp_path / "data"), tmp_path / "out"
+    with pytest.raises(KeyboardInterrupt):
+        roboreel.convert(format.open(root), out, progress=interrupt)
+    for path in root.rglob("*"):
+        path.chmod(path.stat().st_mode | 0o020)
+    with pytest.raises(roboreel.UsageError, match="unfinished conversion of other"):
+        roboreel.convert(format.open(root).trim(lambda episode: slice(1, None)), out)
+    reports = []
+    roboreel.convert(format.open(root), out, progress=lambda done, _: reports.append(done))
+    assert reports[0] == LENGTHS[0]
+    assert_samples(everything(out), ROWS)
+
+
 def test_a_view_holds_its_rows(source):
     view = source.filter(lambda e: e.length > 8).trim(lambda e: slice(1, -1)).resample(FPS / 2)
     assert_rows(everything(view), [row for rows in EPISODES[1:] for row in rows[1:-1:2]])

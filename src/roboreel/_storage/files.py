@@ -195,6 +195,11 @@ def _version(status: os.stat_result) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
+def without_change_times(version: str) -> str:
+    """Any version that spells out those of its files, less what permissions and links move."""
+    return re.sub(r"(\b\d+--?\d+)-\d+\b", r"\1", version)
+
+
 def unreadable(path: str, error: OSError) -> DataError:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         return DataError(f"{path} is missing.", "missing-file", _COPY_AGAIN)

@@ -40,9 +40,8 @@ class Topic:
 
     @property
     def version(self) -> str:
-        return digest(
-            [c.file.version + (c.schema.origin if c.schema else "") for c in self.channels]
-        )
+        origins = digest([channel.schema and channel.schema.origin for channel in self.channels])
+        return " ".join([*(channel.file.version for channel in self.channels), origins])
 
     @functools.cached_property
     def log_times(self) -> Ints:

@@ -21,7 +21,7 @@ class Shard:
 
     def __init__(self, file: File, schema: Schema, listed: int | None) -> None:
         self.file, self.listed, self._schema = file, listed, schema
-        self.version = digest(indexing.VERSION, file.size, file.version, schema)
+        self.version = f"{file.version} {digest(indexing.VERSION, file.size, schema)}"
         self._index: Record | None = None
 
     def index(self, checkpoint: Callable[[], object] = bool) -> Record:

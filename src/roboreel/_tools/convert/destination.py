@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from pathlib import Path
 
-from roboreel._core.errors import UsageError
+from roboreel._core.errors import DataError, UsageError
 from roboreel._core.notices import without_warnings
 from roboreel._formats.lerobot.info import INFO_PATH, UNFINISHED
 from roboreel._formats.lerobot.reader import LeRobotReader
@@ -14,6 +15,7 @@ from roboreel._formats.lerobot.writing.ownership import first_content
 from roboreel._source.source import Source
 from roboreel._storage.cache_home import digest
 from roboreel._storage.durable import replacing, writing
+from roboreel._storage.files import without_change_times
 from roboreel._storage.folders import Folder
 from roboreel._storage.spelling import spelled
 from roboreel._tools.convert.options import Conversion
@@ -26,7 +28,12 @@ _FIRST_OPTIONS = (
 
 @dataclasses.dataclass(frozen=True)
 class ResumeMarker:
-    """A run may go on from another with the same options, whose written episodes are its first."""
+    """A run may go on from another with the same options, whose written episodes are its first.
+
+    Attributes:
+        episodes: For each its version, and a digest of its content that outlasts a chmod. Release
+            0.1 noted only the former. An episode is the same if either is.
+    """
 
     options: str
     episodes: list[str]
@@ -43,7 +50,7 @@ class ResumeMarker:
         }
         return ResumeMarker(
             digest(asked, source.name, features, sorted(source.tasks.items())),
-            [_version(source, position) for position in range(len(source.episodes))],
+            [_identity(source, position) for position in range(len(source.episodes))],
         )
 
     def note_in(self, folder: Path) -> None:
@@ -55,7 +62,10 @@ class ResumeMarker:
         if options != self.options or episodes == self.episodes:
             return options == self.options
         written = _episodes_in(folder)
-        return episodes[:written] == self.episodes[:written]
+        then, now = episodes[:written], self.episodes[:written]
+        return len(then) == len(now) and all(
+            set(one.split()) & set(other.split()) for one, other in zip(then, now, strict=True)
+        )
 
 
 def require_free(folder: Path, source: Source, marker: ResumeMarker) -> None:
@@ -69,27 +79,30 @@ def require_free(folder: Path, source: Source, marker: ResumeMarker) -> None:
         if not marker.continues(folder):
             raise UsageError(
                 f"{folder} holds an unfinished conversion of other episodes or with other options. "
-                "Repeat its command. If a source file was touched since, even by chmod, delete the "
-                "folder to start anew."
+                "Repeat its command. If a source file has changed since, delete the folder to"
+                " start anew."
             )
     elif folder.exists() and (not folder.is_dir() or first_content(folder)):
         raise UsageError(f"{folder} is not empty, and convert never overwrites. Give a new folder.")
 
 
-def _version(source: Source, position: int) -> str:
-    """Of an episode's columns, and of video files that lie apart from them."""
-    origin, inner = source.origin(position)
-    versions = [source.version([position]) or _content(source, position)]
-    return digest([*versions, *origin.extras().video_versions(inner)])
+def _identity(source: Source, position: int) -> str:
+    digests = []
+    if version := source.version([position]):
+        origin, inner = source.origin(position)
+        digests.append(digest([version, *origin.extras().video_versions(inner)]))
+    with contextlib.suppress(DataError):  # It recurs when the episode is converted.
+        digests.append(_content(source, position))
+    return " ".join(digests)
 
 
 def _content(source: Source, position: int) -> str:
-    """Stands in for a version where a format or a function gives none."""
+    """Of an episode's numbers, and of which frames of which clips it has."""
     columns = source.read([position], [k for k, f in source.features.items() if not f.is_camera])
     clips = [source.clip_frames(key, position) for key in source.camera_keys]
     return digest(
         [each.tolist() if each.dtype == object else each.tobytes() for each in columns.values()],
-        [(clip.name, clip.version, list(map(int, frames))) for clip, frames in clips],
+        [(c.name, without_change_times(c.version), list(map(int, frames))) for c, frames in clips],
     )
 
 
