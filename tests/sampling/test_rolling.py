@@ -18,6 +18,7 @@ from roboreel._media.video_clip import VideoClip
 from roboreel._sampling import prefetch, window
 from roboreel._sampling.batches import Request
 from roboreel._sampling.prefetch import Prefetcher
+from roboreel._source.camera import Camera
 from tests.fixtures.lerobot import FRONT, build
 from tests.fixtures.video import shown
 
@@ -74,6 +75,19 @@ def test_each_frame_is_decoded_once(root, decoded, cache_dir, cache, threads, ec
     assert checked(loader) == sorted([*range(COUNT)] * echo)
     assert len(decoded) == COUNT
     assert disk_use(cache_dir) <= COUNT // 3 * FRAME_BYTES * cache
+
+
+def test_a_group_that_the_cache_refuses_late_still_finds_room(root, decoded, monkeypatch):
+    keep_ahead = Camera.keep_ahead
+
+    def late(*given, **options):
+        is_kept = keep_ahead(*given, **options)
+        time.sleep(0 if is_kept else 0.5)
+        return is_kept
+
+    monkeypatch.setattr(Camera, "keep_ahead", late)
+    checked(Loader(open_dataset(root), 4, **OPTIONS | {"threads": 3, "echo": 3}))
+    assert len(decoded) == COUNT
 
 
 def test_an_echo_has_fresh_augmentation(root):

@@ -7,10 +7,9 @@ each is needed last. It only saves time: a batch decodes whatever it does not fi
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
 from typing import NamedTuple
@@ -43,6 +42,12 @@ class _Block(NamedTuple):
     frames: list[Wanted]
 
 
+class _Job(NamedTuple):
+    first_turn: int
+    wanted: Wanted
+    future: Future[None]
+
+
 class Prefetcher:
     """One pass's decoding.
 
@@ -55,7 +60,7 @@ class Prefetcher:
         self._dataset, self._store, self._span, self._threads = dataset, store, span, threads
         self._stop, self._now = threading.Event(), 0
         self._pool = thread_pool(max(1, threads), self._stop)
-        self._running: deque[tuple[int, Future[None]]] = deque()
+        self._running: deque[_Job] = deque()
         for ring in store.rings.values():
             ring.restart()
 
@@ -85,12 +90,12 @@ class Prefetcher:
         for turns in batches:
             self._now = max(0, end - self._store.size.lag)
             end += turns.shape[1]
-            while self._running and self._running[0][1].done():
-                self._running.popleft()[1].result()
+            while self._running and self._running[0].future.done():
+                self._running.popleft().future.result()
             while block and (block.first_turn < end or self._may_start_early(block, end)):
                 self._start(block)
                 block = next(blocks, None)
-            yield Request(*turns[:3]), [job for first, job in self._running if first < end]
+            yield Request(*turns[:3]), [job.future for job in self._running if job.first_turn < end]
 
     def _blocks(self, batches: Iterator[Turns]) -> Iterator[_Block]:
         """By their first turns. A block lasts less than two windows, or is taken in two parts."""
@@ -129,23 +134,27 @@ class Prefetcher:
     def _may_start_early(self, block: _Block, end: int) -> bool:
         if block.first_turn >= end + self._span:
             return False
-        if sum(not job.done() for _, job in self._running) >= _JOBS_A_THREAD * self._threads:
+        running = [job.wanted for job in self._running if not job.future.done()]
+        if len(running) >= _JOBS_A_THREAD * self._threads:
             return False
-        need: dict[Ring, int] = {}
-        for wanted in block.frames:
-            if not wanted.is_lasting:
-                ring = self._store.rings[wanted.camera.format.nbytes]
-                need[ring] = need.get(ring, 0) + len(wanted.frames)
+        # Frames on their way to a cache that is filling up may yet need the ring.
+        need = Counter[Ring]()
+        for wanted in (*block.frames, *(each for each in running if each.is_lasting)):
+            if wanted.camera.share < 1:
+                need[self._ring(wanted)] += len(wanted.frames)
         return all(count <= ring.room(self._now) for ring, count in need.items())
 
     def _start(self, block: _Block) -> None:
         for wanted in block.frames:
-            ring = self._store.rings[wanted.camera.format.nbytes]
-            job = functools.partial(_quietly, wanted.decoding(ring, self._now))
+            decode = wanted.decoding(self._ring(wanted), lambda: self._now)
             if self._threads:
-                self._running.append((block.first_turn, self._pool.submit(job)))
+                future = self._pool.submit(_quietly, decode)
+                self._running.append(_Job(block.first_turn, wanted, future))
             else:
-                job()
+                _quietly(decode)
+
+    def _ring(self, wanted: Wanted) -> Ring:
+        return self._store.rings[wanted.camera.format.nbytes]
 
 
 def as_ready(turns: Turns) -> Ready:

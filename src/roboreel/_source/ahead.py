@@ -28,16 +28,19 @@ class Wanted(NamedTuple):
     last_turns: Ints
     is_lasting: bool
 
-    def decoding(self, ring: Ring, now: int) -> Callable[[], None]:
-        """Take room for the frames and ask for their bytes. The result does the rest."""
+    def decoding(self, ring: Ring, now: Callable[[], int]) -> Callable[[], None]:
+        """Take room for the frames and ask for their bytes. The result does the rest.
+
+        `now` gives the turn before which no frame is needed any more.
+        """
         first, last = (self.clip.group(int(self.frames[end])) for end in (0, -1))
         with scattered_reads():
             self.clip.prefetch(range(first.start, last.stop))
         if self.is_lasting:
             return functools.partial(self._keep, ring, now)
-        return functools.partial(self._write, ring, self._reserve(ring, now))
+        return functools.partial(self._write, ring, self._reserve(ring, now()))
 
-    def _keep(self, ring: Ring, now: int) -> None:
+    def _keep(self, ring: Ring, now: Callable[[], int]) -> None:
         """What the cache turns out to have no room for goes to the ring."""
         group = range(0)
         for place, frame in enumerate(self.frames.tolist()):
@@ -47,7 +50,7 @@ class Wanted(NamedTuple):
                     rest = self._replace(
                         frames=self.frames[place:], last_turns=self.last_turns[place:]
                     )
-                    rest._write(ring, rest._reserve(ring, now))
+                    rest._write(ring, rest._reserve(ring, now()))
                     return
 
     def _reserve(self, ring: Ring, now: int) -> Ints:
