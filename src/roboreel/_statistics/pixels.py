@@ -28,7 +28,10 @@ class PixelSummary:
         """One image, [height, width, channels]."""
         self._frames += 1
         if image.dtype == np.uint8 and image.shape[2] == 3:
-            self._histogram += np.reshape(Image.fromarray(image).histogram(), (3, 256))
+            # Interleaving a decoder's planes would take several times as long as counting them.
+            parts = [image] if image.flags.c_contiguous else list(image.transpose(2, 0, 1))
+            counts = [Image.fromarray(part).histogram() for part in parts]
+            self._histogram += np.reshape(counts, (3, 256))
         else:
             self._others = self._others or Summary(image.shape[2:], 64 << 20)
             self._others.add(
