@@ -117,10 +117,7 @@ class Ring:
             known = slots[slots >= 0]
             self._last_turns[known] = np.maximum(self._last_turns[known], last_turns[slots >= 0])
             new = np.flatnonzero(slots < 0)
-            free = np.flatnonzero(self._last_turns < now)
-            if len(free) > len(new):
-                free = free[self._last_turns[free].argpartition(len(new))[: len(new)]]
-            for place, slot in zip(new.tolist(), free.tolist(), strict=False):
+            for place, slot in zip(new.tolist(), self._free(len(new), now).tolist(), strict=False):
                 if self._assign(slot, int(tags[place])):
                     slots[place], self._last_turns[slot] = slot, last_turns[place]
             return slots
@@ -136,6 +133,19 @@ class Ring:
             os.pwritev(descriptor, (xxh3_64_digest(pixels, tag), pixels), self.reader.offset(slot))
             os.pwrite(descriptor, _ENTRY.pack(tag, slot), entry * _ENTRY.size)
             self._is_written[slot] = self._tags[slot] == tag
+
+    def _free(self, count: int, now: int) -> Ints:
+        """Up to `count` free slots, those needed longest ago first.
+
+        Those that this pass is done with go before all others, since a slot's first write takes
+        new pages from the system, at several times the cost of a later one.
+        """
+        free = np.flatnonzero(self._last_turns < now)
+        if len(free) <= count:
+            return free
+        turns = self._last_turns[free]
+        ranks = np.where(turns < 0, turns, turns + np.iinfo(np.int64).min)
+        return free[ranks.argpartition(count)[:count]]
 
     def _assign(self, slot: int, tag: int) -> bool:
         if self._tags[slot]:
