@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -22,11 +23,21 @@ _NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "wekafs", 
 
 def cache_home() -> Path:
     if chosen := os.environ.get("ROBOREEL_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute() / FORMAT
-    usual = platformdirs.user_cache_path("roboreel")
-    if is_on_network(usual):
-        return Path(tempfile.gettempdir()) / f"roboreel-{os.getuid()}" / FORMAT
-    return usual / FORMAT
+        return _home_in(os.path.abspath(os.path.expanduser(chosen)))
+    return _home_in(_on_local_disk(platformdirs.user_cache_dir("roboreel")))
+
+
+@functools.cache
+def _home_in(folder: str) -> Path:
+    """Opening a dataset asks for this several times an episode."""
+    return Path(folder, FORMAT)
+
+
+@functools.cache
+def _on_local_disk(usual: str) -> str:
+    if is_on_network(Path(usual)):
+        return os.path.join(tempfile.gettempdir(), f"roboreel-{os.getuid()}")
+    return usual
 
 
 def cache_budget(home: Path, used: int) -> int:

@@ -37,7 +37,7 @@ def flush(path: Path) -> None:
 
 def place(staged: Path, target: Path, *, sync: bool = True) -> None:
     """Give a finished file its name."""
-    new_folders = [folder for folder in target.parents if not folder.exists()]
+    new_folders = [folder for folder in target.parents if not folder.exists()] if sync else []
     target.parent.mkdir(parents=True, exist_ok=True)
     if sync:
         flush(staged)

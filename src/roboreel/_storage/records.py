@@ -59,9 +59,9 @@ def load_record(subject: str, version: str) -> Record | None:
         return None
 
 
-def _verified(path: Path) -> memoryview | None:
+def _verified(path: str) -> memoryview | None:
     """A large record is mapped, so that only the arrays that are used take memory."""
-    with path.open("rb") as file:
+    with open(path, "rb", buffering=0) as file:
         if os.fstat(file.fileno()).st_size <= spill.HELD_BYTES:
             data = memoryview(file.read())
             return data if data[:8] == xxh3_64_digest(data[8:]) else None
@@ -79,7 +79,7 @@ def save_record(subject: str, version: str, record: Record) -> None:
     head = json.dumps({"of": [subject, version], "facts": record.facts, "arrays": shapes}).encode()
     head = head.ljust(_padded(len(head)))
     checksum = xxh3_64()
-    with contextlib.suppress(OSError), replacing(_path(subject), sync=False) as staged:
+    with contextlib.suppress(OSError), replacing(Path(_path(subject)), sync=False) as staged:
         with staged.open("wb") as file:
             file.seek(8)
             for piece in _pieces(head, record.arrays):
@@ -167,8 +167,8 @@ def remembered(subject: str, version: str, make: Callable[[], Record]) -> Record
     return record
 
 
-def _path(subject: str) -> Path:
-    return cache_home() / RECORDS / digest(subject)
+def _path(subject: str) -> str:
+    return f"{cache_home()}/{RECORDS}/{digest(subject)}"
 
 
 def _padded(size: int) -> int:
