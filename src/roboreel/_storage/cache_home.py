@@ -23,7 +23,7 @@ _NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "wekafs", 
 
 def cache_home() -> Path:
     if chosen := os.environ.get("ROBOREEL_CACHE_DIR"):
-        return _home_in(os.path.abspath(os.path.expanduser(chosen)))
+        return _home_in(os.path.expanduser(chosen)).absolute()
     return _home_in(_on_local_disk(platformdirs.user_cache_dir("roboreel")))
 
 

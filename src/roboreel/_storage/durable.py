@@ -37,12 +37,15 @@ def flush(path: Path) -> None:
 
 def place(staged: Path, target: Path, *, sync: bool = True) -> None:
     """Give a finished file its name."""
-    new_folders = [folder for folder in target.parents if not folder.exists()] if sync else []
+    if not sync:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(staged, target)
+        return
+    new_folders = [folder for folder in target.parents if not folder.exists()]
     target.parent.mkdir(parents=True, exist_ok=True)
-    if sync:
-        flush(staged)
+    flush(staged)
     os.replace(staged, target)
-    for path in (target, *new_folders) if sync else ():
+    for path in (target, *new_folders):
         flush(path.parent)
 
 
